@@ -1,0 +1,41 @@
+# Everything is fetched into .venv/ and .tools/; `make clean` removes both.
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
+
+DEMO_TOOLS = prometheus rclone fuse
+TEST_TOOLS = $(DEMO_TOOLS) alertmanager chromium rclone-current compose
+
+.PHONY: demo test lint test-tools bench clean
+
+demo: .venv/.runtime
+	@$(PYTHON) scripts/tools.py $(DEMO_TOOLS)
+	.venv/bin/datapilot demo --data-dir .demo $(DEMO_FLAGS)
+
+test: lint test-tools
+	.venv/bin/pytest --numprocesses 3 --dist loadfile $(PYTEST_FLAGS)
+
+lint: .venv/.dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+test-tools: .venv/.dev
+	@$(PYTHON) scripts/tools.py $(TEST_TOOLS)
+
+bench: test-tools
+	.venv/bin/python -m benchmarks $(BENCH_FLAGS)
+
+clean:
+	rm -rf .venv .tools .demo
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) scripts/tools.py venv
+
+.venv/.runtime: pyproject.toml | .venv/pyvenv.cfg
+	.venv/bin/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | .venv/pyvenv.cfg
+	.venv/bin/python -m pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/.runtime

@@ -1,0 +1,118 @@
+"""Link a run's failed jobs to their retries, and give every job a unique label."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from datapilot.labels import UNKNOWN
+from datapilot.records import Job, Quality
+
+UNSUCCESSFUL = ("failed", "aborted", "lost")
+# Human spans are rounded to whole seconds, so a retry can seem to precede the failure's end.
+CLOCK_SLACK_SECONDS = 1.0
+
+
+class Attempt(NamedTuple):
+    """A job as users see it: (label, number) is unique in the run."""
+
+    job: Job
+    label: str
+    number: int | None
+    """None for a likely retry in a source that does not count attempts."""
+    retried: bool
+
+    @property
+    def number_label(self) -> str:
+        return UNKNOWN if self.number is None else str(self.number)
+
+    @property
+    def handling(self) -> str:
+        """What became of an unsuccessful job: retried, ignored or final."""
+        if self.job.on_failure == "ignore":
+            return "ignored"
+        return "retried" if self.retried or self.job.on_failure == "retry" else "final"
+
+    @property
+    def ends_run(self) -> bool:
+        """Whether this was a job's last attempt, went wrong, and was not ignored."""
+        return self.job.status in UNSUCCESSFUL and not self.retried and self.job.on_failure != "ignore"
+
+
+def link_attempts(jobs: Iterable[Job]) -> list[Attempt]:
+    """Jobs of one name are linked among themselves, so any set of whole names may be passed."""
+    by_name: dict[str, list[Job]] = defaultdict(list)
+    for job in jobs:
+        by_name[job.name].append(job)
+    attempts = []
+    for name, namesakes in by_name.items():
+        labels = _labels_for(name, by_name)
+        for chain in _chains(namesakes):
+            label = next(labels)
+            numbers: set[int | None] = set()
+            for position, (job, number) in enumerate(chain, 1):
+                # A retry after a node failure keeps its attempt number.
+                if number in numbers:
+                    label, numbers = next(labels), set()
+                numbers.add(number)
+                attempts.append(Attempt(job, label, number, retried=position < len(chain)))
+    return attempts
+
+
+def _labels_for(name: str, taken: dict[str, list[Job]]) -> Iterator[str]:
+    yield name
+    count = 1
+    while True:
+        count += 1
+        if (label := f"{name} #{count}") not in taken:
+            yield label
+
+
+Chain = list[tuple[Job, int | None]]
+
+
+def _chains(namesakes: list[Job]) -> list[Chain]:
+    chains: list[Chain] = []
+    # Oldest first, by step and by the attempt number that failed.
+    awaiting_retry: dict[str, dict[tuple[int | None, bool], list[Chain]]] = defaultdict(dict)
+    for job in sorted(namesakes, key=_submission_order) if len(namesakes) > 1 else namesakes:
+        queues = awaiting_retry[job.step]
+        chain = _take_failed_chain(queues, job)
+        if chain is None:
+            chain = [(job, job.attempt or 1)]
+            chains.append(chain)
+        else:
+            counted = job.quality == Quality.MEASURED
+            chain.append((job, job.attempt or (len(chain) + 1 if counted else None)))
+        if job.status in UNSUCCESSFUL and job.on_failure not in ("ignore", "stop"):
+            queues.setdefault((job.attempt, job.on_failure == "retry"), []).append(chain)
+    return chains
+
+
+def _take_failed_chain(queues: dict[tuple[int | None, bool], list[Chain]], job: Job) -> Chain | None:
+    if job.status == "cached" or not queues:
+        return None
+    if job.attempt is None:
+        wanted = list(queues)
+    else:
+        wanted = [(job.attempt - 1, True), (job.attempt - 1, False), (job.attempt, True)]
+        wanted += [(None, False)] if job.attempt > 1 else []
+    for key in wanted:
+        queue = queues.get(key)
+        if queue and ((job.attempt or 1) > 1 or _came_after(job, queue[0][-1][0])):
+            return queue.pop(0)
+    return None
+
+
+def _came_after(job: Job, failure: Job) -> bool:
+    began = job.submitted_at or job.started_at
+    if failure.status == "aborted" and failure.quality != Quality.MEASURED:
+        return False
+    if began is None or failure.ended_at is None:
+        return True
+    return began >= failure.ended_at - (CLOCK_SLACK_SECONDS if job.quality <= Quality.ROUNDED else 0)
+
+
+def _submission_order(job: Job) -> tuple[float, int, float, str]:
+    task_number = int(job.task_id) if job.task_id and job.task_id.isdecimal() else math.inf
+    return (task_number, job.attempt or 1, job.submitted_at or job.started_at or 0, job.id)

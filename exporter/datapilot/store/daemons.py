@@ -1,0 +1,91 @@
+"""Rclone daemons in the ledger: what each did during a run."""
+
+import json
+import sqlite3
+from typing import NamedTuple
+
+from datapilot.measures import BY_COLUMN
+from datapilot.records import Daemon
+
+
+class DaemonUse(NamedTuple):
+    """One daemon's work for one run."""
+
+    node: str
+    pid: int
+    started_at: float
+    job: str
+    """The first job that it served."""
+    mount_point: str
+    shared: bool
+    """Another run used it at the same time, so these figures include that run's traffic."""
+    measures: dict[str, float]
+
+
+def save(db: sqlite3.Connection, run: int, daemon: Daemon) -> None:
+    """Keep each measure's earliest and latest reading, so that order and repeats do not matter."""
+    key = (run, daemon.node, daemon.id)
+    row = db.execute("SELECT * FROM daemons WHERE (run, node, id) = (?, ?, ?)", key).fetchone()
+    readings = json.loads(row["readings"]) if row else {}
+    for column, value in daemon.measures.items():
+        now = [daemon.taken_at, value]
+        first, last = readings.get(column, (now, now))
+        if BY_COLUMN[column].kind == "counter":
+            readings[column] = [list(map(min, first, now)), list(map(max, last, now))]
+        else:
+            readings[column] = [min(first, now), max(last, now)]
+    db.execute(
+        """
+        INSERT INTO daemons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        ON CONFLICT DO UPDATE SET
+            job = iif(excluded.first_at < first_at, excluded.job, job),
+            owned = max(owned, excluded.owned),
+            first_at = min(first_at, excluded.first_at),
+            last_at = max(last_at, excluded.last_at),
+            readings = excluded.readings
+        """,
+        (
+            *(run, daemon.id, daemon.node, daemon.pid, daemon.started_at, daemon.job, daemon.mount_point),
+            *(daemon.owned, daemon.taken_at, daemon.taken_at, json.dumps(readings)),
+        ),
+    )
+    db.execute(
+        f"UPDATE runs SET unsettled = 1 WHERE id IN (SELECT other.run FROM daemons mine, daemons other"
+        f" WHERE (mine.run, mine.node, mine.id) = (?, ?, ?) AND {_OVERLAPPING})",
+        key,
+    )
+
+
+_OVERLAPPING = """
+    other.id = mine.id AND other.node = mine.node AND other.run != mine.run
+    AND other.first_at < mine.last_at AND mine.first_at < other.last_at
+"""
+
+
+def uses(db: sqlite3.Connection, run: int, run_started_at: float | None) -> list[DaemonUse]:
+    rows = db.execute(
+        f"""
+        SELECT *,
+            EXISTS (SELECT 1 FROM daemons other WHERE {_OVERLAPPING}) AS shared,
+            EXISTS (
+                SELECT 1 FROM daemons other WHERE other.id = mine.id AND other.node = mine.node
+                AND other.run != mine.run AND other.last_at <= mine.first_at
+            ) AS used_before
+        FROM daemons mine WHERE run = ? ORDER BY node, started_at, pid
+        """,
+        (run,),
+    )
+    found = []
+    for row in rows:
+        born_in_run = run_started_at is not None and row["started_at"] >= run_started_at
+        from_birth = row["owned"] or (born_in_run and not row["used_before"])
+        measures = {}
+        for column, ((first_at, first), (last_at, last)) in json.loads(row["readings"]).items():
+            if from_birth or BY_COLUMN[column].kind != "counter":
+                measures[column] = last
+            elif last_at > first_at:
+                # One reading of an older daemon says nothing about this run.
+                measures[column] = last - first
+        place = (row[name] for name in ("node", "pid", "started_at", "job", "mount_point"))
+        found.append(DaemonUse._make((*place, bool(row["shared"]), measures)))
+    return found

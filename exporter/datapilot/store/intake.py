@@ -1,0 +1,185 @@
+"""Bring the ledger up to date: take in the spool, notice lost jobs, settle what changed."""
+
+import contextlib
+import itertools
+import logging
+import os
+import stat
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from datapilot.errors import DatapilotError, InputError
+from datapilot.processes import is_alive
+from datapilot.records import Report
+from datapilot.store import jobs, runs, spool, wire
+from datapilot.store.ingest import store_reports
+from datapilot.store.ledger import Ledger, LedgerError, add_to_counter
+from datapilot.store.settle import settle
+
+MAX_FILE_BYTES = 32 * 2**20
+FILES_PER_COMMIT = 500
+REFUSED_SUFFIX = ".refused"
+ABANDONED_AFTER_SECONDS = 24 * 3600
+
+log = logging.getLogger(__name__)
+
+
+def refresh(ledger: Ledger, spool_dir: Path, *, listening_since: float = 0) -> None:
+    """Silence before `listening_since` is not held against anyone: nobody was there to hear."""
+    # Look for the dead first. A wrapper spools its last record before it exits.
+    dead = _dead_processes(ledger)
+    take_in_spool(ledger, spool_dir)
+    with ledger.reading() as db:
+        silent = _silent(ledger, dead, listening_since)
+        unsettled = db.execute("SELECT 1 FROM runs WHERE unsettled").fetchone()
+    if silent or unsettled:
+        with ledger.writing() as db:
+            for table, rowid, run in _silent(ledger, dead, listening_since):
+                column = "status" if table == "jobs" else "stated_status"
+                db.execute(
+                    f"UPDATE {table} SET {column} = 'lost', heard_at = ? WHERE rowid = ?",
+                    (time.time(), rowid),
+                )
+                runs.update(db, run)
+            _lose_jobs_of_ended_runs(ledger)
+            settle(db)
+
+
+_WATCHED = f"""
+    SELECT 'jobs' AS kind, rowid AS rowid, run, process, heard_at, lost_after FROM jobs WHERE {jobs.IS_OPEN}
+    UNION ALL
+    SELECT 'runs', id, id, process, heard_at, lost_after FROM runs WHERE stated_status = 'running'
+"""
+
+
+def _dead_processes(ledger: Ledger) -> set[str]:
+    with ledger.reading() as db:
+        processes = {row["process"] for row in db.execute(_WATCHED) if row["process"]}
+    return {process for process in processes if is_alive(process) is False}
+
+
+def _silent(ledger: Ledger, dead: set[str], listening_since: float) -> list[tuple[str, int, int]]:
+    now = time.time()
+    return [
+        (row["kind"], row["rowid"], row["run"])
+        for row in ledger.db.execute(_WATCHED).fetchall()
+        if row["process"] in dead
+        or (
+            row["lost_after"] is not None
+            and now - max(row["heard_at"] or 0, listening_since) > row["lost_after"]
+            # A suspended job is silent too, and this host can see that it is still there.
+            and not (row["process"] and is_alive(row["process"]))
+        )
+    ]
+
+
+def _lose_jobs_of_ended_runs(ledger: Ledger) -> None:
+    """An engine's jobs send no heartbeats. Nobody will report on them once their run is over."""
+    ledger.db.execute(
+        f"""
+        UPDATE jobs SET status = 'lost', heard_at = ? WHERE {jobs.IS_OPEN} AND lost_after IS NULL
+        AND run IN (SELECT id FROM runs WHERE unsettled AND stated_status != 'running')
+        """,
+        (time.time(),),
+    )
+
+
+def backlog(spool_dir: Path) -> list[str]:
+    """Names of the files that wait in the spool, oldest first."""
+    try:
+        return sorted(name for name in os.listdir(spool_dir) if name.endswith(spool.SUFFIX))
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise DatapilotError(f"cannot read the spool {spool_dir}: {error.strerror}") from None
+
+
+def take_in_spool(ledger: Ledger, spool_dir: Path) -> None:
+    names = iter(backlog(spool_dir))
+    while batch := [spool_dir / name for name in itertools.islice(names, FILES_PER_COMMIT)]:
+        clock_offset = _clock_offset(spool_dir)
+        with ledger.writing():
+            taken = [path for path in batch if _take_file(ledger, path, clock_offset)]
+        # Only after the commit. A crash here delivers the files again, which changes nothing.
+        for path in taken:
+            spool.discard(str(path))
+
+
+def _take_file(ledger: Ledger, path: Path, clock_offset: float) -> bool:
+    try:
+        reports, written_at = _read_file(path)
+        with ledger.writing() as db:
+            store_reports(db, reports, min(written_at + clock_offset, time.time()))
+    except FileNotFoundError:
+        # Its writer replaced it with a newer heartbeat, or another command took it in.
+        return False
+    except LedgerError:
+        raise
+    except (OSError, wire.NewerFormatError) as error:
+        # The file may be sound, so it stays for a later try.
+        _warn_once(f"left in the spool: {error}")
+        return False
+    except DatapilotError as error:
+        _set_aside(ledger, path, error)
+        return False
+    return True
+
+
+def _read_file(path: Path) -> tuple[list[Report], float]:
+    # Other users may write here: never follow their links, nor wait on their pipes.
+    if not stat.S_ISREG(path.lstat().st_mode):
+        raise InputError(path, "is not a plain file")
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        facts = os.fstat(file.fileno())
+        if not stat.S_ISREG(facts.st_mode) or facts.st_size > MAX_FILE_BYTES:
+            raise InputError(path, f"is not a plain file of at most {MAX_FILE_BYTES:,} bytes")
+        content = file.read(MAX_FILE_BYTES)
+    if not content.endswith(b"\n"):
+        raise InputError(path, "is cut short", content.count(b"\n") + 1)
+    return wire.decode(content, path), facts.st_mtime
+
+
+def _set_aside(ledger: Ledger, path: Path, error: DatapilotError) -> None:
+    # It stays in the same folder: a subfolder could be a link that leads out of the spool.
+    try:
+        path.rename(path.with_suffix(REFUSED_SUFFIX))
+    except OSError:
+        _warn_once(f"refused, and cannot be set aside: {error}")
+        return
+    add_to_counter(ledger.db, "records_refused")
+    log.warning("refused and set aside as %s: %s", REFUSED_SUFFIX, error)
+
+
+_already_warned: set[str] = set()
+
+
+def _warn_once(message: str) -> None:
+    if message not in _already_warned and len(_already_warned) < 1000:
+        _already_warned.add(message)
+        log.warning("%s", message)
+
+
+def _clock_offset(spool_dir: Path) -> float:
+    """How far our clock is ahead of the file server's, which stamps the files."""
+    probe = spool_dir / f"{os.urandom(8).hex()}{spool.TEMPORARY_SUFFIX}"
+    try:
+        probe.touch(exist_ok=False)
+        return time.time() - probe.lstat().st_mtime
+    except OSError:
+        return 0
+    finally:
+        spool.discard(str(probe))
+
+
+def _abandoned_files(spool_dir: Path) -> Iterator[Path]:
+    for path in spool_dir.glob(f"*{spool.TEMPORARY_SUFFIX}"):
+        with contextlib.suppress(OSError):
+            if time.time() - path.lstat().st_mtime > ABANDONED_AFTER_SECONDS:
+                yield path
+
+
+def sweep_spool(spool_dir: Path) -> None:
+    """Remove what writers left behind when they were killed in the middle of a file."""
+    for path in _abandoned_files(spool_dir):
+        spool.discard(str(path))

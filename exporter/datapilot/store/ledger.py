@@ -1,0 +1,129 @@
+"""Open the SQLite ledger, and hold its transactions."""
+
+import fcntl
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from datapilot.errors import DatapilotError
+from datapilot.store import schema
+
+FILE_NAME = "ledger.sqlite"
+BUSY_TIMEOUT_SECONDS = 60
+
+
+class LedgerError(DatapilotError):
+    """The ledger cannot be used. It is left as it was."""
+
+
+class Ledger:
+    """One connection, for one thread at a time. Any number may be open on one host."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self.path = data_dir / FILE_NAME
+        try:
+            data_dir.mkdir(parents=True, exist_ok=True)
+            with self._explaining_errors():
+                self.db = sqlite3.connect(
+                    self.path, timeout=BUSY_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
+                )
+                try:
+                    self._prepare()
+                except BaseException:
+                    self.db.close()
+                    raise
+        except OSError as error:
+            cause = f"cannot use the data directory {data_dir}: {error.strerror}"
+            raise LedgerError(f"{cause}. Choose another with --data-dir.") from None
+
+    def _prepare(self) -> None:
+        db = self.db
+        db.row_factory = sqlite3.Row
+        with self.reading():
+            self._refuse_if_not_ours()
+            current = schema.version_of(db) == schema.VERSION and not schema.missing_measure_columns(db)
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA foreign_keys = ON")
+        db.execute("PRAGMA cache_size = -32768")
+        if current:
+            return
+        # Switching the journal mode ignores the busy timeout, so first openers take turns.
+        with self.path.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            db.execute("PRAGMA journal_mode = WAL")
+            with self.writing():
+                schema.migrate(db)
+
+    def _refuse_if_not_ours(self) -> None:
+        is_empty = self.db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0] == 0
+        if not is_empty and self.db.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
+            raise LedgerError(f"{self.path} is another program's database. Choose another --data-dir.")
+        if (version := schema.version_of(self.db)) > schema.VERSION:
+            raise LedgerError(
+                f"{self.path} was written by a newer Datapilot (schema version {version}; this one reads"
+                f" up to {schema.VERSION}). Upgrade Datapilot. The ledger is unchanged."
+            )
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            name = getattr(error, "sqlite_errorname", "")
+            if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                advice = "It is left as it is: move it aside, or restore a backup"
+                raise LedgerError(f"the ledger {self.path} is damaged ({error}). {advice}.") from None
+            if isinstance(error, sqlite3.OperationalError) and name != "SQLITE_ERROR":
+                raise LedgerError(f"cannot use the ledger {self.path}: {error}") from None
+            raise
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        nested = self.db.in_transaction
+        with self._explaining_errors():
+            self.db.execute("SAVEPOINT part" if nested else begin)
+            try:
+                yield self.db
+                self.db.execute("RELEASE part" if nested else "COMMIT")
+            except BaseException:
+                # SQLite has already rolled back after some errors, such as a full disk.
+                if self.db.in_transaction:
+                    for statement in ("ROLLBACK TO part", "RELEASE part") if nested else ("ROLLBACK",):
+                        self.db.execute(statement)
+                raise
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """All or nothing, one writer at a time. Inside another, it is undone on its own."""
+        with self._transaction("BEGIN IMMEDIATE") as db:
+            yield db
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One consistent view, whatever is written meanwhile."""
+        with self._transaction("BEGIN") as db:
+            yield db
+
+    def close(self) -> None:
+        self.db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def add_to_counter(db: sqlite3.Connection, name: str, amount: int = 1) -> int:
+    db.execute(
+        "INSERT INTO counters VALUES (?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value",
+        (name, amount),
+    )
+    return counter(db, name)
+
+
+def counter(db: sqlite3.Connection, name: str) -> int:
+    row = db.execute("SELECT value FROM counters WHERE name = ?", (name,)).fetchone()
+    return int(row[0]) if row else 0

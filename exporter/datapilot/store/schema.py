@@ -1,0 +1,147 @@
+"""The ledger's tables. A released migration never changes: add another to the list."""
+
+import sqlite3
+
+from datapilot.measures import JOB_COLUMNS
+
+APPLICATION_ID = 0x44504C54  # "DPLT"
+
+MIGRATIONS = (
+    """
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        run TEXT NOT NULL UNIQUE,
+        pipeline TEXT NOT NULL,
+        compute TEXT NOT NULL,
+        storage TEXT NOT NULL,
+        samples TEXT NOT NULL,
+
+        -- How later records and files find the run, whatever it has been relabelled to.
+        run_id TEXT UNIQUE,
+        launch TEXT,
+        given_name TEXT,
+        given_labels TEXT NOT NULL DEFAULT '{}',
+        source TEXT,
+
+        -- What a wrapper, an engine or the user stated.
+        stated_status TEXT,
+        stated_start REAL,
+        stated_end REAL,
+        exit_code INTEGER,
+        sequence INTEGER NOT NULL DEFAULT -1,
+        chosen_status TEXT,
+        process TEXT,
+        heard_at REAL,
+        lost_after REAL,
+
+        -- Derived by `settle`.
+        unsettled INTEGER NOT NULL DEFAULT 1,
+        revision INTEGER NOT NULL DEFAULT 0,
+        status TEXT,
+        compared INTEGER NOT NULL DEFAULT 0,
+        summary TEXT
+    );
+    CREATE INDEX runs_by_given_name ON runs (given_name);
+    CREATE INDEX runs_by_launch ON runs (launch);
+    CREATE INDEX runs_by_revision ON runs (revision);
+    CREATE INDEX runs_unsettled ON runs (id) WHERE unsettled;
+    CREATE INDEX runs_running ON runs (id) WHERE stated_status = 'running';
+
+    -- Jobs and steps also get one column per measure, from `migrate`.
+    CREATE TABLE jobs (
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        id TEXT NOT NULL,
+        name TEXT NOT NULL,
+        step TEXT NOT NULL,
+        status TEXT NOT NULL,
+        attempt INTEGER,
+        exit_code INTEGER,
+        node TEXT,
+        submitted_at REAL,
+        started_at REAL,
+        ended_at REAL,
+        on_failure TEXT,
+        task_id TEXT,
+        fingerprint TEXT,
+        quality INTEGER NOT NULL,
+        sequence INTEGER NOT NULL,
+        process TEXT,
+        heard_at REAL,
+        lost_after REAL,
+        UNIQUE (run, id)
+    );
+    CREATE INDEX jobs_by_fingerprint ON jobs (fingerprint) WHERE fingerprint IS NOT NULL;
+    CREATE INDEX jobs_cached ON jobs (fingerprint) WHERE status = 'cached';
+    CREATE INDEX jobs_open ON jobs (run) WHERE status = 'pending' OR status = 'running';
+
+    -- Totals of each step's ended jobs, so that nothing has to read a million jobs.
+    CREATE TABLE steps (
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        step TEXT NOT NULL,
+        jobs INTEGER NOT NULL,
+        PRIMARY KEY (run, step)
+    ) WITHOUT ROWID;
+
+    -- Pairs of runs that hold the same job, through a resume or a second import. Stored both ways.
+    CREATE TABLE overlaps (
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        other INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        PRIMARY KEY (run, other)
+    ) WITHOUT ROWID;
+    CREATE INDEX overlaps_by_other ON overlaps (other);
+
+    -- The lowest and highest reading of each counter, as JSON.
+    CREATE TABLE daemons (
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        id TEXT NOT NULL,
+        node TEXT NOT NULL,
+        pid INTEGER NOT NULL,
+        started_at REAL NOT NULL,
+        job TEXT NOT NULL,
+        mount_point TEXT NOT NULL,
+        owned INTEGER NOT NULL,
+        first_at REAL NOT NULL,
+        last_at REAL NOT NULL,
+        readings TEXT NOT NULL,
+        PRIMARY KEY (run, node, id)
+    );
+    CREATE INDEX daemons_by_id ON daemons (id);
+
+    CREATE TABLE file_sets (
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        role TEXT NOT NULL,
+        taken_at REAL NOT NULL,
+        size_bytes INTEGER,
+        files INTEGER,
+        complete INTEGER NOT NULL,
+        PRIMARY KEY (run, role)
+    );
+
+    CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
+    """,
+)
+VERSION = len(MIGRATIONS)
+
+
+def version_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def missing_measure_columns(db: sqlite3.Connection) -> list[tuple[str, str]]:
+    missing = []
+    for table in ("jobs", "steps"):
+        present = {row[1] for row in db.execute(f"PRAGMA table_info({table})")}
+        missing += [(table, column) for column in JOB_COLUMNS if column not in present]
+    return missing
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """Bring the tables up to date, inside the caller's transaction."""
+    for script in MIGRATIONS[version_of(db) :]:
+        # `executescript` would commit, and leave half a migration behind after a crash.
+        for statement in script.split(";\n"):
+            db.execute(statement)
+    for table, column in missing_measure_columns(db):
+        db.execute(f"ALTER TABLE {table} ADD COLUMN {column} REAL")
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

@@ -1,0 +1,112 @@
+"""What the ledger knows of a run without reading its jobs."""
+
+import json
+import sqlite3
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from datapilot.labels import RUN_LABELS
+from datapilot.records import FileSet, Labels
+from datapilot.store.daemons import DaemonUse
+
+CAVEATS = {
+    "resumed": "Some jobs were cached by an earlier launch. They count in the sums, but not in wall time.",
+    "counted_elsewhere": "Its jobs already count in another compared run, so it stays out of the means.",
+    "partial_measures": "Some completed jobs lack measures that others have, so those sums are too low.",
+    "retries_uncounted": "Its source has no attempt numbers, so retried jobs cannot be counted.",
+    "sizes_incomplete": "Files were still being uploaded, or could not all be read, when sizes were taken.",
+    "shared_daemon": "An Rclone daemon served another run at the same time. Its figures include that run.",
+    "cache_passes": (
+        "Rclone read far more than it transferred, and wrote nearly as much: data passed through its local"
+        " cache several times. This costs local IO, not network traffic."
+    ),
+    "discarded_read_ahead": (
+        "Rclone read far more than it passed on: seeks and early closes threw its read-ahead away. This is"
+        " real network traffic that its own count omits. Try --buffer-size 0."
+    ),
+}
+
+
+class Failure(NamedTuple):
+    """A job that failed or was lost."""
+
+    job: str
+    step: str
+    attempt: str
+    status: str
+    handling: str
+    """final, retried or ignored."""
+    node: str | None
+    exit_code: int | None
+    at: float | None
+    """When a live report of it arrived, so that a node's wrong clock cannot hide it. Else its end."""
+
+
+class RunSummary(NamedTuple):
+    """One run. `totals`, `rclone` and `files` omit whatever is unknown."""
+
+    id: int
+    revision: int
+    """Changes whenever anything about the run does."""
+    labels: Labels
+    status: str
+    compared: bool
+    started_at: float | None
+    ended_at: float | None
+    wall_seconds: float | None
+    totals: dict[str, float]
+    """By job measure: the sum over jobs, or for memory the maximum."""
+    jobs_by_status: dict[str, int]
+    retried_jobs: dict[int, int]
+    """Jobs by the number of attempts they took, where that is more than one."""
+    failures: list[Failure]
+    """The latest few, final ones first."""
+    pending_since: float | None
+    """When the longest-waiting job was submitted."""
+    daemons: list[DaemonUse]
+    rclone: dict[str, float]
+    """By daemon measure: the sum over daemons."""
+    files: dict[str, FileSet]
+    caveats: list[str]
+    """Keys of CAVEATS."""
+
+    @property
+    def job_count(self) -> int:
+        return sum(self.jobs_by_status.values())
+
+    def has_labels(self, wanted: Mapping[str, str]) -> bool:
+        return all(getattr(self.labels, name) == value for name, value in wanted.items())
+
+    def amplification(self) -> dict[str, float]:
+        """What Rclone did, as multiples of the run's files and of its own transfer count."""
+        sizes = {role: found.size_bytes for role, found in self.files.items()}
+        both = None if None in (pair := (sizes.get("input"), sizes.get("output"))) else sum(filter(None, pair))
+        ratios = {
+            "reads / input size": (self.rclone.get("read_bytes"), sizes.get("input")),
+            "writes / output size": (self.rclone.get("written_bytes"), sizes.get("output")),
+            "transferred / input and output": (self.rclone.get("transferred_bytes"), both),
+            "reads / transferred": (self.rclone.get("read_bytes"), self.rclone.get("transferred_bytes")),
+        }
+        return {title: amount / base for title, (amount, base) in ratios.items() if amount is not None and base}
+
+
+def _summary_from(row: sqlite3.Row) -> RunSummary:
+    fields: dict[str, Any] = json.loads(row["summary"])
+    fields["retried_jobs"] = {int(attempts): jobs for attempts, jobs in fields["retried_jobs"].items()}
+    fields["failures"] = [Failure(*failure) for failure in fields["failures"]]
+    fields["daemons"] = [DaemonUse(*daemon) for daemon in fields["daemons"]]
+    fields["files"] = {role: FileSet(*file_set) for role, file_set in fields["files"].items()}
+    if row["status"] == "succeeded" and not row["compared"]:
+        fields["caveats"].append("counted_elsewhere")
+    labels = Labels(*(row[name] for name in RUN_LABELS))
+    return RunSummary(row["id"], row["revision"], labels, row["status"], bool(row["compared"]), **fields)
+
+
+def summaries(db: sqlite3.Connection, *, after_revision: int = 0) -> list[RunSummary]:
+    """Settled runs, oldest first. Those with no start time come first of all."""
+    rows = db.execute("SELECT * FROM runs WHERE revision > ?", (after_revision,))
+    return sorted(map(_summary_from, rows), key=lambda run: (run.started_at or 0, run.id))
+
+
+def summary_of(db: sqlite3.Connection, run: int) -> RunSummary:
+    return _summary_from(db.execute("SELECT * FROM runs WHERE id = ?", (run,)).fetchone())

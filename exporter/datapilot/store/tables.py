@@ -1,0 +1,62 @@
+"""Runs and jobs as flat rows, under the column names that users see."""
+
+from typing import Any
+
+from datapilot.attempts import Attempt
+from datapilot.labels import RUN_LABELS
+from datapilot.measures import DAEMON_MEASURES, JOB_COLUMNS, JOB_METRICS
+from datapilot.records import JOB_STATUSES, ROLES, Labels
+from datapilot.store.summary import RunSummary
+from datapilot.units import iso_time
+
+RUN_KEYS = (
+    *(*RUN_LABELS, "status", "compared", "started_at", "ended_at", "wall_seconds", "jobs"),
+    *(f"{status}_jobs" for status in (*JOB_STATUSES, "retried")),
+    *(measure.column for measure in JOB_METRICS),
+    *(f"rclone_{measure.column}" for measure in DAEMON_MEASURES),
+    *(f"{role}_{what}" for role in ROLES for what in ("bytes", "files")),
+    "caveats",
+)
+JOB_KEYS = (
+    *(*RUN_LABELS, "job", "step", "attempt", "status", "exit_code", "node"),
+    *("submitted_at", "started_at", "ended_at", *JOB_COLUMNS),
+)
+
+
+def run_row(run: RunSummary) -> dict[str, Any]:
+    """Every key of RUN_KEYS, with None for what is unknown."""
+    row = {
+        **run.labels._asdict(),
+        "status": run.status,
+        "compared": run.compared,
+        "started_at": iso_time(run.started_at),
+        "ended_at": iso_time(run.ended_at),
+        "wall_seconds": run.wall_seconds,
+        "jobs": run.job_count,
+        **{f"{status}_jobs": run.jobs_by_status.get(status, 0) for status in JOB_STATUSES},
+        "retried_jobs": None if "retries_uncounted" in run.caveats else sum(run.retried_jobs.values()),
+        **{measure.column: run.totals.get(measure.column) for measure in JOB_METRICS},
+        **{f"rclone_{column}": value for column, value in run.rclone.items()},
+        **{f"{role}_bytes": file_set.size_bytes for role, file_set in run.files.items()},
+        **{f"{role}_files": file_set.files for role, file_set in run.files.items()},
+        "caveats": " ".join(run.caveats),
+    }
+    return {key: row.get(key) for key in RUN_KEYS}
+
+
+def job_row(labels: Labels, attempt: Attempt) -> dict[str, Any]:
+    """Every key of JOB_KEYS, with None for what is unknown."""
+    job = attempt.job
+    return {
+        **labels._asdict(),
+        "job": attempt.label,
+        "step": job.step,
+        "attempt": attempt.number,
+        "status": job.status,
+        "exit_code": job.exit_code,
+        "node": job.node,
+        "submitted_at": iso_time(job.submitted_at),
+        "started_at": iso_time(job.started_at),
+        "ended_at": iso_time(job.ended_at),
+        **{column: job.measures.get(column) for column in JOB_COLUMNS},
+    }

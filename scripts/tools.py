@@ -1,0 +1,148 @@
+"""Fetch the programs that the demo and the tests need, into .tools/ and without root.
+
+Usage: python3 scripts/tools.py NAME...
+
+Packages are unpacked, never installed, so no service starts and nothing outside .tools/ changes.
+This file uses the standard library alone, because it also sets up the virtual environment.
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+from typing import NamedTuple
+
+PROJECT = Path(__file__).resolve().parent.parent
+TOOLS = PROJECT / ".tools"
+BIN = TOOLS / "bin"
+UNPACKED = TOOLS / "debian"
+
+
+class Tool(NamedTuple):
+    """Programs by name and path, and the package that holds them."""
+
+    package: str
+    programs: dict[str, str]
+    with_dependencies: bool = False
+    from_conda_forge: bool = False
+
+
+KNOWN = {
+    "prometheus": Tool("prometheus", {"prometheus": "usr/bin/prometheus", "promtool": "usr/bin/promtool"}),
+    "alertmanager": Tool(
+        "prometheus-alertmanager",
+        {"alertmanager": "usr/bin/prometheus-alertmanager", "amtool": "usr/bin/amtool"},
+    ),
+    "rclone": Tool("rclone", {"rclone": "usr/bin/rclone"}),
+    "fuse": Tool("fuse3", {"fusermount3": "bin/fusermount3", "fusermount": "bin/fusermount3"}, True),
+    "chromium": Tool("chromium", {"chromium": "usr/lib/chromium/chromium"}, True),
+    "rclone-current": Tool("rclone", {"rclone-current": "bin/rclone"}, from_conda_forge=True),
+    "compose": Tool("docker-compose", {"docker-compose": "bin/docker-compose"}, from_conda_forge=True),
+}
+
+
+def say(text: str) -> None:
+    print(f"tools: {text}", file=sys.stderr, flush=True)
+
+
+def apt_get(*arguments: str, cwd: Path) -> None:
+    """Run apt-get on package lists of our own, which an ordinary user may write."""
+    state = TOOLS / "apt"
+    options = [
+        f"Dir::State::Lists={state / 'lists'}",
+        f"Dir::Cache={state}",
+        f"Dir::Cache::Archives={cwd}",
+        "Debug::NoLocking=1",
+        "APT::Sandbox::User=root",
+    ]
+    command = ["apt-get", "-qq", *(f"-o{option}" for option in options)]
+    if not (state / "updated").exists():
+        (state / "lists/partial").mkdir(parents=True, exist_ok=True)
+        subprocess.run([*command, "update"], check=True)
+        (state / "updated").touch()
+    subprocess.run([*command, *arguments], check=True, cwd=cwd)
+
+
+def unpack_debian(package: str, *, with_dependencies: bool = False) -> None:
+    say(f"unpacking the system's package {package} under {UNPACKED.relative_to(PROJECT)}")
+    downloads = TOOLS / "downloads"
+    shutil.rmtree(downloads, ignore_errors=True)
+    (downloads / "partial").mkdir(parents=True)
+    if with_dependencies:
+        flags = ("--download-only", "--reinstall", "--no-install-recommends", "--yes")
+        apt_get("install", *flags, *package.split(), cwd=downloads)
+    else:
+        apt_get("download", *package.split(), cwd=downloads)
+    for archive in downloads.glob("*.deb"):
+        subprocess.run(["dpkg-deb", "--extract", archive, UNPACKED], check=True)
+    shutil.rmtree(downloads)
+
+
+def write_launcher(name: str, program: Path, *, with_libraries: bool) -> None:
+    launcher = BIN / name
+    launcher.unlink(missing_ok=True)
+    if not with_libraries:
+        launcher.symlink_to(os.path.relpath(program, BIN))
+        return
+    folders = [*UNPACKED.glob("**/lib/*-linux-gnu"), *UNPACKED.glob("usr/lib/*-linux-gnu/pulseaudio")]
+    libraries = shlex.quote(":".join(map(str, folders)))
+    launcher.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {shlex.quote(str(program))} "$@"\n')
+    launcher.chmod(0o755)
+
+
+def fetch(tool: Tool) -> None:
+    search_path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+    if all(shutil.which(name, path=search_path) for name in tool.programs):
+        return
+    root = UNPACKED
+    if tool.from_conda_forge:
+        root = TOOLS / "conda" / tool.package
+        say(f"installing conda-forge's {tool.package} under {root.relative_to(PROJECT)}")
+        create = ["micromamba", "create", "-qy", "-p", str(root), "-c", "conda-forge", tool.package]
+        subprocess.run(create, check=True, stdout=subprocess.DEVNULL)
+    else:
+        unpack_debian(tool.package, with_dependencies=tool.with_dependencies)
+    for name, path in tool.programs.items():
+        # Newer releases moved /bin into /usr/bin.
+        program = root / path if (root / path).exists() else root / "usr" / path
+        if not program.exists():
+            raise FileNotFoundError(f"the package holds no {path}")
+        write_launcher(name, program, with_libraries=tool.with_dependencies)
+
+
+def make_virtual_environment() -> None:
+    folder = PROJECT / ".venv"
+    say("making the virtual environment .venv")
+    venv.create(folder, symlinks=True)
+    python = folder / "bin/python"
+    if subprocess.run([python, "-m", "ensurepip"], capture_output=True, check=False).returncode:
+        # Debian and Ubuntu ship Python without ensurepip.
+        unpack_debian("python3-pip-whl")
+        wheel = next(UNPACKED.glob("usr/share/python-wheels/pip-*.whl"))
+        subprocess.run([python, wheel / "pip", "install", "--quiet", "--no-index", wheel], check=True)
+
+
+def main(names: list[str]) -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036 - this runs before pip can check the version
+        say("Datapilot needs Python 3.11 or newer; name one with: make PYTHON=python3.11")
+        return 1
+    BIN.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        if name == "venv":
+            make_virtual_environment()
+            continue
+        try:
+            fetch(KNOWN[name])
+        except (OSError, subprocess.CalledProcessError) as error:
+            say(f"could not fetch {name}: {error}")
+            if os.environ.get("CI"):
+                return 1
+            say(f"carrying on without it; put {' and '.join(KNOWN[name].programs)} on PATH to use it")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
