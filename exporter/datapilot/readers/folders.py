@@ -1,0 +1,51 @@
+"""Find the files to import in a results folder."""
+
+import os
+import re
+from pathlib import Path
+
+from datapilot.errors import InputError
+from datapilot.readers import nextflow_report, nextflow_task, reader_for
+from datapilot.readers.source import Source
+
+MAX_ENTRIES = 2_000_000
+_WORTH_A_LOOK = re.compile(r"\.(txt|csv|tsv|html?)(\.\d+)?(\.gz)?$", re.IGNORECASE)
+_NAMED_AS_ONE = re.compile(r"(execution_(trace|report)|trace)([_.-]|$)", re.IGNORECASE)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Every file of a known format below the folder, and those named like one, whose faults must show."""
+    found: list[tuple[bool, Path]] = []
+    task_traces = []
+    entries = 0
+
+    def refuse(error: OSError) -> None:
+        raise InputError(error.filename, error.strerror or str(error))
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        if (entries := entries + len(folders) + len(names)) > MAX_ENTRIES:
+            raise InputError(folder, f"holds more than {MAX_ENTRIES:,} entries; name a folder inside it")
+        if nextflow_task.TASK_FOLDER.fullmatch(os.path.abspath(parent)):
+            folders.clear()
+            names = [name for name in names if name == nextflow_task.FILE_NAME]  # noqa: PLW2901
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for path in (Path(parent, name) for name in sorted(names)):
+            if path.name == nextflow_task.FILE_NAME:
+                task_traces += [path] if _format_of(path) else []
+            elif _WORTH_A_LOOK.search(path.name) and not path.name.startswith("."):
+                known = _format_of(path)
+                if known or _NAMED_AS_ONE.match(path.name):
+                    found.append((known != nextflow_report.FORMAT, path))
+    # Reports come first: they know the run's name. Task traces only repeat what a trace holds.
+    paths = [path for _, path in sorted(found)] or task_traces
+    if not paths:
+        raise InputError(folder, "holds no file in a format that Datapilot reads")
+    return paths
+
+
+def _format_of(path: Path) -> str | None:
+    try:
+        reader = reader_for(Source(path)) if path.is_file() else None
+    except InputError:
+        return None
+    return reader.format if reader else None

@@ -1,0 +1,261 @@
+"""Nextflow's task fields (TraceRecord.groovy) as jobs. Traces, reports and weblogs share them."""
+
+import re
+import zlib
+from collections.abc import Callable, Collection, Sequence
+from datetime import tzinfo
+from itertools import chain
+
+from datapilot.labels import UNKNOWN, tidy_name
+from datapilot.measures import BY_COLUMN, JOB_METRICS
+from datapilot.readers import values
+from datapilot.readers.instants import LAST_TIMESTAMP, Instants
+from datapilot.readers.table import Table
+from datapilot.records import OPEN_JOB_STATUSES, Job, Quality
+
+SIZES = {
+    "rchar": "read_bytes",
+    "wchar": "written_bytes",
+    "read_bytes": "disk_read_bytes",
+    "write_bytes": "disk_written_bytes",
+    "peak_rss": "peak_resident_memory_bytes",
+    "peak_vmem": "peak_virtual_memory_bytes",
+    "rss": "resident_memory_bytes",
+    "vmem": "virtual_memory_bytes",
+    "memory": "memory_bytes",
+}
+COUNTS = {
+    "syscr": "read_syscalls",
+    "syscw": "write_syscalls",
+    "vol_ctxt": "voluntary_context_switches",
+    "inv_ctxt": "involuntary_context_switches",
+    "cpus": "cpus",
+}
+INSTANTS = ("submit", "start", "complete")
+SPANS = ("duration", "realtime")
+TEXTS = ("task_id", "hash", "name", "process", "tag", "status", "hostname", "error_action")
+READ = (*TEXTS, "exit", "attempt", "%cpu", *INSTANTS, *SPANS, *SIZES, *COUNTS)
+UNREAD = (
+    *("native_id", "module", "container", "queue", "scratch", "workdir", "script", "env", "cpu_model"),
+    *("%mem", "time", "disk", "accelerator", "accelerator_type"),
+)
+FIELDS_FOR = {
+    "work_seconds": ("realtime",),
+    "execution_seconds": ("start", "complete"),
+    "setup_seconds": ("start", "complete", "realtime"),
+    "pending_seconds": ("submit", "start"),
+    "full_seconds": ("duration",),
+    "cpu_seconds": ("%cpu", "realtime"),
+    **{column: (field,) for field, column in (SIZES | COUNTS).items()},
+}
+STATUSES = {
+    **{status: status for status in ("completed", "cached", "failed", "aborted", "running")},
+    "new": "pending",
+    "submitted": "pending",
+}
+ACTIONS = {"retry": "retry", "ignore": "ignore", "terminate": "stop", "finish": "stop"}
+UNKNOWN_EXIT = 2**31 - 1
+ROUNDING_MILLISECONDS = 1000
+
+Numbers = Sequence[float | None]
+
+
+def _numbers(table: Table, name: str, parse: Callable[[str], float], limit: float = values.MAX_NUMBER) -> Numbers:
+    # Raw traces hold plain digits, which are read many times faster in one go.
+    if name in table.names:
+        cells = table.cells(name)
+        digits = "".join(cells)
+        if digits.isascii() and digits.isdigit() and "" not in cells:
+            plain = list(map(float, cells))
+            if max(plain) <= limit:
+                return plain
+    return table.column(name, parse)
+
+
+def _status(text: str) -> str:
+    if text.lower() not in STATUSES:
+        raise ValueError(f"is not one of {', '.join(STATUSES).upper()}")
+    return STATUSES[text.lower()]
+
+
+def _attempt(text: str) -> int:
+    if not 1 <= (attempt := values.integer(text)) <= 1_000_000:
+        raise ValueError("is not an attempt number")
+    return attempt
+
+
+def _exit_code(text: str) -> int | None:
+    if not -(2**31) <= (code := values.integer(text)) <= 2**32:
+        raise ValueError("is not an exit code")
+    return None if code == UNKNOWN_EXIT else code
+
+
+def _task_id(text: str) -> str:
+    try:
+        return text if text.isdecimal() and len(text) < 20 else str(values.integer(text))
+    except ValueError:
+        return tidy_name(text)[:100]
+
+
+def _texts(table: Table, name: str) -> list[str | None]:
+    # A process or sample may well be called NA or none.
+    return [None if (text := tidy_name(cell)) in ("", "-") else text for cell in table.cells(name)]
+
+
+def _times(
+    status: str,
+    submit: float | None,
+    start: float | None,
+    complete: float | None,
+    duration: float | None,
+    realtime: float | None,
+) -> tuple[dict[str, float], float | None]:
+    """The five times in seconds, and the job's end, from milliseconds. An instant of 0 was never set."""
+    if submit and complete:
+        # The instants are exact where a human span is rounded, unless the clocks changed between them.
+        if duration is None or abs(complete - submit - duration) <= ROUNDING_MILLISECONDS:
+            duration = complete - submit
+    elif submit and duration is not None:
+        complete = submit + duration
+    times = {}
+    if realtime is not None:
+        times["work_seconds"] = realtime / 1000
+    if duration is not None:
+        times["full_seconds"] = duration / 1000
+    if submit and start:
+        times["pending_seconds"] = (start - submit) / 1000
+    if start and complete:
+        times["execution_seconds"] = (complete - start) / 1000
+        # Without the task's own timing Nextflow writes complete - start, and Setup would be a false zero.
+        if realtime is not None and not (status == "failed" and realtime == complete - start):
+            times["setup_seconds"] = (complete - start - realtime) / 1000
+    return times, complete
+
+
+def _is_rounded(table: Table) -> bool:
+    cells = chain.from_iterable(table.cells(name)[:50] for name in (*SPANS, "submit", "rchar", "peak_rss"))
+    return any(re.search(r"[\d\s](?:ms|[dhms]|[kmgt]?b)\s*$|:", cell[-64:], re.IGNORECASE) for cell in cells)
+
+
+def instants_of(table: Table, timezone: tzinfo | None) -> Instants:
+    return Instants(timezone, chain.from_iterable(table.cells(name) for name in INSTANTS))
+
+
+def jobs_from(table: Table, instants: Instants, *, live: bool = False) -> list[Job]:
+    """Unless `live`, a task that is still open was written at shutdown, and so was aborted."""
+
+    def milliseconds(text: str) -> float:
+        return round(instants.seconds(text) * 1000)
+
+    moments = [_numbers(table, name, milliseconds, LAST_TIMESTAMP * 1000) for name in INSTANTS]
+    spans = [_numbers(table, name, values.span_milliseconds) for name in SPANS]
+    figures = {
+        column: _numbers(table, field, values.size_bytes if field in SIZES else values.count)
+        for field, column in (SIZES | COUNTS).items()
+        if field in table.names
+    }
+    load = table.column("%cpu", values.percent)
+    statuses, attempts = table.column("status", _status), table.column("attempt", _attempt)
+    exit_codes, task_ids = table.column("exit", _exit_code), table.column("task_id", _task_id)
+    hashes, names, processes, tags, nodes, actions = (
+        _texts(table, name) for name in ("hash", "name", "process", "tag", "hostname", "error_action")
+    )
+    quality = int(Quality.ROUNDED if _is_rounded(table) else Quality.REPORTED)
+
+    jobs = []
+    for row, (submit, start, complete, duration, realtime) in enumerate(zip(*moments, *spans, strict=True)):
+        status = statuses[row] or ("failed" if exit_codes[row] else "completed")
+        if status in OPEN_JOB_STATUSES and not live:
+            status = "aborted"
+        measures, end = _times(status, submit, start, complete, duration, realtime)
+        for column, numbers in figures.items():
+            if (value := numbers[row]) is not None:
+                measures[column] = value
+        if realtime is not None and (percent := load[row]) is not None:
+            measures["cpu_seconds"] = realtime * percent / 100_000
+        name, step = _name_and_step(names[row], processes[row], tags[row])
+        task_hash = hashes[row]
+        fingerprint = task_hash.lower()[:100] if task_hash else _derived_fingerprint(name, submit, realtime)
+        jobs.append(
+            Job(
+                f"{task_ids[row] or ''}:{fingerprint}",
+                name,
+                step,
+                status,
+                measures,
+                attempts[row],
+                exit_codes[row],
+                nodes[row],
+                submit / 1000 if submit else None,
+                start / 1000 if start else None,
+                end / 1000 if end and 0 < end <= LAST_TIMESTAMP * 1000 else None,
+                ACTIONS.get((actions[row] or "").lower()),
+                task_ids[row],
+                fingerprint,
+                quality,
+            )
+        )
+    return jobs
+
+
+def _name_and_step(name: str | None, process: str | None, tag: str | None) -> tuple[str, str]:
+    if name is None:
+        name = tidy_name(f"{process or UNKNOWN} ({tag})") if tag else process or UNKNOWN
+    step = process or name.partition(" (")[0]
+    # The workflows around a process are in the step. The job keeps the part that people know it by.
+    scope = step.rpartition(":")[0]
+    return name.removeprefix(f"{scope}:") or name, step
+
+
+def _derived_fingerprint(name: str, submit: float | None, realtime: float | None) -> str:
+    # Leave out what depends on the time zone in which the file is read.
+    return f"~{zlib.crc32(f'{name}|{(submit or 0) % 900_000:.0f}|{realtime}'.encode()):08x}"
+
+
+def distinct(jobs: list[Job]) -> tuple[list[Job], int]:
+    """Keep every task once, and give rows that only look alike an id each."""
+    by_id: dict[str, Job] = {}
+    seen: dict[str, int] = {}
+    repeats = 0
+    for job in jobs:
+        if job.id not in by_id:
+            by_id[job.id] = job
+        elif job.task_id and by_id[job.id] == job:
+            repeats += 1
+        else:
+            seen[job.id] = seen.get(job.id, 1) + 1
+            by_id[f"{job.id}#{seen[job.id]}"] = job._replace(id=f"{job.id}#{seen[job.id]}")
+    return list(by_id.values()), repeats
+
+
+def advice(fields: Collection[str], jobs: Sequence[Job]) -> list[str]:
+    """Say which measures the file lacks, and which Nextflow setting would add them."""
+    found = set().union(*(job.measures for job in jobs))
+    missing = [measure.column for measure in JOB_METRICS if measure.column not in found]
+    unlisted = [column for column in missing if not set(FIELDS_FOR[column]) <= set(fields)]
+    notes = []
+    if unlisted:
+        wanted = dict.fromkeys(field for column in unlisted for field in FIELDS_FOR[column] if field not in fields)
+        notes.append(
+            f"Missing: {_titles(unlisted)}. Import the run's execution report too, or add"
+            f" {','.join(wanted)} to Nextflow's trace.fields."
+        )
+    if blank := [column for column in missing if column not in unlisted]:
+        notes.append(
+            f"No task has a value for: {_titles(blank)}. Nextflow measures only tasks that succeed, and"
+            " needs `ps` in their container."
+        )
+    if "attempt" not in fields and any(job.status == "failed" for job in jobs):
+        notes.append(
+            "Retries are not counted, and a failure that no later job of its name follows is taken as final."
+            " Add attempt,error_action to trace.fields."
+        )
+    if "status" not in fields:
+        notes.append("It has no status field: jobs count as completed unless their exit code says otherwise.")
+    if any(job.quality == Quality.ROUNDED for job in jobs):
+        notes.append("Its figures are rounded to human units, sizes by up to 5%. Set trace.raw = true.")
+    return notes
+
+
+def _titles(columns: list[str]) -> str:
+    return ", ".join(BY_COLUMN[column].title for column in columns)
