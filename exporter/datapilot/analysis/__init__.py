@@ -1,0 +1,1 @@
+"""Statistics on runs. Nothing here knows of HTTP or HTML."""

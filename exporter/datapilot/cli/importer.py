@@ -1,0 +1,153 @@
+"""Take many files to the ledger, each whole or not at all, and keep an account of what happened."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from datapilot import readers
+from datapilot.cli import output
+from datapilot.errors import DatapilotError, InputError
+from datapilot.readers.folders import files_in
+from datapilot.readers.manifest import Entry
+from datapilot.readers.source import ReadOptions, Source
+from datapilot.records import Labels, Launch, Run
+from datapilot.store.launches import FOLLOWED_LOST_AFTER_SECONDS, Change, Receipt, store_file
+from datapilot.store.ledger import Ledger, LedgerError
+
+COMMIT_INTERVAL_SECONDS = 1
+"""Files share a commit, which is dear, but the exporter is never kept waiting for long."""
+_CHANGES: tuple[Change, ...] = ("unchanged", "updated", "new")
+
+
+class Destination(Protocol):
+    """Where imported runs go."""
+
+    def batch(self) -> AbstractContextManager[object]:
+        """Files stored inside may be made durable together, at its end."""
+
+    def store(self, launches: Sequence[Launch], labels: Labels, *, growing: bool) -> list[Receipt]:
+        """Store all that one file holds, or nothing."""
+
+
+class LocalLedger(NamedTuple):
+    """The ledger on this host."""
+
+    ledger: Ledger
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        with self.ledger.writing():
+            yield
+        # SQLite's waiting writers poll, and need a gap to get their turn.
+        time.sleep(0.02)
+
+    def store(self, launches: Sequence[Launch], labels: Labels, *, growing: bool) -> list[Receipt]:
+        with self.ledger.writing() as db:
+            return store_file(db, launches, labels, growing=growing)
+
+
+class Imported(NamedTuple):
+    """One run, after all the files that concern it."""
+
+    labels: Labels
+    status: str
+    jobs: int
+    change: Change
+    formats: Counter[str]
+    notes: list[str]
+    shortfalls: Sequence[str]
+
+
+class Outcome(NamedTuple):
+    """What an import did, and what the user should hear."""
+
+    runs: list[Imported]
+    notes: dict[str, list[str]]
+    """The runs or files that each note applies to."""
+    errors: list[str]
+
+
+class Importer:
+    """May be run again and again on files that grow."""
+
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self._seen: dict[Path, tuple[int, int, float]] = {}
+        self._runs: dict[int, Imported] = {}
+        self._outcome = Outcome([], {}, [])
+
+    def run(self, entries: Sequence[Entry], *, growing: bool = False) -> Outcome:
+        self._runs, self._outcome = {}, Outcome([], {}, [])
+        waiting = [file for file in self._files(entries) if not growing or self._needs_reading(file.path)]
+        waiting.reverse()
+        with output.progress_bar() as progress:
+            task = progress.add_task("Importing", total=len(waiting))
+            while waiting:
+                # Reading comes first, so that the ledger is locked only while it is written.
+                deadline, read = time.monotonic() + COMMIT_INTERVAL_SECONDS / 2, []
+                while waiting and time.monotonic() < deadline:
+                    entry = waiting.pop()
+                    with self._noting_errors(entry):
+                        read.append((entry, readers.read(Source(entry.path), ReadOptions(entry.timezone, growing))))
+                    progress.advance(task)
+                with self._destination.batch():
+                    for entry, launches in read:
+                        with self._noting_errors(entry):
+                            self._store(entry, launches, growing)
+        for run in self._runs.values():
+            self._outcome.runs.append(run)
+            for note in (*run.notes, *run.shortfalls):
+                self._outcome.notes.setdefault(note, []).append(run.labels.run)
+        return self._outcome
+
+    def _needs_reading(self, path: Path) -> bool:
+        try:
+            facts = os.stat(path)
+        except OSError:
+            return False
+        # Reading an unchanged file again now and then tells the ledger that its run is not lost.
+        state = (facts.st_size, facts.st_mtime_ns, time.time() // (FOLLOWED_LOST_AFTER_SECONDS / 4))
+        before, self._seen[path] = self._seen.get(path), state
+        return before != state
+
+    def _files(self, entries: Sequence[Entry]) -> Iterator[Entry]:
+        labelled: dict[str, Labels] = {}
+        for entry in entries:
+            with self._noting_errors(entry):
+                for path in files_in(entry.path) if os.path.isdir(entry.path) else [entry.path]:
+                    real_path = os.path.realpath(path)
+                    if real_path not in labelled:
+                        labelled[real_path] = entry.labels
+                        yield entry._replace(path=path)
+                    elif labelled[real_path] != entry.labels:
+                        raise InputError(path, "is listed twice, with different labels; the first ones stand")
+
+    @contextmanager
+    def _noting_errors(self, entry: Entry) -> Iterator[None]:
+        try:
+            yield
+        except LedgerError:
+            raise
+        except DatapilotError as error:
+            self._outcome.errors.append(f"{error} (named in {entry.origin})" if entry.origin else str(error))
+
+    def _store(self, entry: Entry, launches: list[Launch], growing: bool) -> None:
+        launches = [launch for launch in launches if launch.jobs or launch.run != Run()]
+        if not launches:
+            self._outcome.notes.setdefault("It holds no jobs yet, so no run was made.", []).append(str(entry.path))
+            return
+        receipts = self._destination.store(launches, entry.labels, growing=growing)
+        for launch, receipt in zip(launches, receipts, strict=True):
+            before = self._runs.get(receipt.run)
+            formats = (before.formats if before else Counter()) + Counter([launch.format])
+            change = max(receipt.change, before.change if before else "unchanged", key=_CHANGES.index)
+            notes = list(dict.fromkeys([*(before.notes if before else ()), *receipt.notes, *launch.notes]))
+            # What a trace lacks is not missing from a run whose report was read too.
+            shortfalls = launch.shortfalls if receipt.is_best_source else before.shortfalls if before else ()
+            self._runs[receipt.run] = Imported(
+                receipt.labels, receipt.status, receipt.jobs, change, formats, notes, shortfalls
+            )

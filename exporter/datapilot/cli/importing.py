@@ -1,0 +1,116 @@
+"""datapilot import"""
+
+import contextlib
+import signal
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
+from pathlib import Path
+
+import click
+
+from datapilot.cli import options, output
+from datapilot.cli.importer import Imported, Importer, LocalLedger, Outcome
+from datapilot.cli.output import Column
+from datapilot.labels import RUN_LABELS
+from datapilot.readers.instants import timezone_named
+from datapilot.readers.manifest import Entry, read_manifest
+from datapilot.records import Labels
+from datapilot.units import counted
+
+FOLLOW_INTERVAL_SECONDS = 2
+NAMES_PER_NOTE = 3
+KEYS = (*RUN_LABELS, "status", "jobs", "change", "files")
+COLUMNS = (
+    *(Column(name, name.capitalize()) for name in (*RUN_LABELS, "status")),
+    Column("jobs", "Jobs", "count"),
+    Column("change", "Change"),
+    Column("read", "Read from"),
+)
+
+
+def _timezone(name: str | None) -> tzinfo | None:
+    try:
+        return timezone_named(name) if name else None
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
+@click.command("import")
+@click.argument("paths", metavar="FILE...", nargs=-1, type=click.Path(path_type=Path, readable=False))
+@options.labels
+@click.option(
+    "--manifest",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="CSV",
+    help="A table with a path column, and any of run, pipeline, compute, storage, samples and timezone.",
+)
+@options.setting("timezone", "Zone of times that state none.  [default: this machine's]", metavar="ZONE")
+@click.option("--follow", is_flag=True, help="Keep reading the files as they grow, until Ctrl-C.")
+@options.table_format
+@options.place
+def command(
+    paths: tuple[Path, ...],
+    labels: Labels,
+    manifest: Path | None,
+    timezone: str | None,
+    follow: bool,
+    table_format: str,
+    place: options.Place,
+) -> None:
+    """Read traces, reports and results folders. Formats are recognised by content.
+
+    Importing again changes nothing, and a file that has grown updates its run. A bad file is
+    reported and does not stop the others; the exit status is then 1.
+    """
+    entries = [Entry(path) for path in paths]
+    if manifest is not None:
+        listed = read_manifest(manifest)
+        entries += listed.entries
+        if listed.unread_columns:
+            output.say(f"{manifest}: these columns are not read: {', '.join(listed.unread_columns)}")
+    if not entries:
+        raise click.UsageError("Name a file or folder to import, or give --manifest.")
+    zone = _timezone(timezone)
+    entries = [e._replace(labels=labels._replace(**e.labels.known()), timezone=e.timezone or zone) for e in entries]
+
+    with place.ledger() as ledger:
+        importer = Importer(LocalLedger(ledger))
+        outcome = _follow(importer, entries) if follow else importer.run(entries)
+    _summarise(outcome, table_format)
+    if outcome.errors:
+        sys.exit(1)
+
+
+def _follow(importer: Importer, entries: Sequence[Entry]) -> Outcome:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    output.say("Following. Ctrl-C stops.")
+    with contextlib.suppress(KeyboardInterrupt):
+        while True:
+            for run in importer.run(entries, growing=True).runs:
+                if run.change != "unchanged":
+                    output.say(f"{run.labels.run}: {counted(run.jobs, 'job')}")
+            time.sleep(FOLLOW_INTERVAL_SECONDS)
+    return importer.run(entries)
+
+
+def _rows(runs: Sequence[Imported]) -> Iterator[output.Row]:
+    for run in runs:
+        read = ", ".join(counted(count, name) for name, count in run.formats.items())
+        yield {**run._asdict(), **run.labels._asdict(), "files": sum(run.formats.values()), "read": read}
+
+
+def _summarise(outcome: Outcome, table_format: str) -> None:
+    if outcome.runs or table_format != "table":
+        output.print_rows(_rows(outcome.runs), KEYS, COLUMNS, table_format)
+    sys.stdout.flush()
+    for note, names in outcome.notes.items():
+        more = f" and {len(names) - NAMES_PER_NOTE:,} more" if len(names) > NAMES_PER_NOTE else ""
+        output.say(f"{', '.join(names[:NAMES_PER_NOTE])}{more}: {note}")
+    for error in outcome.errors:
+        output.say(f"datapilot: {error}")
+    files = sum(sum(run.formats.values()) for run in outcome.runs)
+    jobs = sum(run.jobs for run in outcome.runs)
+    refused = f" Refused {len(outcome.errors):,}, of which nothing was stored." if outcome.errors else ""
+    output.say(f"Read {counted(files, 'file')}: {counted(len(outcome.runs), 'run')}, {counted(jobs, 'job')}.{refused}")

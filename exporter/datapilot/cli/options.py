@@ -1,0 +1,145 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from datapilot import settings
+from datapilot.labels import checked_label
+from datapilot.metrics.folding import Limits
+from datapilot.records import Labels
+from datapilot.store import intake
+from datapilot.store.ledger import Ledger
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+LABEL_HELP = {
+    "run": "The run's name.",
+    "pipeline": "The pipeline, such as rnaseq.",
+    "compute": "Where it ran.",
+    "storage": "Where its files were.",
+    "samples": "How many input samples it had.",
+}
+DATA_DIR_HELP = "Where the ledger and the spool are.  [default: ~/.local/share/datapilot]"
+SPOOL_DIR_HELP = "Where jobs leave their records.  [default: spool, in the data directory]"
+
+
+def setting(key: str, help_text: str, **details: Any) -> Decorator:
+    """A flag that a DATAPILOT_* variable or datapilot.yaml can also set."""
+    flag = f"--{key.replace('_', '-')}"
+    return click.option(flag, key, envvar=settings.variable_name(key), help=help_text, **details)
+
+
+def bundle(name: str, build: Callable[..., object], options: dict[str, Decorator]) -> Decorator:
+    """Several options that reach the command as one argument."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_bundle(*arguments: Any, **given: Any) -> Any:
+            parts = {key: given.pop(key) for key in options}
+            return command(*arguments, **given, **{name: build(**parts)})
+
+        decorated: Command = with_bundle
+        for option in reversed(options.values()):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+class Place(NamedTuple):
+    """Where the ledger and the spool are."""
+
+    data_dir: Path
+    spool_dir: Path
+
+    @contextmanager
+    def ledger(self) -> Iterator[Ledger]:
+        """The ledger with the spool taken in, so that commands work with no server running."""
+        with Ledger(self.data_dir) as ledger:
+            intake.refresh(ledger, self.spool_dir)
+            yield ledger
+
+
+def _place(data_dir: str | None, spool_dir: str | None) -> Place:
+    return Place(Path(data_dir or settings.default_data_dir()), Path(settings.spool_dir(data_dir, spool_dir)))
+
+
+place = bundle(
+    "place",
+    _place,
+    {
+        "data_dir": setting("data_dir", DATA_DIR_HELP, metavar="DIR"),
+        "spool_dir": setting("spool_dir", SPOOL_DIR_HELP, metavar="DIR"),
+    },
+)
+
+
+def checked_labels(**given: str | None) -> dict[str, str]:
+    try:
+        return {name: checked_label(name, value) for name, value in given.items() if value is not None}
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
+labels = bundle(
+    "labels",
+    lambda **given: Labels(**checked_labels(**given)),
+    {name: setting(name, text) for name, text in LABEL_HELP.items()},
+)
+"""Labels to give to what is measured or imported."""
+
+label_filters = bundle(
+    "filters",
+    checked_labels,
+    {name: click.option(f"--{name}", help=f"Only runs with this {name} label.") for name in LABEL_HELP},
+)
+"""Labels to select runs by. No variable sets these, so a run's own shell still sees every run."""
+
+
+def _limits(series_budget: int, max_series: int, keep_steps: str) -> Limits:
+    return Limits(series_budget, max_series, tuple(p.strip() for p in keep_steps.split(",") if p.strip()))
+
+
+_DEFAULTS = Limits()
+_COUNT: dict[str, Any] = {"type": click.IntRange(min=0), "metavar": "N", "show_default": True}
+keep_steps = setting(
+    "keep_steps",
+    "Steps that are also compared on their own: patterns, joined by commas.",
+    default=",".join(_DEFAULTS.keep_steps),
+    show_default=True,
+    metavar="PATTERNS",
+)
+limits = bundle(
+    "limits",
+    _limits,
+    {
+        "series_budget": setting(
+            "series_budget",
+            "Series for single jobs. Older runs are folded.",
+            default=_DEFAULTS.series_budget,
+            **_COUNT,
+        ),
+        "max_series": setting(
+            "max_series",
+            "Series in all. Past it the oldest runs are left out.",
+            default=_DEFAULTS.max_series,
+            **_COUNT,
+        ),
+        "keep_steps": keep_steps,
+    },
+)
+
+table_format = click.option(
+    "--format",
+    "table_format",
+    type=click.Choice(["table", "json", "csv", "tsv"], case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="How to print the result.",
+)

@@ -1,0 +1,172 @@
+"""datapilot runs"""
+
+from typing import Any
+
+import click
+
+from datapilot.attempts import link_attempts
+from datapilot.cli import options, output
+from datapilot.cli.output import Column
+from datapilot.errors import DatapilotError
+from datapilot.labels import RUN_LABELS
+from datapilot.measures import BY_COLUMN, DAEMON_MEASURES, JOB_METRICS
+from datapilot.records import RUN_STATUSES
+from datapilot.store import jobs, runs, steps, tables
+from datapilot.store.settle import settle, settled
+from datapilot.store.summary import CAVEATS, RunSummary, summaries, summary_of
+from datapilot.units import counted, readable
+
+SLOWEST_STEPS = 10
+
+
+def _measure(column: str) -> Column:
+    return Column(column, BY_COLUMN[column].title, BY_COLUMN[column].unit)
+
+
+RUN_COLUMNS = (
+    *(Column(name, name.capitalize()) for name in (*RUN_LABELS, "status", "compared")),
+    Column("started", "Started (UTC)"),
+    Column("jobs", "Jobs", "count"),
+    Column("wall_seconds", "Wall", "seconds"),
+    _measure("work_seconds"),
+)
+USAGE_COLUMNS = tuple(
+    map(_measure, ("work_seconds", "cpu_seconds", "peak_resident_memory_bytes", "read_bytes", "written_bytes"))
+)
+JOB_COLUMNS = (
+    *(Column(name, name.replace("_", " ").capitalize()) for name in ("job", "attempt", "status", "exit_code", "node")),
+    *USAGE_COLUMNS,
+)
+
+
+@click.group("runs")
+def command() -> None:
+    """Look after the runs in the ledger."""
+
+
+@command.command("list")
+@options.label_filters
+@click.option("--status", type=click.Choice(RUN_STATUSES), help="Only runs with this status.")
+@options.table_format
+@options.place
+def list_runs(filters: dict[str, str], status: str | None, table_format: str, place: options.Place) -> None:
+    """List the runs, oldest first."""
+    with place.ledger() as ledger, settled(ledger) as db:
+        found = [run for run in summaries(db) if run.has_labels(filters) and status in (None, run.status)]
+    if not found and table_format == "table":
+        hint = "Add some with `datapilot import` or `datapilot job`."
+        output.say("No run matches." if filters or status else f"No runs in {place.data_dir} yet. {hint}")
+        return
+    rows = (row | {"started": _minute(row["started_at"])} for row in map(tables.run_row, found))
+    output.print_rows(rows, tables.RUN_KEYS, RUN_COLUMNS, table_format)
+
+
+def _minute(iso_time: str | None) -> str | None:
+    return iso_time and iso_time[:16].replace("T", " ")
+
+
+@command.command("show")
+@click.argument("name", metavar="RUN")
+@click.option("--jobs", "with_jobs", is_flag=True, help="List every job. CSV and TSV always do.")
+@options.table_format
+@options.place
+def show(name: str, with_jobs: bool, table_format: str, place: options.Place) -> None:
+    """Show one run: its totals, slowest steps and failures."""
+    with place.ledger() as ledger, settled(ledger) as db:
+        run = summary_of(db, runs.id_of(db, name))
+        all_jobs = jobs.select(db, run.id)
+    attempts = sorted(link_attempts(all_jobs), key=lambda a: a.job.submitted_at or a.job.started_at or 0)
+    job_rows = [tables.job_row(run.labels, attempt) for attempt in attempts]
+    if table_format == "json":
+        daemons = [{**d._asdict(), **d.measures} for d in run.daemons]
+        for daemon in daemons:
+            del daemon["measures"]
+        output.print_json({**tables.run_row(run), "job_details": job_rows, "daemons": daemons})
+    elif table_format != "table":
+        output.print_rows(job_rows, tables.JOB_KEYS, JOB_COLUMNS, table_format)
+    else:
+        _describe(run)
+        _print_steps(steps.with_jobs([], all_jobs))
+        if listed := [row for row in job_rows if with_jobs or row["status"] in ("failed", "lost")]:
+            click.echo("\nJobs" if with_jobs else "\nFailed jobs")
+            output.print_table(listed, JOB_COLUMNS)
+
+
+def _describe(run: RunSummary) -> None:
+    row = tables.run_row(run)
+    facts: dict[str, Any] = {name.capitalize(): row[name] for name in (*RUN_LABELS, "status")}
+    facts |= {
+        "In the means": "yes" if run.compared else "no",
+        "Started": row["started_at"],
+        "Ended": row["ended_at"],
+    }
+    facts["Wall time"] = readable(run.wall_seconds, "seconds")
+    facts["Jobs"] = ", ".join(f"{count:,} {status}" for status, count in run.jobs_by_status.items())
+    for attempts, count in run.retried_jobs.items():
+        facts[f"Took {attempts} attempts"] = counted(count, "job")
+    facts |= {m.title: readable(run.totals.get(m.column), m.unit) for m in JOB_METRICS}
+    for role, found in run.files.items():
+        facts[f"{role.capitalize()} files"] = f"{readable(found.files, 'count')}, {readable(found.size_bytes, 'bytes')}"
+    if run.daemons:
+        facts["Rclone daemons"] = len(run.daemons)
+        facts |= {f"Rclone {m.title.lower()}": readable(run.rclone.get(m.column), m.unit) for m in DAEMON_MEASURES}
+        facts |= {f"Rclone {title}": f"{ratio:.2f} times" for title, ratio in run.amplification().items()}
+    width = max(map(len, facts))
+    for title, value in facts.items():
+        click.echo(f"{title:<{width}}  {value or '-'}")
+    for caveat in run.caveats:
+        click.echo(f"\nNote: {CAVEATS[caveat]}")
+
+
+def _print_steps(totals: list[steps.StepTotals]) -> None:
+    if totals:
+        slowest = sorted(totals, key=lambda step: -step.measures.get("work_seconds", 0))[:SLOWEST_STEPS]
+        click.echo("\nSlowest steps")
+        output.print_table(
+            ({"step": steps.short_name(step.step), "jobs": step.jobs, **step.measures} for step in slowest),
+            (Column("step", "Step"), Column("jobs", "Jobs", "count"), *USAGE_COLUMNS),
+        )
+
+
+@command.command("label")
+@click.argument("names", metavar="RUN...", nargs=-1, required=True)
+@options.bundle(
+    "labels",
+    options.checked_labels,
+    {name: click.option(f"--{name}", help=text) for name, text in options.LABEL_HELP.items()},
+)
+@click.option(
+    "--status",
+    type=click.Choice(["succeeded", "failed", "auto"]),
+    help="State the outcome, as for a trace that was cut short. With auto, the records decide again.",
+)
+@options.place
+def label(names: tuple[str, ...], labels: dict[str, str], status: str | None, place: options.Place) -> None:
+    """Change the labels of runs. --run renames one."""
+    if not labels and status is None:
+        raise click.UsageError("Give a label to change, such as --storage nfs.")
+    if "run" in labels and len(names) > 1:
+        raise click.UsageError("--run renames one run at a time.")
+    with place.ledger() as ledger, ledger.writing() as db:
+        for run in [runs.id_of(db, name) for name in names]:
+            runs.relabel(db, run, labels)
+            if status is not None:
+                runs.update(db, run, chosen_status=None if status == "auto" else status)
+        settle(db)
+    output.say(f"Labelled {counted(len(names), 'run')}.")
+
+
+@command.command("delete")
+@click.argument("names", metavar="RUN...", nargs=-1, required=True)
+@click.option("--force", is_flag=True, help="Delete a run although it is running.")
+@options.place
+def delete(names: tuple[str, ...], force: bool, place: options.Place) -> None:
+    """Delete runs, with their jobs, for good."""
+    with place.ledger() as ledger, ledger.writing() as db:
+        found = {runs.id_of(db, name): name for name in names}
+        for run, name in found.items():
+            if not force and runs.row_of(db, run)["status"] == "running":
+                raise DatapilotError(f"{name} is running, and its next record would bring it back. Use --force.")
+            runs.delete(db, run)
+        settle(db)
+    output.say(f"Deleted {counted(len(found), 'run')}.")

@@ -1,0 +1,42 @@
+"""What /metrics and `datapilot metrics` return."""
+
+import contextlib
+import gzip
+from collections.abc import Iterator
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+
+from datapilot.metrics.exposition import Exposition, compressed
+from datapilot.metrics.folding import Limits
+from datapilot.metrics.health import Health
+from datapilot.store import intake
+from datapilot.store.ledger import Ledger, counter
+from datapilot.store.settle import settled
+
+
+class Exporter:
+    """Not thread-safe: the caller lets one scrape in at a time."""
+
+    def __init__(self, spool_dir: Path, limits: Limits, *, with_process_metrics: bool = False) -> None:
+        self._spool_dir = spool_dir
+        self._exposition = Exposition(limits)
+        self._with_process_metrics = with_process_metrics
+
+    def gzip_members(self, ledger: Ledger) -> list[bytes]:
+        with settled(ledger) as db:
+            scrape = self._exposition.scrape(db)
+            taken, refused = counter(db, "records_taken"), counter(db, "records_refused")
+        waiting = intake.backlog(self._spool_dir)
+        oldest = None
+        with contextlib.suppress(OSError, IndexError):
+            oldest = (self._spool_dir / waiting[0]).lstat().st_mtime
+        registry = CollectorRegistry()
+        registry.register(Health(scrape, taken, refused, len(waiting), oldest))
+        if self._with_process_metrics:
+            ProcessCollector(registry=registry)
+        return [*scrape.members, compressed(generate_latest(registry))]
+
+
+def plain(members: list[bytes]) -> Iterator[bytes]:
+    return map(gzip.decompress, members)

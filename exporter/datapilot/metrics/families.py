@@ -1,0 +1,83 @@
+"""Every metric that describes runs, and the lines that carry their series."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+from prometheus_client import CollectorRegistry, Metric, generate_latest
+
+from datapilot.measures import DAEMON_MEASURES, JOB_METRICS, Measure
+
+JOB_LABELS = ("job", "step", "attempt")
+DAEMON_LABELS = ("job", "node", "pid", "started")
+
+
+class Family(NamedTuple):
+    """A metric. Its series carry the five run labels, and then these."""
+
+    name: str
+    kind: str
+    labels: tuple[str, ...]
+    meaning: str
+
+
+def _of_measure(measure: Measure, subject: str, labels: tuple[str, ...]) -> Family:
+    return Family(measure.metric(subject), measure.kind, labels, measure.meaning)
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> Family:
+    return Family(f"datapilot_{name}", "gauge", labels, meaning)
+
+
+FAMILIES = (
+    _gauge("run_info", "A run. Means take those with compared=true.", "status", "compared"),
+    _gauge("run_start_timestamp_seconds", "When the run began."),
+    _gauge("run_end_timestamp_seconds", "When the run ended."),
+    _gauge("run_wall_seconds", "Time from the run's start to its end, leaving out cached jobs."),
+    _gauge("run_jobs", "Jobs of the run by status. Every attempt counts.", "status"),
+    _gauge("run_retried_jobs", "Jobs that were tried more than once, by attempts taken.", "attempts"),
+    _gauge("run_file_size_bytes", "Size of the run's inputs, intermediates or outputs.", "role"),
+    _gauge("run_files", "Number of the run's input, intermediate or output files.", "role"),
+    _gauge("run_caveat_info", "A reason to read the run's figures with care.", "reason"),
+    _gauge("run_pending_since_timestamp_seconds", "When the run's longest-waiting job was submitted."),
+    _gauge("job_info", "A job that is not folded.", *JOB_LABELS, "status", "node", "exit_code"),
+    _gauge(
+        "job_failure_timestamp_seconds",
+        "When a job failed or was lost, for the last day's latest failures of each run, folded or not.",
+        *(*JOB_LABELS, "status", "handling", "node", "exit_code"),
+    ),
+    *(_of_measure(measure, "job", JOB_LABELS) for measure in JOB_METRICS),
+    _gauge("rclone_info", "An Rclone daemon that is not folded.", *DAEMON_LABELS, "mount_point", "shared"),
+    *(_of_measure(measure, "rclone", DAEMON_LABELS) for measure in DAEMON_MEASURES),
+)
+
+
+class _Empty(NamedTuple):
+    family: Family
+
+    def collect(self) -> list[Metric]:
+        name, kind = self.family.name, self.family.kind
+        return [Metric(name.removesuffix("_total"), self.family.meaning, kind)]
+
+
+@cache
+def heading(family: Family) -> bytes:
+    """The HELP and TYPE lines."""
+    registry = CollectorRegistry()
+    registry.register(_Empty(family))
+    return generate_latest(registry)
+
+
+def label_text(labels: Mapping[str, object]) -> str:
+    """Labels as they stand between the braces. One whose value is None is left out."""
+    return ",".join(f'{name}="{_escaped(value)}"' for name, value in labels.items() if value is not None)
+
+
+def _escaped(value: object) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(value).replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+
+
+def number_text(value: float) -> str:
+    return repr(value).removesuffix(".0")

@@ -1,0 +1,1 @@
+"""Code that runs beside jobs. It never opens the ledger."""

@@ -1,0 +1,1 @@
+"""The section catalogue and the HTML report."""
