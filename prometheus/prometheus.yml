@@ -6,6 +6,11 @@ global:
 rule_files:
   - rules/*.yml
 
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["alertmanager:9093"]
+
 scrape_configs:
   - job_name: datapilot
     # Datapilot's own `job` label names a pipeline job. Without this it would become exported_job.
