@@ -1,0 +1,94 @@
+"""One run: in full for its live page, or in outline for the report file."""
+
+import sqlite3
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from datapilot.analysis.consistency import CHECKS, Finding, findings
+from datapilot.attempts import link_attempts
+from datapilot.measures import DAEMON_MEASURES, JOB_MEASURES, JOB_METRICS, Measure
+from datapilot.report import rendering
+from datapilot.report.model import step_totals
+from datapilot.store import jobs
+from datapilot.store.summary import RunSummary, summaries
+
+OUTLINE_ROWS = 30
+"""Of a run's steps, and of its daemons. Thousands of runs must still make a file that can be sent."""
+STEP_COLUMNS = ("work_seconds", "cpu_seconds", "peak_resident_memory_bytes", "read_bytes", "written_bytes")
+
+
+def render(db: sqlite3.Connection, name: str, root: str) -> str | None:
+    """The live page, or None if no run has the name. `root` is as for `rendering.render`."""
+    everything = summaries(db)
+    run = next((run for run in everything if run.labels.run == name), None)
+    if run is None:
+        return None
+    found = [finding for finding in findings(everything) if finding.run.id == run.id]
+    data = {"legend": _legend(), "run": _details(db, run, found, rows=None), "jobs": _jobs(db, run), "now": time.time()}
+    return rendering.render("run.html", root=root, name=name, data=data)
+
+
+def outlines(db: sqlite3.Connection, runs: Sequence[RunSummary], found: Mapping[int, list[Finding]]) -> dict[str, Any]:
+    return {"legend": _legend(), "runs": [_details(db, run, found[run.id], OUTLINE_ROWS) for run in runs]}
+
+
+def headline(run: RunSummary) -> dict[str, Any]:
+    """What is shown wherever the run is named."""
+    return {
+        **run.labels._asdict(),
+        "status": run.status,
+        "compared": run.compared,
+        "started_at": run.started_at,
+        "wall_seconds": run.wall_seconds,
+        "work_seconds": run.totals.get("work_seconds"),
+        "jobs": run.job_count,
+        "retried": None if "retries_uncounted" in run.caveats else sum(run.retried_jobs.values()),
+    }
+
+
+def _legend() -> dict[str, Any]:
+    """What the keys and positions in a run's data stand for."""
+
+    def described(measures: Sequence[Measure]) -> list[dict[str, str]]:
+        return [{"key": m.column, "title": m.title, "unit": m.unit, "meaning": m.meaning} for m in measures]
+
+    return {
+        "job": described(JOB_MEASURES),
+        "totals": [measure.column for measure in JOB_METRICS],
+        "step": STEP_COLUMNS,
+        "daemon": described(DAEMON_MEASURES),
+        "checks": {key: check._asdict() for key, check in CHECKS.items()},
+    }
+
+
+def _details(db: sqlite3.Connection, run: RunSummary, found: list[Finding], rows: int | None) -> dict[str, Any]:
+    steps = sorted(step_totals(db, run), key=lambda step: -step.measures.get("work_seconds", 0))
+    daemons = sorted(run.daemons, key=lambda daemon: -daemon.measures.get("read_bytes", 0))
+    return headline(run) | {
+        "ended_at": run.ended_at,
+        "jobs_by_status": run.jobs_by_status,
+        "retried_jobs": run.retried_jobs,
+        "totals": run.totals,
+        "files": {role: file_set._asdict() for role, file_set in run.files.items()},
+        "rclone": run.rclone,
+        "amplification": run.amplification(),
+        "findings": [(finding.check, finding.detail) for finding in found],
+        "failures": [failure._asdict() for failure in run.failures],
+        "step_count": len(steps),
+        "steps": [(step.step, step.jobs, *map(step.measures.get, STEP_COLUMNS)) for step in steps[:rows]],
+        "daemon_count": len(daemons),
+        "daemons": [daemon._asdict() for daemon in daemons[:rows]],
+    }
+
+
+def _jobs(db: sqlite3.Connection, run: RunSummary) -> dict[str, Any]:
+    """Rows without keys, and only the measures that the run has: there may be 100,000."""
+    attempts = sorted(link_attempts(jobs.select(db, run.id)), key=lambda a: a.job.submitted_at or a.job.started_at or 0)
+    facts = ("step", "status", "exit_code", "node", "submitted_at", "started_at", "ended_at")
+    measures = [measure.column for measure in JOB_MEASURES if measure.column in run.totals]
+    rows = [
+        (label, number, *[getattr(job, fact) for fact in facts], *map(job.measures.get, measures))
+        for job, label, number, _ in attempts
+    ]
+    return {"keys": ("job", "attempt", *facts, *measures), "rows": rows}
