@@ -9,14 +9,16 @@ from datetime import tzinfo
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
-from datapilot.cli import options, output
-from datapilot.cli.importer import Imported, Importer, LocalLedger, Outcome
+from datapilot.cli import connection, options, output
+from datapilot.cli.importer import Destination, Imported, Importer, LocalLedger, Outcome
 from datapilot.cli.output import Column
 from datapilot.labels import RUN_LABELS
 from datapilot.readers.instants import timezone_named
 from datapilot.readers.manifest import Entry, read_manifest
 from datapilot.records import Labels
+from datapilot.store.ledger import LedgerError
 from datapilot.units import counted
 
 FOLLOW_INTERVAL_SECONDS = 2
@@ -48,6 +50,7 @@ def _timezone(name: str | None) -> tzinfo | None:
 )
 @options.setting("timezone", "Zone of times that state none.  [default: this machine's]", metavar="ZONE")
 @click.option("--follow", is_flag=True, help="Keep reading the files as they grow, until Ctrl-C.")
+@connection.server_options
 @options.table_format
 @options.place
 def command(
@@ -56,6 +59,7 @@ def command(
     manifest: Path | None,
     timezone: str | None,
     follow: bool,
+    remote: connection.Remote,
     table_format: str,
     place: options.Place,
 ) -> None:
@@ -75,20 +79,44 @@ def command(
     zone = _timezone(timezone)
     entries = [e._replace(labels=labels._replace(**e.labels.known()), timezone=e.timezone or zone) for e in entries]
 
-    with place.ledger() as ledger:
-        importer = Importer(LocalLedger(ledger))
+    with _destination(remote, place) as destination:
+        importer = Importer(destination)
         outcome = _follow(importer, entries) if follow else importer.run(entries)
     _summarise(outcome, table_format)
     if outcome.errors:
         sys.exit(1)
 
 
+@contextlib.contextmanager
+def _destination(remote: connection.Remote, place: options.Place) -> Iterator[Destination]:
+    source_of = click.get_current_context().get_parameter_source
+    typed = {name for name in ("server", "data_dir") if source_of(name) is ParameterSource.COMMANDLINE}
+    if len(typed) > 1:
+        raise click.UsageError("Give --server or --data-dir, not both.")
+    if remote.server and "data_dir" not in typed:
+        destination = connection.RemoteLedger(remote.connect())
+        output.say(f"Importing into {destination.server.url}.")
+        yield destination
+    else:
+        with place.ledger() as ledger:
+            yield LocalLedger(ledger)
+
+
 def _follow(importer: Importer, entries: Sequence[Entry]) -> Outcome:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output.say("Following. Ctrl-C stops.")
+    told: set[str] = set()
     with contextlib.suppress(KeyboardInterrupt):
         while True:
-            for run in importer.run(entries, growing=True).runs:
+            try:
+                outcome = importer.run(entries, growing=True)
+            except LedgerError as error:
+                # An exporter's restart should not end a day's following. Every file is soon read again.
+                outcome = Outcome([], {}, [f"{error}; trying again"])
+            for problem in sorted(set(outcome.errors) - told):
+                output.say(f"datapilot: {problem}")
+                told.add(problem)
+            for run in outcome.runs:
                 if run.change != "unchanged":
                     output.say(f"{run.labels.run}: {counted(run.jobs, 'job')}")
             time.sleep(FOLLOW_INTERVAL_SECONDS)

@@ -5,26 +5,65 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import click
 
-from datapilot.addresses import DEFAULT_ADDRESS, Address, parse_address
+from datapilot.addresses import DEFAULT_ADDRESS, Address, is_loopback, parse_address
 from datapilot.cli import options
 from datapilot.metrics.folding import Limits
+from datapilot.probe.push import read_token
 from datapilot.server import listener
 from datapilot.server.app import create_app
+from datapilot.server.guard import HOW_TO_SET_A_TOKEN, Guard
 from datapilot.server.service import Service
+from datapilot.server.webconfig import WebConfigFile
+
+SHORTEST_SOUND_TOKEN = 16
 
 log = logging.getLogger(__name__)
 
-web_options = click.option(
-    "--web.listen-address",
-    "address",
-    envvar="DATAPILOT_LISTEN_ADDRESS",
-    default=DEFAULT_ADDRESS,
-    show_default=True,
-    metavar="HOST:PORT",
-    help="Where the exporter listens.",
+
+class Web(NamedTuple):
+    """How the exporter meets the network."""
+
+    address: str
+    config_file: str | None
+    token_file: str | None
+
+
+class Exporter(NamedTuple):
+    """An exporter that is listening."""
+
+    service: Service
+    address: Address
+    scheme: str
+
+
+web_options = options.bundle(
+    "web",
+    Web,
+    {
+        "address": click.option(
+            "--web.listen-address",
+            "address",
+            envvar="DATAPILOT_LISTEN_ADDRESS",
+            default=DEFAULT_ADDRESS,
+            show_default=True,
+            metavar="HOST:PORT",
+            help="Where the exporter listens. Beyond loopback, writing needs a token.",
+        ),
+        "config_file": click.option(
+            "--web.config.file",
+            "config_file",
+            envvar="DATAPILOT_WEB_CONFIG_FILE",
+            metavar="FILE",
+            help="TLS and basic authentication, in the format of other Prometheus exporters.",
+        ),
+        "token_file": options.setting(
+            "token_file", "Holds the token that writers must send.  [default: DATAPILOT_TOKEN]", metavar="FILE"
+        ),
+    },
 )
 
 
@@ -38,14 +77,28 @@ def stop_signal() -> threading.Event:
     return stopping
 
 
+def _warn_of_exposure(token: str | None, *, has_tls: bool) -> None:
+    if token is None:
+        log.warning("listening beyond loopback with no ingest token, so writes are refused. %s", HOW_TO_SET_A_TOKEN)
+        return
+    if len(token) < SHORTEST_SOUND_TOKEN:
+        log.warning("the ingest token is short enough to guess; `openssl rand -hex 24` makes a sound one")
+    if not has_tls:
+        log.warning("the ingest token crosses the network in the clear; --web.config.file turns on TLS")
+
+
 @contextmanager
-def exporter(address: str, limits: Limits, place: options.Place) -> Iterator[Address]:
-    wanted = parse_address(address)
+def exporter(web: Web, limits: Limits, place: options.Place) -> Iterator[Exporter]:
+    wanted, token, web_config = parse_address(web.address), read_token(web.token_file), WebConfigFile(web.config_file)
+    on_loopback, has_tls = is_loopback(wanted.host), web_config.current()[0].tls is not None
+    if not on_loopback:
+        _warn_of_exposure(token, has_tls=has_tls)
     service = Service(place.data_dir, place.spool_dir, limits)
     try:
-        with listener.listening(create_app(service), wanted) as bound:
+        app = create_app(service, Guard(web_config, token, on_loopback=on_loopback))
+        with listener.listening(app, wanted, web_config) as bound:
             service.start()
-            yield bound
+            yield Exporter(service, bound, "https" if has_tls else "http")
     finally:
         service.stop()
 
@@ -54,9 +107,9 @@ def exporter(address: str, limits: Limits, place: options.Place) -> Iterator[Add
 @web_options
 @options.limits
 @options.place
-def command(address: str, limits: Limits, place: options.Place) -> None:
+def command(web: Web, limits: Limits, place: options.Place) -> None:
     """Run the Prometheus exporter, until SIGTERM or Ctrl-C."""
     stopping = stop_signal()
-    with exporter(address, limits, place) as bound:
-        log.info("listening on http://%s", bound)
+    with exporter(web, limits, place) as running:
+        log.info("listening on %s://%s", running.scheme, running.address)
         stopping.wait()

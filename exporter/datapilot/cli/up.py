@@ -1,14 +1,21 @@
 """datapilot up"""
 
-from collections.abc import Mapping
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 
 from datapilot import shipped
+from datapilot.addresses import LOOPBACK, Address
 from datapilot.cli import options, output, serve
 from datapilot.metrics.folding import Limits
-from datapilot.stack import supervisor
+from datapilot.server import guard, listener
+from datapilot.server.app import create_app
+from datapilot.server.webconfig import WebConfigFile
+from datapilot.stack import presence, supervisor
 from datapilot.stack.children import Child
 from datapilot.stack.servers import PASSWORD_FILE, SERVERS, Plan
 
@@ -38,7 +45,7 @@ _ports = options.bundle(
 @options.limits
 @options.place
 def command(
-    address: str, ports: dict[str, int | None], alertmanager_config: Path | None, limits: Limits, place: options.Place
+    web: serve.Web, ports: dict[str, int | None], alertmanager_config: Path | None, limits: Limits, place: options.Place
 ) -> None:
     """Run the exporter, and Prometheus, Alertmanager and Grafana where they are installed.
 
@@ -46,13 +53,11 @@ def command(
     Ctrl-C or SIGTERM stops them all.
     """
     stopping = serve.stop_signal()
-    with serve.exporter(address, limits, place) as bound:
-        target = bound.from_this_host()
+    with serve.exporter(web, limits, place) as exporter, _scrape_settings(exporter, web) as scrape_settings:
         plan = Plan(
-            place.data_dir.absolute() / "stack",
-            f"http://{target}",
-            # Were the label to follow the port, every run would show twice after a change of port.
-            {"static_configs": [{"targets": [str(target)], "labels": {"instance": "exporter"}}]},
+            presence.folder_in(place.data_dir),
+            f"{exporter.scheme}://{exporter.address.from_this_host()}",
+            scrape_settings,
             (alertmanager_config or shipped.ALERTMANAGER_CONFIG).absolute(),
         )
         with supervisor.running(plan, ports, stopping) as children:
@@ -61,6 +66,22 @@ def command(
             while not stopping.wait(1):
                 for child in children.values():
                     child.check_running()
+
+
+@contextmanager
+def _scrape_settings(exporter: serve.Exporter, web: serve.Web) -> Iterator[dict[str, Any]]:
+    def target(address: Address) -> dict[str, Any]:
+        # Were the label to follow the port, every run would show twice after a change of port.
+        return {"static_configs": [{"targets": [str(address)], "labels": {"instance": "exporter"}}]}
+
+    if web.config_file is None:
+        yield target(exporter.address.from_this_host())
+        return
+    # We hold only hashes of the passwords, and no client certificate, so Prometheus gets a door of its own.
+    token = secrets.token_hex(24)
+    app = create_app(exporter.service, guard.scrapes_only(token))
+    with listener.listening(app, Address(LOOPBACK, 0), WebConfigFile(None)) as address:
+        yield target(address) | {"authorization": {"credentials": token}}
 
 
 def _say_where(plan: Plan, children: Mapping[str, Child]) -> None:

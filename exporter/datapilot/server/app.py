@@ -1,12 +1,14 @@
 """The exporter's routes."""
 
+from collections.abc import Callable
+
 from flask import Flask, Response, request
 from prometheus_client.exposition import gzip_accepted
 from werkzeug.exceptions import HTTPException
 
 from datapilot.errors import DatapilotError
 from datapilot.metrics.exporter import plain
-from datapilot.server import ingest, pages
+from datapilot.server import ingest, launches, pages, runbook
 from datapilot.server.service import Service
 from datapilot.store.ledger import LedgerError
 
@@ -18,10 +20,14 @@ def text_response(text: str, status: int = 200) -> Response:
     return Response(f"{text}\n", status, mimetype="text/plain")
 
 
-def create_app(service: Service) -> Flask:
+def create_app(service: Service, guard: Callable[[], None]) -> Flask:
+    """The guard sees every request, whatever its route, and raises to refuse it."""
     app = Flask(__name__, static_folder=None)
+    app.before_request(guard)
     app.register_blueprint(pages.blueprint(service))
     app.register_blueprint(ingest.blueprint(service))
+    app.register_blueprint(launches.blueprint(service))
+    app.add_url_rule("/runbook", "runbook", runbook.page)
 
     @app.get("/metrics")
     def metrics() -> Response:

@@ -1,6 +1,5 @@
 """Run the servers that are installed, for as long as the exporter runs."""
 
-import fcntl
 import logging
 import threading
 from collections.abc import Iterator, Mapping
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from datapilot.addresses import LOOPBACK, Address, free_port, why_unavailable
 from datapilot.errors import DatapilotError
+from datapilot.stack import presence
 from datapilot.stack.children import Child
 from datapilot.stack.servers import SERVERS, Plan, Server
 
@@ -57,17 +57,6 @@ def _try_to_start(
 
 
 @contextmanager
-def _only_stack_in(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise DatapilotError(f"another `datapilot up` is using {folder}; stop it first") from None
-        yield
-
-
-@contextmanager
 def running(
     plan: Plan, chosen_ports: Mapping[str, int | None], stopping: threading.Event
 ) -> Iterator[dict[str, Child]]:
@@ -80,12 +69,14 @@ def running(
     children = {}
     with ExitStack() as started:
         try:
-            started.enter_context(_only_stack_in(plan.folder))
+            started.enter_context(presence.only_stack_in(plan.folder))
             plan.ports = {server.name: _port_for(server, chosen_ports[server.name]) for server in programs}
             for server, program in programs.items():
                 if child := _try_to_start(server, program, plan, chosen_ports[server.name], stopping):
                     children[server.name] = child
                     started.callback(child.stop)
+            urls = {name: child.url for name, child in children.items()}
+            presence.announce(plan.folder, urls | {"exporter": plan.exporter_url})
         except OSError as error:
             raise DatapilotError(f"cannot use {error.filename or plan.folder}: {error.strerror}") from None
         yield children

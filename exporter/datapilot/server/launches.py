@@ -1,0 +1,36 @@
+"""The route behind `datapilot import --server`."""
+
+import threading
+from typing import Any
+
+from flask import Blueprint
+
+from datapilot.errors import InputError
+from datapilot.server import launch_wire
+from datapilot.server.bodies import read_body
+from datapilot.server.service import Service
+from datapilot.store.launches import store_file
+from datapilot.store.ledger import Ledger, add_to_counter
+
+
+def blueprint(service: Service) -> Blueprint:
+    routes = Blueprint("launches", __name__, url_prefix="/api/v1")
+    # Parsed, a body takes several times its size in memory.
+    one_at_a_time = threading.Lock()
+
+    @routes.post("/launches")
+    def launches() -> dict[str, Any]:
+        body = read_body(launch_wire.MAX_LAUNCHES_BYTES)
+        # Its own connection: scrapes go on reading while a large file is stored.
+        with one_at_a_time, Ledger(service.data_dir) as ledger:
+            try:
+                file = launch_wire.decode(body)
+            except InputError:
+                with ledger.writing() as db:
+                    add_to_counter(db, "records_refused")
+                raise
+            with ledger.writing() as db:
+                receipts = store_file(db, file.launches, file.labels, growing=file.growing)
+        return {"receipts": [launch_wire.receipt_fields(receipt) for receipt in receipts]}
+
+    return routes
