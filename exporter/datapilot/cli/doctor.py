@@ -1,0 +1,57 @@
+"""datapilot doctor"""
+
+import sys
+from collections.abc import Iterator
+
+import click
+
+from datapilot.cli import connection, options, output
+from datapilot.doctor import node, services, storage
+from datapilot.doctor.findings import Finding
+from datapilot.stack import presence
+
+COLOURS = {"ok": "green", "skipped": None, "warning": "yellow", "problem": "red"}
+
+
+@click.command("doctor")
+@connection.server_options
+@click.option("--prometheus", envvar="DATAPILOT_PROMETHEUS_URL", metavar="URL", help="The Prometheus to check.")
+@options.table_format
+@options.place
+def command(remote: connection.Remote, prometheus: str | None, table_format: str, place: options.Place) -> None:
+    """Check this node or installation, and say what to fix. The exit status is 1 if there is a problem.
+
+    The servers of a running `datapilot up` are found by its data directory. Others must be named.
+    """
+    findings = []
+    for finding in _findings(remote, prometheus, place):
+        findings.append(finding)
+        # One by one, so that a hung file system shows where it hangs.
+        if table_format == "table":
+            _show(finding)
+    if table_format != "table":
+        output.print_rows((finding._asdict() for finding in findings), Finding._fields, (), table_format)
+    if any(finding.status == "problem" for finding in findings):
+        sys.exit(1)
+
+
+def _findings(remote: connection.Remote, prometheus: str | None, place: options.Place) -> Iterator[Finding]:
+    yield from node.check_proc()
+    yield from node.check_rclone()
+    yield from storage.check_spool(place.spool_dir)
+    yield from storage.check_ledger(place.data_dir, storage.mounted_file_systems())
+    running = presence.announced(presence.folder_in(place.data_dir))
+    if server := remote.server or running.get("exporter"):
+        yield from services.check_exporter(remote._replace(server=server).connect(), remote.ca_file)
+    else:
+        yield Finding("exporter", "skipped", "Give --server to check it, and this host's clock.")
+    if prometheus := prometheus or running.get("prometheus"):
+        yield from services.check_prometheus(prometheus, remote.ca_file)
+    else:
+        yield Finding("prometheus", "skipped", "Give --prometheus to check scrapes, honor_labels and alerts.")
+
+
+def _show(finding: Finding) -> None:
+    click.echo(f"{click.style(finding.status.ljust(9), fg=COLOURS[finding.status])}{finding.check:<14}{finding.detail}")
+    if finding.fix:
+        click.echo(f"{'':<23}{finding.fix}")

@@ -1,0 +1,24 @@
+# A whole Alertmanager configuration that posts alerts as JSON. Change the url.
+route:
+  receiver: webhook
+  # One notification for a run, however many of its alerts fire.
+  group_by: [site, instance, run]
+  # After a scrape and an evaluation of 15 s each, a failure is then sent within a minute.
+  group_wait: 10s
+  group_interval: 5m
+  repeat_interval: 12h
+  routes:
+    - matchers: [severity="info"]
+      receiver: nobody
+
+inhibit_rules:
+  - source_matchers: [alertname="DatapilotJobFailed", severity="critical"]
+    target_matchers: [alertname="DatapilotJobFailed", severity="warning"]
+    equal: [site, instance, run]
+
+receivers:
+  - name: nobody
+  - name: webhook
+    webhook_configs:
+      - url: https://hooks.example.org/datapilot
+        send_resolved: false

@@ -1,0 +1,106 @@
+"""Write docs/metrics.md from the tables that the exporter itself uses.
+
+Usage: python scripts/metric_reference.py
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from datapilot.measures import BY_COLUMN
+from datapilot.metrics.exposition import Scrape
+from datapilot.metrics.families import FAMILIES, Family
+from datapilot.metrics.health import Health
+from datapilot.records import JOB_STATUSES, ROLES, RUN_STATUSES
+from datapilot.store.summary import CAVEATS
+
+PAGE = Path(__file__).resolve().parent.parent / "docs/metrics.md"
+
+TEMPLATE = """\
+# Metrics
+
+<!-- Generated: run `python scripts/metric_reference.py`. -->
+
+What `/metrics` and `datapilot metrics` expose. [api.md](api.md) has queries on it.
+
+- Every series about a run carries `run`, `pipeline`, `compute`, `storage` and `samples`, which are
+  `unknown` where not given. The tables list the labels beyond those.
+- What is unknown is absent, never zero.
+- Every run is exposed at every scrape, so use instant queries. A run's own time is a value.
+- Prometheus needs `honor_labels: true`, or it renames the `job` label to `exported_job`.
+
+## Runs
+
+{run}
+
+A run's `status` is one of {run_statuses}. `role` is one of {roles}.
+
+## Jobs
+
+Beyond `--series-budget`, a run's jobs fold into series of the same names with `job="(folded)"`: one
+for each step of `--keep-steps`, and one with `step="(other)"`. Combined as in the last column, a
+run's series give the same figure before and after.
+
+{job}
+
+A job's `status` is one of {job_statuses}.
+`handling` is `final`, `retried` or `ignored`.
+
+## Rclone
+
+One series for each daemon, which holds what it did during the run. A folded run has one in all.
+
+{rclone}
+
+## The exporter
+
+These carry no run labels. `datapilot serve` adds the usual `process_*` metrics.
+
+{exporter}
+
+## Caveats
+
+The values of `reason` in `datapilot_run_caveat_info`.
+
+{caveats}
+"""
+
+
+def _code(words: Iterable[str]) -> str:
+    return ", ".join(f"`{word}`" for word in words)
+
+
+def _table(titles: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (titles, ["---"] * len(titles), *rows))
+
+
+def _exporter_families() -> list[Family]:
+    example = Health(Scrape([], 0, {"detailed": 0}), 0, 0, 0, 0)
+    return [Family(m.samples[0].name, m.type, tuple(m.samples[0].labels), m.documentation) for m in example.collect()]
+
+
+def _metrics_table(subject: str) -> str:
+    prefix = f"datapilot_{subject}_"
+    titles = ["Metric", "Type", "Labels", "Meaning", *(["Over a run"] if subject in ("job", "rclone") else [])]
+    rows = []
+    for family in (*FAMILIES, *_exporter_families()):
+        if family.name.startswith(prefix):
+            measure = BY_COLUMN.get(family.name.removeprefix(prefix).removesuffix("_total"))
+            combined = _code([measure.combine] if measure else [])
+            rows.append(
+                [f"`{family.name}`", family.kind, _code(family.labels), family.meaning, combined][: len(titles)]
+            )
+    return _table(titles, rows)
+
+
+def page() -> str:
+    return TEMPLATE.format(
+        **{subject: _metrics_table(subject) for subject in ("run", "job", "rclone", "exporter")},
+        run_statuses=_code(RUN_STATUSES),
+        job_statuses=_code(JOB_STATUSES),
+        roles=_code(ROLES),
+        caveats=_table(["Reason", "Meaning"], ([f"`{reason}`", text] for reason, text in CAVEATS.items())),
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
