@@ -1,6 +1,8 @@
 """Link a run's failed jobs to their retries, and give every job a unique label."""
 
+import heapq
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -9,8 +11,11 @@ from datapilot.labels import UNKNOWN
 from datapilot.records import Job, Quality
 
 UNSUCCESSFUL = ("failed", "aborted", "lost")
-# Human spans are rounded to whole seconds, so a retry can seem to precede the failure's end.
-CLOCK_SLACK_SECONDS = 1.0
+
+
+def rounding_seconds(span: float) -> float:
+    """How far a span in Nextflow's human units may be from the true one."""
+    return 0.002 if span < 1 else 0.1 if span < 60 else 1.0
 
 
 class Attempt(NamedTuple):
@@ -69,15 +74,21 @@ def _labels_for(name: str, taken: dict[str, list[Job]]) -> Iterator[str]:
 
 
 Chain = list[tuple[Job, int | None]]
+Waiting = dict[tuple[int | None, bool], list[tuple[float, int, Chain]]]
+"""Chains that await a retry, by the attempt that failed and whether a retry was announced.
+
+Each list is a heap with the earliest failure on top: a retry that came too soon for it fits no other.
+"""
 
 
 def _chains(namesakes: list[Job]) -> list[Chain]:
+    if len(namesakes) == 1:
+        return [[(namesakes[0], namesakes[0].attempt or 1)]]
     chains: list[Chain] = []
-    # Oldest first, by step and by the attempt number that failed.
-    awaiting_retry: dict[str, dict[tuple[int | None, bool], list[Chain]]] = defaultdict(dict)
-    for job in sorted(namesakes, key=_submission_order) if len(namesakes) > 1 else namesakes:
-        queues = awaiting_retry[job.step]
-        chain = _take_failed_chain(queues, job)
+    by_step: dict[str, Waiting] = defaultdict(dict)
+    for position, job in enumerate(sorted(namesakes, key=_submission_order)):
+        waiting = by_step[job.step]
+        chain = _take_failed_chain(waiting, job)
         if chain is None:
             chain = [(job, job.attempt or 1)]
             chains.append(chain)
@@ -85,32 +96,36 @@ def _chains(namesakes: list[Job]) -> list[Chain]:
             counted = job.quality == Quality.MEASURED
             chain.append((job, job.attempt or (len(chain) + 1 if counted else None)))
         if job.status in UNSUCCESSFUL and job.on_failure not in ("ignore", "stop"):
-            queues.setdefault((job.attempt, job.on_failure == "retry"), []).append(chain)
+            heap = waiting.setdefault((job.attempt, job.on_failure == "retry"), [])
+            heapq.heappush(heap, (_earliest_retry(job), position, chain))
     return chains
 
 
-def _take_failed_chain(queues: dict[tuple[int | None, bool], list[Chain]], job: Job) -> Chain | None:
-    if job.status == "cached" or not queues:
+def _take_failed_chain(waiting: Waiting, job: Job) -> Chain | None:
+    if job.status == "cached" or not waiting:
         return None
     if job.attempt is None:
-        wanted = list(queues)
+        wanted = list(waiting)
     else:
         wanted = [(job.attempt - 1, True), (job.attempt - 1, False), (job.attempt, True)]
         wanted += [(None, False)] if job.attempt > 1 else []
+    began = job.submitted_at or job.started_at or sys.float_info.max
     for key in wanted:
-        queue = queues.get(key)
-        if queue and ((job.attempt or 1) > 1 or _came_after(job, queue[0][-1][0])):
-            return queue.pop(0)
+        heap = waiting.get(key)
+        if heap and ((job.attempt or 1) > 1 or began >= heap[0][0]):
+            return heapq.heappop(heap)[2]
     return None
 
 
-def _came_after(job: Job, failure: Job) -> bool:
-    began = job.submitted_at or job.started_at
+def _earliest_retry(failure: Job) -> float:
+    # An engine aborts a job only when the run ends.
     if failure.status == "aborted" and failure.quality != Quality.MEASURED:
-        return False
-    if began is None or failure.ended_at is None:
-        return True
-    return began >= failure.ended_at - (CLOCK_SLACK_SECONDS if job.quality <= Quality.ROUNDED else 0)
+        return math.inf
+    if failure.ended_at is None:
+        return 0
+    # An end that follows from a rounded span can seem to come after the retry.
+    rounded = failure.quality <= Quality.ROUNDED
+    return failure.ended_at - (rounding_seconds(failure.measures.get("full_seconds", 0)) if rounded else 0)
 
 
 def _submission_order(job: Job) -> tuple[float, int, float, str]:

@@ -21,12 +21,16 @@ def checked_label(name: str, value: str) -> str:
         raise ValueError(f"{name} {excerpt(value)} holds a line break or another unprintable character")
     if name == "samples":
         return _sample_count(value)
-    if not value.isascii():
-        import unicodedata
+    return _composed(value)
 
-        # An accent typed on macOS and one typed on Linux must not make two groups.
-        return unicodedata.normalize("NFC", value)
-    return value
+
+def _composed(value: str) -> str:
+    """An accent typed on macOS and one typed on Linux must not make two groups."""
+    if value.isascii():
+        return value
+    import unicodedata
+
+    return unicodedata.normalize("NFC", value)
 
 
 def _sample_count(value: str) -> str:
@@ -41,4 +45,4 @@ def tidy_name(value: str) -> str:
     """Make a job, step or node name fit for a label. Engines choose these, so none is refused."""
     if not value.isprintable():
         value = "".join(character if character.isprintable() else " " for character in value)
-    return value.strip()[:MAX_NAME_LENGTH]
+    return _composed(value.strip()[:MAX_NAME_LENGTH])[:MAX_NAME_LENGTH]

@@ -3,6 +3,7 @@
 Values stay text: YAML's own typing would turn `compute: no` into False and `run: 010` into 8.
 """
 
+import codecs
 from typing import NamedTuple
 
 import yaml
@@ -43,20 +44,35 @@ class Entry(NamedTuple):
         return list(found.values())
 
 
-def read_mapping(path: str, max_bytes: int) -> list[Entry]:
+def _text_of(path: str, max_bytes: int) -> str:
     try:
         with open(path, "rb") as file:
             content = file.read(max_bytes + 1)
-        if len(content) > max_bytes:
-            raise InputError(path, f"is larger than the limit of {max_bytes:,} bytes")
-        root = yaml.compose(content, Loader=yaml.SafeLoader)
     except OSError as error:
         raise InputError(path, error.strerror or str(error)) from None
+    if len(content) > max_bytes:
+        raise InputError(path, f"is larger than the limit of {max_bytes:,} bytes")
+    try:
+        text = content.decode("utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            path, "is not UTF-8 text; save it as UTF-8", content.count(b"\n", 0, error.start) + 1
+        ) from None
+    # Text copied from a web page has spaces that YAML does not take for spaces.
+    return text.replace("\N{NO-BREAK SPACE}", " ")
+
+
+def read_mapping(path: str, max_bytes: int) -> list[Entry]:
+    text = _text_of(path, max_bytes)
+    try:
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise InputError(path, f"is not valid YAML: {error.problem}", line) from None
-    except yaml.YAMLError:
-        raise InputError(path, "is not UTF-8 text; save it as UTF-8") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(path, "holds a control character", text.count("\n", 0, error.position) + 1) from None
+    except (ValueError, OverflowError):
+        raise InputError(path, "is not valid YAML: an escape or a number in it is out of range") from None
     except RecursionError:
         raise InputError(path, "is nested too deeply") from None
     return [] if root is None else Entry(path, "the file", 1, root).entries()

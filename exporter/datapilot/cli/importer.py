@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 from datapilot import readers
 from datapilot.cli import output
 from datapilot.errors import DatapilotError, InputError
+from datapilot.labels import GROUP_LABELS
 from datapilot.readers.folders import files_in
 from datapilot.readers.manifest import Entry
 from datapilot.readers.source import ReadOptions, Source
@@ -40,10 +41,11 @@ class LocalLedger(NamedTuple):
 
     @contextmanager
     def batch(self) -> Iterator[None]:
+        began = time.monotonic()
         with self.ledger.writing():
             yield
         # SQLite's waiting writers poll, and need a gap to get their turn.
-        time.sleep(0.02)
+        time.sleep(min(time.monotonic() - began, 1) / 20)
 
     def store(self, launches: Sequence[Launch], labels: Labels, *, growing: bool) -> list[Receipt]:
         with self.ledger.writing() as db:
@@ -71,6 +73,14 @@ class Outcome(NamedTuple):
     errors: list[str]
 
 
+class _File(NamedTuple):
+    """What was read from one file, or from the many small files of one work folder."""
+
+    entry: Entry
+    launches: list[Launch]
+    files: int = 1
+
+
 class Importer:
     """May be run again and again on files that grow."""
 
@@ -83,26 +93,37 @@ class Importer:
     def run(self, entries: Sequence[Entry], *, growing: bool = False) -> Outcome:
         self._runs, self._outcome = {}, Outcome([], {}, [])
         waiting = [file for file in self._files(entries) if not growing or self._needs_reading(file.path)]
-        waiting.reverse()
         with output.progress_bar() as progress:
-            task = progress.add_task("Importing", total=len(waiting))
-            while waiting:
-                # Reading comes first, so that the ledger is locked only while it is written.
-                deadline, read = time.monotonic() + COMMIT_INTERVAL_SECONDS / 2, []
-                while waiting and time.monotonic() < deadline:
-                    entry = waiting.pop()
-                    with self._noting_errors(entry):
-                        read.append((entry, readers.read(Source(entry.path), ReadOptions(entry.timezone, growing))))
-                    progress.advance(task)
+            files = self._read(progress.track(waiting, description="Importing"), growing)
+            # Reading comes first, so that the ledger is locked only while it is written.
+            for batch in _batches(files):
                 with self._destination.batch():
-                    for entry, launches in read:
-                        with self._noting_errors(entry):
-                            self._store(entry, launches, growing)
+                    for file in batch:
+                        with self._noting_errors(file.entry):
+                            self._store(file, growing)
+                batch.clear()
         for run in self._runs.values():
             self._outcome.runs.append(run)
             for note in (*run.notes, *run.shortfalls):
                 self._outcome.notes.setdefault(note, []).append(run.labels.run)
+        self._outcome.notes.update(_near_labels(self._outcome.runs))
         return self._outcome
+
+    def _read(self, entries: Iterable[Entry], growing: bool) -> Iterator[_File]:
+        """Fragments come last and together: stored one by one, each would total its whole run again."""
+        fragments: dict[tuple[str, Labels], list[tuple[Entry, Launch]]] = {}
+        for entry in entries:
+            launches = None
+            with self._noting_errors(entry):
+                launches = readers.read(Source(entry.path), ReadOptions(entry.timezone, growing))
+            if launches and len(launches) == 1 and launches[0].fragment:
+                fragments.setdefault((launches[0].source, entry.labels), []).append((entry, launches[0]))
+            elif launches is not None:
+                yield _File(entry, launches)
+        for parts in fragments.values():
+            entry, first = parts[0]
+            jobs = {job.id: job for _, launch in parts for job in launch.jobs}
+            yield _File(entry, [first._replace(jobs=list(jobs.values()))], len(parts))
 
     def _needs_reading(self, path: Path) -> bool:
         try:
@@ -117,13 +138,16 @@ class Importer:
     def _files(self, entries: Sequence[Entry]) -> Iterator[Entry]:
         labelled: dict[str, Labels] = {}
         for entry in entries:
+            paths = [] if os.path.isdir(entry.path) else [entry.path]
             with self._noting_errors(entry):
-                for path in files_in(entry.path) if os.path.isdir(entry.path) else [entry.path]:
-                    real_path = os.path.realpath(path)
-                    if real_path not in labelled:
-                        labelled[real_path] = entry.labels
-                        yield entry._replace(path=path)
-                    elif labelled[real_path] != entry.labels:
+                paths = paths or files_in(entry.path)
+            for path in paths:
+                real_path = os.path.realpath(path)
+                if real_path not in labelled:
+                    labelled[real_path] = entry.labels
+                    yield entry._replace(path=path)
+                elif labelled[real_path] != entry.labels:
+                    with self._noting_errors(entry):
                         raise InputError(path, "is listed twice, with different labels; the first ones stand")
 
     @contextmanager
@@ -135,15 +159,16 @@ class Importer:
         except DatapilotError as error:
             self._outcome.errors.append(f"{error} (named in {entry.origin})" if entry.origin else str(error))
 
-    def _store(self, entry: Entry, launches: list[Launch], growing: bool) -> None:
-        launches = [launch for launch in launches if launch.jobs or launch.run != Run()]
+    def _store(self, file: _File, growing: bool) -> None:
+        entry = file.entry
+        launches = [launch for launch in file.launches if launch.jobs or launch.run != Run()]
         if not launches:
             self._outcome.notes.setdefault("It holds no jobs yet, so no run was made.", []).append(str(entry.path))
             return
         receipts = self._destination.store(launches, entry.labels, growing=growing)
         for launch, receipt in zip(launches, receipts, strict=True):
             before = self._runs.get(receipt.run)
-            formats = (before.formats if before else Counter()) + Counter([launch.format])
+            formats = (before.formats if before else Counter()) + Counter({launch.format: file.files})
             change = max(receipt.change, before.change if before else "unchanged", key=_CHANGES.index)
             notes = list(dict.fromkeys([*(before.notes if before else ()), *receipt.notes, *launch.notes]))
             # What a trace lacks is not missing from a run whose report was read too.
@@ -151,3 +176,31 @@ class Importer:
             self._runs[receipt.run] = Imported(
                 receipt.labels, receipt.status, receipt.jobs, change, formats, notes, shortfalls
             )
+
+
+def _batches(files: Iterable[_File]) -> Iterator[list[_File]]:
+    batch: list[_File] = []
+    deadline = time.monotonic() + COMMIT_INTERVAL_SECONDS / 2
+    for file in files:
+        batch.append(file)
+        if time.monotonic() >= deadline:
+            yield batch
+            batch, deadline = [], time.monotonic() + COMMIT_INTERVAL_SECONDS / 2
+    if batch:
+        yield batch
+
+
+def _near_labels(runs: Sequence[Imported]) -> dict[str, list[str]]:
+    """Labels that differ only in case or punctuation split one group's mean in two."""
+    spellings: dict[tuple[str, str], dict[str, str]] = {}
+    for run in runs:
+        for name in GROUP_LABELS:
+            value = getattr(run.labels, name)
+            letters = "".join(filter(str.isalnum, value.casefold()))
+            spellings.setdefault((name, letters), {}).setdefault(value, run.labels.run)
+    advice = "make separate groups. If they are one, use `datapilot runs label`."
+    return {
+        f"The {name} labels {' and '.join(found)} {advice}": list(found.values())
+        for (name, _), found in spellings.items()
+        if len(found) > 1
+    }

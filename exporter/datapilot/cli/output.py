@@ -7,11 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import click
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
-from rich.text import Text
 
 from datapilot.measures import Unit
 from datapilot.units import MISSING, readable
@@ -62,20 +60,21 @@ def print_rows(rows: Iterable[Row], keys: Sequence[str], columns: Sequence[Colum
         writer.writerows([spreadsheet_cell(row.get(key)) for key in keys] for row in rows)
 
 
-def _shown(value: Any, unit: Unit | None) -> Text:
+def _shown(value: Any, unit: Unit | None) -> str:
     if isinstance(value, bool):
-        return Text("yes" if value else "no")
-    return Text(MISSING if value is None else readable(value, unit) if unit else str(value))
+        return "yes" if value else "no"
+    return MISSING if value is None else readable(value, unit) if unit else str(value)
 
 
 def print_table(rows: Iterable[Row], columns: Sequence[Column]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for column in columns:
-        table.add_column(Text(column.title), justify="right" if column.unit else "left", no_wrap=True)
-    for row in rows:
-        table.add_row(*(_shown(row.get(column.key), column.unit) for column in columns))
-    # A figure cut to fit the terminal would be a wrong figure.
-    console = Console(width=100_000)
-    with console.capture() as drawn:
-        console.print(table)
-    click.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+    """Never cut to fit the terminal, as that makes a wrong figure. Rich's own tables take minutes for a large run."""
+    lines = [[column.title for column in columns]]
+    lines += ([_shown(row.get(column.key), column.unit) for column in columns] for row in rows)
+    widths = [max(map(cell_len, cells)) for cells in zip(*lines, strict=True)]
+
+    def padded(cell: str, width: int, column: Column) -> str:
+        gap = " " * (width - cell_len(cell))
+        return gap + cell if column.unit else cell + gap
+
+    head, *body = ("  ".join(map(padded, cells, widths, columns)).rstrip() for cells in lines)
+    click.echo("\n".join([head, "\N{BOX DRAWINGS LIGHT HORIZONTAL}" * (sum(widths) + 2 * len(widths) - 2), *body]))

@@ -8,7 +8,7 @@ from datapilot.attempts import link_attempts
 from datapilot.cli import options, output
 from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
-from datapilot.labels import RUN_LABELS
+from datapilot.labels import RUN_LABELS, UNKNOWN
 from datapilot.measures import BY_COLUMN, DAEMON_MEASURES, JOB_METRICS
 from datapilot.records import RUN_STATUSES
 from datapilot.store import jobs, runs, steps, tables
@@ -145,6 +145,8 @@ def label(names: tuple[str, ...], labels: dict[str, str], status: str | None, pl
     """Change the labels of runs. --run renames one."""
     if not labels and status is None:
         raise click.UsageError("Give a label to change, such as --storage nfs.")
+    if labels.get("run") == UNKNOWN:
+        raise click.UsageError("--run needs a name.")
     if "run" in labels and len(names) > 1:
         raise click.UsageError("--run renames one run at a time.")
     with place.ledger() as ledger, ledger.writing() as db:

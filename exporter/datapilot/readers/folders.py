@@ -16,13 +16,15 @@ _NAMED_AS_ONE = re.compile(r"(execution_(trace|report)|trace)([_.-]|$)", re.IGNO
 def files_in(folder: Path) -> list[Path]:
     """Every file of a known format below the folder, and those named like one, whose faults must show."""
     found: list[tuple[bool, Path]] = []
-    task_traces = []
+    task_traces: list[Path] = []
+    unreadable: list[Path] = []
     entries = 0
 
-    def refuse(error: OSError) -> None:
-        raise InputError(error.filename, error.strerror or str(error))
+    def keep_unreadable(error: OSError) -> None:
+        # Reading it gives the message, and the other files go on.
+        unreadable.append(Path(error.filename))
 
-    for parent, folders, names in os.walk(folder, onerror=refuse):
+    for parent, folders, names in os.walk(folder, onerror=keep_unreadable):
         if (entries := entries + len(folders) + len(names)) > MAX_ENTRIES:
             raise InputError(folder, f"holds more than {MAX_ENTRIES:,} entries; name a folder inside it")
         if nextflow_task.TASK_FOLDER.fullmatch(os.path.abspath(parent)):
@@ -31,21 +33,21 @@ def files_in(folder: Path) -> list[Path]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for path in (Path(parent, name) for name in sorted(names)):
             if path.name == nextflow_task.FILE_NAME:
-                task_traces += [path] if _format_of(path) else []
+                task_traces.append(path)
             elif _WORTH_A_LOOK.search(path.name) and not path.name.startswith("."):
                 known = _format_of(path)
                 if known or _NAMED_AS_ONE.match(path.name):
                     found.append((known != nextflow_report.FORMAT, path))
     # Reports come first: they know the run's name. Task traces only repeat what a trace holds.
-    paths = [path for _, path in sorted(found)] or task_traces
-    if not paths:
+    paths = [path for _, path in sorted(found)] or [path for path in task_traces if _format_of(path)]
+    if not paths and not unreadable:
         raise InputError(folder, "holds no file in a format that Datapilot reads")
-    return paths
+    return paths + unreadable
 
 
 def _format_of(path: Path) -> str | None:
     try:
-        reader = reader_for(Source(path)) if path.is_file() else None
+        reader = reader_for(Source(path)) if os.path.isfile(path) else None
     except InputError:
         return None
     return reader.format if reader else None

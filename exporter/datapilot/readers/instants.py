@@ -12,7 +12,9 @@ from datapilot.errors import excerpt
 from datapilot.readers import values
 
 LAST_TIMESTAMP = 32_503_680_000  # the year 3000
-_NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2\d{2,4}\b")
+FIRST_TIMESTAMP = 10_000_000
+"""Epoch seconds that are taken for milliseconds fall before this day in April 1970."""
+_NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{2,4})\b")
 _CLOCK_WITH_SECONDS = re.compile(r"\d:\d\d:\d\d")
 
 
@@ -38,6 +40,7 @@ class Instants:
         self._all_cells = all_cells
         self._day_first: bool | None = None
         self.saw_zoneless = False
+        self.saw_clock_change = False
         self._repeated_hour: str | None = None
 
     def seconds(self, text: str) -> float:
@@ -51,6 +54,8 @@ class Instants:
                 seconds = values.integer(text) / 1000
             except ValueError:
                 raise ValueError("is neither epoch milliseconds nor a date with a time of day") from None
+            if FIRST_TIMESTAMP / 10 <= seconds < FIRST_TIMESTAMP:
+                raise ValueError("looks like epoch seconds; Nextflow writes milliseconds")
         if not 0 <= seconds <= LAST_TIMESTAMP:
             raise ValueError("is not between 1970 and 3000")
         return seconds
@@ -75,6 +80,8 @@ class Instants:
     def _loosely(self, text: str) -> datetime:
         day_first = False
         if date := _NUMERIC_DATE.match(text):
+            if date[2] == "-" and len(date[4]) < 4:
+                raise ValueError("could have the year first or last; write it as YYYY-MM-DD")
             day_first = date[2] == "." or int(date[1]) == int(date[3]) or self._file_has_day_first()
         try:
             with warnings.catch_warnings():
@@ -104,5 +111,10 @@ class Instants:
             notes.append(
                 f"{self._repeated_hour} falls in a change of daylight saving time, so some times may be an hour"
                 " off. Raw units have no such doubt."
+            )
+        if self.saw_clock_change:
+            notes.append(
+                "The clocks changed during some jobs, so their Job, Setup and Pending times are left out."
+                " Check --timezone. Raw units have no such doubt."
             )
         return notes

@@ -86,7 +86,7 @@ def _labels(source: Source, table: Table, name: str) -> list[str]:
 def _paths(folder: Path, text: str) -> list[Path]:
     """Paths are relative to the manifest, and may be patterns or use Windows' backslashes."""
     text = os.path.expanduser(text.replace("\0", ""))
-    for spelling in (text, text.replace("\\", "/")):
+    for spelling in (text, text.replace("\\", "/").replace("\N{NO-BREAK SPACE}", " ")):
         if os.path.exists(folder / spelling):
             return [folder / spelling]
     return [folder / match for match in sorted(glob.glob(text, root_dir=folder))] or [folder / text]

@@ -4,12 +4,13 @@ import re
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from datetime import tzinfo
-from itertools import chain
+from itertools import chain, repeat
 
+from datapilot.attempts import rounding_seconds
 from datapilot.labels import UNKNOWN, tidy_name
 from datapilot.measures import BY_COLUMN, JOB_METRICS
 from datapilot.readers import values
-from datapilot.readers.instants import LAST_TIMESTAMP, Instants
+from datapilot.readers.instants import FIRST_TIMESTAMP, LAST_TIMESTAMP, Instants
 from datapilot.readers.table import Table
 from datapilot.records import OPEN_JOB_STATUSES, Job, Quality
 
@@ -56,19 +57,23 @@ STATUSES = {
 ACTIONS = {"retry": "retry", "ignore": "ignore", "terminate": "stop", "finish": "stop"}
 UNKNOWN_EXIT = 2**31 - 1
 ROUNDING_MILLISECONDS = 1000
+CLOCK_CHANGE_MILLISECONDS = 1_799_000
+"""Daylight saving moves the clocks by half an hour or more."""
+_HUMAN_UNIT = re.compile(r"\d ?(?:[dhms:]|[kmgtpe]?i?b)", re.IGNORECASE)
 
 Numbers = Sequence[float | None]
 
 
-def _numbers(table: Table, name: str, parse: Callable[[str], float], limit: float = values.MAX_NUMBER) -> Numbers:
+def _numbers(
+    table: Table, name: str, parse: Callable[[str], float], least: float = 0, most: float = values.MAX_NUMBER
+) -> Numbers:
     # Raw traces hold plain digits, which are read many times faster in one go.
-    if name in table.names:
-        cells = table.cells(name)
-        digits = "".join(cells)
-        if digits.isascii() and digits.isdigit() and "" not in cells:
-            plain = list(map(float, cells))
-            if max(plain) <= limit:
-                return plain
+    cells = table.cells(name)
+    digits = "".join(cells)
+    if digits.isascii() and digits.encode().isdigit() and all(cells):
+        plain = list(map(float, cells))
+        if max(plain) <= most and (not least or min(plain) >= least):
+            return plain
     return table.column(name, parse)
 
 
@@ -99,42 +104,51 @@ def _task_id(text: str) -> str:
 
 def _texts(table: Table, name: str) -> list[str | None]:
     # A process or sample may well be called NA or none.
-    return [None if (text := tidy_name(cell)) in ("", "-") else text for cell in table.cells(name)]
+    cells = table.cells(name)
+    tidied = {cell: None if (text := tidy_name(cell)) in ("", "-") else text for cell in set(cells)}
+    return list(map(tidied.__getitem__, cells))
 
 
-def _times(
-    status: str,
-    submit: float | None,
-    start: float | None,
-    complete: float | None,
-    duration: float | None,
-    realtime: float | None,
-) -> tuple[dict[str, float], float | None]:
-    """The five times in seconds, and the job's end, from milliseconds. An instant of 0 was never set."""
+def _add_times(measures: dict[str, float], times: Numbers, failed: bool, rounded: bool) -> None:
+    """Derive the five times, in seconds, from milliseconds. An instant of 0 was never set."""
+    submit, start, complete, duration, realtime = times
     if submit and complete:
-        # The instants are exact where a human span is rounded, unless the clocks changed between them.
+        # The instants are exact where a human span is rounded.
         if duration is None or abs(complete - submit - duration) <= ROUNDING_MILLISECONDS:
             duration = complete - submit
+        elif rounded and _spans_clock_change(times):
+            start = None
     elif submit and duration is not None:
         complete = submit + duration
-    times = {}
     if realtime is not None:
-        times["work_seconds"] = realtime / 1000
+        measures["work_seconds"] = realtime / 1000
     if duration is not None:
-        times["full_seconds"] = duration / 1000
+        measures["full_seconds"] = duration / 1000
     if submit and start:
-        times["pending_seconds"] = (start - submit) / 1000
+        measures["pending_seconds"] = (start - submit) / 1000
     if start and complete:
-        times["execution_seconds"] = (complete - start) / 1000
-        # Without the task's own timing Nextflow writes complete - start, and Setup would be a false zero.
-        if realtime is not None and not (status == "failed" and realtime == complete - start):
-            times["setup_seconds"] = (complete - start - realtime) / 1000
-    return times, complete
+        measures["execution_seconds"] = (complete - start) / 1000
+        if realtime is not None and _was_timed(realtime, complete - start, failed, rounded):
+            measures["setup_seconds"] = (complete - start - realtime) / 1000
+
+
+def _spans_clock_change(times: Numbers) -> bool:
+    submit, _, complete, duration, _ = times
+    return bool(submit and complete and duration and abs(complete - submit - duration) >= CLOCK_CHANGE_MILLISECONDS)
+
+
+def _was_timed(realtime: float, execution: float, failed: bool, rounded: bool) -> bool:
+    """Without the task's own timing Nextflow writes complete - start, and Setup would be a false zero."""
+    if failed and rounded:
+        return abs(execution - realtime) > rounding_seconds(execution / 1000) * 1000
+    # Clocks that tell whole seconds, as on Kubernetes, often agree by chance.
+    return realtime != execution or (not failed and realtime % 1000 == 0)
 
 
 def _is_rounded(table: Table) -> bool:
-    cells = chain.from_iterable(table.cells(name)[:50] for name in (*SPANS, "submit", "rchar", "peak_rss"))
-    return any(re.search(r"[\d\s](?:ms|[dhms]|[kmgt]?b)\s*$|:", cell[-64:], re.IGNORECASE) for cell in cells)
+    names = [name for name in (*INSTANTS, *SPANS, *SIZES) if name in table.names and name != "memory"]
+    columns = ("".join(table.cells(name)).replace("-", "") for name in names)
+    return any(not column.encode(errors="replace").isdigit() and _HUMAN_UNIT.search(column) for column in columns)
 
 
 def instants_of(table: Table, timezone: tzinfo | None) -> Instants:
@@ -147,55 +161,68 @@ def jobs_from(table: Table, instants: Instants, *, live: bool = False) -> list[J
     def milliseconds(text: str) -> float:
         return round(instants.seconds(text) * 1000)
 
-    moments = [_numbers(table, name, milliseconds, LAST_TIMESTAMP * 1000) for name in INSTANTS]
+    moments = [_numbers(table, name, milliseconds, FIRST_TIMESTAMP * 1000, LAST_TIMESTAMP * 1000) for name in INSTANTS]
     spans = [_numbers(table, name, values.span_milliseconds) for name in SPANS]
-    figures = {
-        column: _numbers(table, field, values.size_bytes if field in SIZES else values.count)
-        for field, column in (SIZES | COUNTS).items()
-        if field in table.names
-    }
-    load = table.column("%cpu", values.percent)
-    statuses, attempts = table.column("status", _status), table.column("attempt", _attempt)
-    exit_codes, task_ids = table.column("exit", _exit_code), table.column("task_id", _task_id)
-    hashes, names, processes, tags, nodes, actions = (
-        _texts(table, name) for name in ("hash", "name", "process", "tag", "hostname", "error_action")
+    rounded = _is_rounded(table)
+    quality = int(Quality.ROUNDED if rounded else Quality.REPORTED)
+    rows = zip(
+        zip(*moments, *spans, strict=True),
+        _figures(table),
+        table.column("%cpu", values.percent),
+        table.column("status", _status),
+        table.column("attempt", _attempt),
+        table.column("exit", _exit_code),
+        table.column("task_id", _task_id),
+        table.column("error_action", lambda text: ACTIONS.get(text.lower())),
+        zip(*(_texts(table, name) for name in ("hash", "name", "process", "tag", "hostname")), strict=True),
+        strict=True,
     )
-    quality = int(Quality.ROUNDED if _is_rounded(table) else Quality.REPORTED)
-
     jobs = []
-    for row, (submit, start, complete, duration, realtime) in enumerate(zip(*moments, *spans, strict=True)):
-        status = statuses[row] or ("failed" if exit_codes[row] else "completed")
+    for times, measures, load, stated, attempt, exit_code, task_id, action, texts in rows:
+        submit, start, complete, duration, realtime = times
+        task_hash, full_name, process, tag, node = texts
+        status = stated or ("failed" if exit_code else "completed")
         if status in OPEN_JOB_STATUSES and not live:
             status = "aborted"
-        measures, end = _times(status, submit, start, complete, duration, realtime)
-        for column, numbers in figures.items():
-            if (value := numbers[row]) is not None:
-                measures[column] = value
-        if realtime is not None and (percent := load[row]) is not None:
-            measures["cpu_seconds"] = realtime * percent / 100_000
-        name, step = _name_and_step(names[row], processes[row], tags[row])
-        task_hash = hashes[row]
+        _add_times(measures, times, status == "failed", rounded)
+        if rounded and start and _spans_clock_change(times):
+            instants.saw_clock_change = True
+        if realtime is not None and load is not None:
+            measures["cpu_seconds"] = realtime * load / 100_000
+        name, step = _name_and_step(full_name, process, tag)
         fingerprint = task_hash.lower()[:100] if task_hash else _derived_fingerprint(name, submit, realtime)
+        end = complete or (submit + duration if submit and duration is not None else 0)
         jobs.append(
             Job(
-                f"{task_ids[row] or ''}:{fingerprint}",
+                f"{task_id or ''}:{fingerprint}",
                 name,
                 step,
                 status,
                 measures,
-                attempts[row],
-                exit_codes[row],
-                nodes[row],
+                attempt,
+                exit_code,
+                node,
                 submit / 1000 if submit else None,
                 start / 1000 if start else None,
-                end / 1000 if end and 0 < end <= LAST_TIMESTAMP * 1000 else None,
-                ACTIONS.get((actions[row] or "").lower()),
-                task_ids[row],
+                end / 1000 if 0 < end <= LAST_TIMESTAMP * 1000 else None,
+                action,
+                task_id,
                 fingerprint,
                 quality,
             )
         )
     return jobs
+
+
+def _figures(table: Table) -> list[dict[str, float]]:
+    """Each row's sizes and counts."""
+    columns = {
+        column: _numbers(table, field, values.size_bytes if field in SIZES else values.count)
+        for field, column in (SIZES | COUNTS).items()
+        if field in table.names
+    }
+    rows = zip(*columns.values(), strict=True) if columns else repeat((), len(table.rows))
+    return [{column: value for column, value in zip(columns, row, strict=True) if value is not None} for row in rows]
 
 
 def _name_and_step(name: str | None, process: str | None, tag: str | None) -> tuple[str, str]:
@@ -245,11 +272,14 @@ def advice(fields: Collection[str], jobs: Sequence[Job]) -> list[str]:
             f"No task has a value for: {_titles(blank)}. Nextflow measures only tasks that succeed, and"
             " needs `ps` in their container."
         )
-    if "attempt" not in fields and any(job.status == "failed" for job in jobs):
-        notes.append(
-            "Retries are not counted, and a failure that no later job of its name follows is taken as final."
-            " Add attempt,error_action to trace.fields."
-        )
+    if any(job.status == "failed" for job in jobs):
+        if "attempt" not in fields:
+            notes.append("Retries are not counted. Add attempt to trace.fields.")
+        if "error_action" not in fields:
+            notes.append(
+                "A failure that no retry follows is taken as final, even if Nextflow ignored it."
+                " Add error_action to trace.fields."
+            )
     if "status" not in fields:
         notes.append("It has no status field: jobs count as completed unless their exit code says otherwise.")
     if any(job.quality == Quality.ROUNDED for job in jobs):

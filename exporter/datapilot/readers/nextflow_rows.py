@@ -10,10 +10,12 @@ from collections.abc import Iterator, Sequence
 from datapilot.errors import InputError
 from datapilot.readers import nextflow_fields as fields
 from datapilot.readers.source import Source
-from datapilot.readers.table import Header, Row, check_row_count, is_filler, quoted_rows, without_blank_tail
+from datapilot.readers.table import MAX_ROWS, Header, Row, check_row_count, is_filler, quoted_rows, without_blank_tail
 
 MAX_PIECES = 5_000
 """Separators in one row."""
+MAX_LINES = 20 * MAX_ROWS
+"""Where scripts take many lines a row."""
 MULTILINE = ("script", "env")
 MAY_HOLD_SEPARATOR = (*MULTILINE, "tag", "name", "module", "cpu_model", "workdir", "queue")
 
@@ -95,17 +97,25 @@ def _multiline_records(lines: list[str], header: Header) -> Iterator[tuple[int, 
 
 def _native_rows(source: Source, header: Header) -> list[Row]:
     lines = source.text[header.end :].split("\n")
-    multiline = any(name in header.names for name in MULTILINE)
+    multiline = is_multiline(header)
     rows: list[Row] = []
     for index, text in _multiline_records(lines, header) if multiline else enumerate(lines):
         if not is_filler(cells := _cut(text, header), header):
             rows.append((header.line + 1 + index, cells))
-            check_row_count(source, len(rows), rows[-1][0])
+    if rows:
+        check_row_count(source, len(rows), rows[-1][0])
     return rows
+
+
+def is_multiline(header: Header) -> bool:
+    return any(name in header.names for name in MULTILINE)
 
 
 def split_rows(source: Source, header: Header) -> list[Row]:
     """Every row, whether Nextflow wrote the file or a spreadsheet saved it again with quotation marks."""
+    limit = MAX_LINES if is_multiline(header) else MAX_ROWS
+    if source.text.count("\n", header.end) > limit:
+        raise source.error(f"has more than the limit of {limit:,} lines; split it", header.line + limit + 1)
     width = len(header.names)
     quote = re.compile(rf'(?:\n|{re.escape(header.separator)} ?)"')
     if '"' in source.text and quote.search(source.text, header.end - 1):

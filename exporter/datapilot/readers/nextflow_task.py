@@ -19,6 +19,10 @@ FILE_NAME = ".command.trace"
 TASK_FOLDER = re.compile(r"(?:.*/)?([0-9a-f]{2}/[0-9a-f]{6})[0-9a-f]{24}")
 _KIBIBYTES = ("rss", "vmem", "peak_rss", "peak_vmem")
 _TASK_NAME = re.compile(r"^(?:# NEXTFLOW TASK: (.+)|### name: '(.+)')$", re.MULTILINE)
+_SHORTFALL = (
+    "Task traces have no submit, start or end time, failed tasks leave none, and a work folder may hold several"
+    " launches. Import the run's trace or report if there is one."
+)
 
 Cells = dict[str, tuple[int, str]]
 """Each field's line and text."""
@@ -54,9 +58,8 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
     # All tasks of one work folder make one run. A trace of the same run knows more, and outranks them.
     origin = folder.parent.parent if in_work_folder else Path(source.location)
     name = name_from_path(origin.parent / "trace" if origin.name in ("work", FILE_NAME) else origin)
-    note = "Task traces have no submit, start or end time, and a work folder may hold several launches."
     job = job._replace(quality=int(Quality.PARTIAL))
-    return [Launch(str(origin), FORMAT, name, [job], shortfalls=[note], fragment=True)]
+    return [Launch(str(origin), FORMAT, name, [job], shortfalls=[_SHORTFALL], fragment=True)]
 
 
 def _figure(source: Source, field: str, line: int, text: str) -> float:

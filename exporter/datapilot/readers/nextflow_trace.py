@@ -5,9 +5,9 @@ from pathlib import Path
 
 from datapilot.labels import MAX_LABEL_LENGTH, tidy_name
 from datapilot.readers import nextflow_fields as fields
-from datapilot.readers.nextflow_rows import split_rows
+from datapilot.readers.nextflow_rows import is_multiline, split_rows
 from datapilot.readers.source import ReadOptions, Source
-from datapilot.readers.table import Header, Row, Table, check_header, find_header
+from datapilot.readers.table import MISSING, Header, Row, Table, check_header, find_header
 from datapilot.records import Launch, Quality
 
 FORMAT = "Nextflow trace"
@@ -15,7 +15,15 @@ _KNOWN = frozenset((*fields.READ, *fields.UNREAD))
 _EVERYDAY = frozenset(("name", "status", "start", "time", "memory", "cpus", "queue", "read_bytes", "attempt"))
 _IDENTIFYING = frozenset(("task_id", "hash", "native_id", "name", "process", "tag", "status", "workdir"))
 _GENERIC_FOLDERS = ("pipeline_info", "results", "reports", "stats", "out", "output", "logs")
-_ENDS_WHOLE = re.compile(r"-|.*[B%]|[\d.,]+ms|.*[\d.,]s|.*:\d\d\.\d{3}|\d{13}")
+_ENDS_WHOLE = re.compile(r"-|.*[B%]|.*\dm?s")
+_ENDS_SHORT = re.compile(r".*[ .,KMGTP]|.*[a-z] [\d.,]+|(?:[6-9]\d|\d{3})m")
+_WHOLE_SHAPES = {
+    **dict.fromkeys(fields.INSTANTS, re.compile(r".*:\d\d\.\d{3}|\d{13}|0")),
+    "hash": re.compile(r"\w\w/\w{6,}"),
+    "status": re.compile("|".join(fields.STATUSES), re.IGNORECASE),
+    "error_action": re.compile("|".join(fields.ACTIONS), re.IGNORECASE),
+}
+_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 def _known_columns(names: list[str]) -> int:
@@ -36,16 +44,22 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
     check_header(source, header, fields.READ)
     rows = split_rows(source, header)
     notes, doubtful = [], False
-    if rows and not source.text.rstrip(" ").endswith("\n") and source.text.rpartition("\n")[2].strip():
-        line = rows[-1][0]
-        if options.growing or _is_cut(rows, header):
+    has_open_line = bool(source.text[source.text.rfind("\n") + 1 :].strip())
+    if rows and (has_open_line or is_multiline(header)):
+        line, cells = rows[-1]
+        # A script's own line ends do not finish its row.
+        if len(cells) < len(header.names) or (has_open_line and (options.growing or _is_cut(rows, header))):
             rows.pop()
             notes.append(f"Line {line} is unfinished, and was left out. Import again when it is written.")
-        elif doubtful := _may_be_cut(rows[-1][1][-1], header.names[-1]):
+        elif doubtful := has_open_line and _may_be_cut(cells[-1].strip(), header.names[-1]):
             notes.append(f"Line {line} has no line end. If it is still being written, import again later.")
     for line, cells in rows:
         if len(cells) != len(header.names):
             raise source.error(f"has {len(cells)} fields, but the header has {len(header.names)}", line)
+    if added := _added_lines(source, header, rows):
+        doubtful = doubtful and rows[-1][0] not in added
+        rows = [row for row in rows if row[0] not in added]
+        notes.append(f"Lines of totals or units were left out: {', '.join(map(str, sorted(added)[:10]))}.")
 
     table = Table(source.path, header.names, rows)
     instants = fields.instants_of(table, options.timezone)
@@ -62,29 +76,51 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
     return [Launch(source.location, FORMAT, name, jobs, notes=notes, shortfalls=shortfalls)]
 
 
-def _may_be_cut(cell: str, name: str) -> bool:
-    return name in fields.READ and name != "status" and not _ENDS_WHOLE.fullmatch(cell.strip()[-64:])
+def _added_lines(source: Source, header: Header, rows: list[Row]) -> set[int]:
+    """Rows of totals or units that someone added in a spreadsheet. As jobs they would double the sums."""
+    stated = [header.names.index(name) for name in ("status", "task_id", "hash") if name in header.names]
+    if not stated:
+        return {line for line, cells in rows[-1:] if _TOTAL.fullmatch(cells[0].strip())}
+    # Nextflow gives every task all three, so the first that the file has tells a task from anything else.
+    key, added = stated[0], set()
+    strays = {
+        cell
+        for cell in {cells[key] for _, cells in rows}
+        if cell.strip().lower() in MISSING or _TOTAL.fullmatch(cell.strip())
+    }
+    for line, cells in rows if strays else ():
+        if cells[key] in strays:
+            if any(_TOTAL.fullmatch(cell.strip()) for cell in cells) or not re.search(r"\d", "".join(cells)):
+                added.add(line)
+            elif cells[key].strip() != "-":
+                raise source.error(f"has no {header.names[key]}, which every task has; fill it in or delete it", line)
+    return added
+
+
+def _may_be_cut(last: str, name: str) -> bool:
+    if name not in fields.READ or name in _WHOLE_SHAPES:
+        return False
+    return name in fields.TEXTS or not _ENDS_WHOLE.fullmatch(last[-64:])
 
 
 def _is_cut(rows: list[Row], header: Header) -> bool:
     """Whether a last row without a line end is plainly unfinished. Editors save whole rows that way too."""
     cells, name = rows[-1][1], header.names[-1]
-    if len(cells) != len(header.names):
-        return len(cells) < len(header.names)
-    last = cells[-1].strip()
-    above = [cell for _, row in rows[:-1] if (cell := row[-1].strip()) not in ("-", "0")]
-    if name not in fields.READ or last == "-":
+    last = cells[-1].strip()[-64:]
+    if len(cells) > len(header.names) or name not in fields.READ or last == "-":
         return False
+    above = [cell for _, row in rows[:-1] if (cell := row[-1].strip()) not in ("-", "0")]
     if not last:
         return "" not in above
-    if name in ("status", "error_action"):
-        return last.lower() not in (*fields.STATUSES, *fields.ACTIONS)
+    if shape := _WHOLE_SHAPES.get(name):
+        # A spreadsheet may have spelled the whole column in another way.
+        return not shape.fullmatch(last) and not any(len(c) <= len(last) and not shape.fullmatch(c) for c in above)
     if name in fields.TEXTS or name in ("exit", "attempt", "cpus") or last == "0" or _ENDS_WHOLE.fullmatch(last):
         return False
-    if name in fields.INSTANTS or re.fullmatch(r".*[ .,KMGTP]|.*[a-z] [\d.,]+", last):
+    if _ENDS_SHORT.fullmatch(last):
         return True
-    # Bare digits are the start of a figure with a unit, or shorter than every figure above them.
-    return not last[-1].isalpha() and bool(above) and all(not c[-1:].isdigit() or len(c) > len(last) for c in above)
+    # Bare digits under figures that all have a unit are the start of another such figure.
+    return last[-1].isdigit() and bool(above) and not any(cell[-1:].isdigit() for cell in above)
 
 
 def name_from_path(path: Path) -> str:

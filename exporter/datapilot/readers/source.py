@@ -15,6 +15,7 @@ from datapilot.errors import InputError
 MAX_BYTES = 2**30
 """After decompression. A million raw trace rows with every field take about half of it."""
 HEAD_BYTES = 64 * 1024
+CHUNK_BYTES = 2**20
 GZIP_MAGIC = b"\x1f\x8b"
 OTHER_CONTAINERS = {
     b"PK\x03\x04": "a zip archive or a spreadsheet; unpack it, or save it as CSV",
@@ -51,7 +52,7 @@ class Source:
 
     @cached_property
     def head_bytes(self) -> bytes:
-        return self._read(HEAD_BYTES) if self.path.is_file() else self._content[:HEAD_BYTES]
+        return self._read(HEAD_BYTES) if os.path.isfile(self.path) else self._content[:HEAD_BYTES]
 
     @cached_property
     def text(self) -> str:
@@ -59,17 +60,21 @@ class Source:
 
     @cached_property
     def _content(self) -> bytes:
-        content = self._read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
+        is_too_large = os.path.isfile(self.path) and os.path.getsize(self.path) > MAX_BYTES
+        if is_too_large or len(content := self._read(MAX_BYTES + 1)) > MAX_BYTES:
             raise self.error(f"is larger than the limit of {MAX_BYTES:,} bytes")
         return content
 
     def _read(self, limit: int) -> bytes:
         try:
             with self.path.open("rb") as file:
-                if file.peek(2)[:2] == GZIP_MAGIC:
-                    return gzip.GzipFile(fileobj=file).read(limit)
-                return file.read(limit)
+                stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == GZIP_MAGIC else file
+                # One read would reserve the whole limit, which a job's memory cap may refuse.
+                chunks = []
+                while chunk := stream.read(min(limit, CHUNK_BYTES)):
+                    chunks.append(chunk)
+                    limit -= len(chunk)
+                return b"".join(chunks)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise self.error(f"is a damaged or unfinished gzip file ({error})") from None
         except OSError as error:
@@ -98,5 +103,5 @@ def _decode(content: bytes) -> str:
         except UnicodeDecodeError:
             text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
     if "\r" in text:
-        text = re.sub(r"\r+\n|\r", "\n", text)
+        text = re.sub(r"\r{1,2}\n|\r", "\n", text)
     return text.lstrip("\ufeff").rstrip("\x1a")

@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
 from datapilot.errors import InputError, excerpt
@@ -33,19 +35,19 @@ class Header(NamedTuple):
     """Where the rows begin in the text."""
 
 
-class Table(NamedTuple):
+class Table:
     """Rows of text cells, each as long as the header."""
 
-    path: object
-    names: Sequence[str]
-    rows: Sequence[Row]
+    def __init__(self, path: object, names: Sequence[str], rows: Sequence[Row]) -> None:
+        self.path, self.names, self.rows = path, names, rows
 
-    def cells(self, name: str) -> list[str]:
+    @cached_property
+    def _columns(self) -> dict[str, Sequence[str]]:
+        return dict(zip(self.names, zip(*(cells for _, cells in self.rows), strict=True), strict=False))
+
+    def cells(self, name: str) -> Sequence[str]:
         """One column, which is blank where the table lacks it."""
-        if name not in self.names:
-            return [""] * len(self.rows)
-        index = self.names.index(name)
-        return [cells[index] for _, cells in self.rows]
+        return self._columns.get(name) or [""] * len(self.rows)
 
     def column(self, name: str, parse: Callable[[str], Value]) -> list[Value | None]:
         """Parse one column. `parse` gets stripped cells that are not missing, and raises ValueError."""
@@ -61,11 +63,11 @@ class Table(NamedTuple):
             except ValueError as error:
                 line = self.rows[cells.index(cell)][0]
                 raise InputError(self.path, f"{name} {excerpt(text)} {error}", line) from None
-        return [parsed[cell] for cell in cells]
+        return list(map(parsed.__getitem__, cells))
 
 
 def column_name(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.strip().strip("\"'").strip().lower())
+    return "_".join(cell.strip().strip("\"'\ufeff").lower().replace("-", " ").split())
 
 
 def find_header(text: str, known_columns: Callable[[list[str]], int]) -> Header | None:
@@ -112,13 +114,15 @@ def check_row_count(source: Source, count: int, line: int) -> None:
 
 
 def is_filler(cells: list[str], header: Header) -> bool:
-    """A blank row, a comment, or the header again."""
+    """A blank row, a comment, the end of a pasted code block, or the header again."""
     first = cells[0].strip() if cells else ""
     if not first:
         return not any(cell.strip() for cell in cells)
-    if first.startswith("#") and not any(cell.strip() for cell in cells[1:]):
+    if first.startswith(("#", "```")) and not any(cell.strip() for cell in cells[1:]):
         return True
-    return first.lower() == header.names[0] and [column_name(cell) for cell in cells] == header.names
+    return not first[0].isdigit() and all(
+        column_name(cell) == name for cell, name in zip_longest(cells, header.names, fillvalue="")
+    )
 
 
 def quoted_rows(source: Source, header: Header) -> Iterator[Row]:

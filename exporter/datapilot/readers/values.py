@@ -7,6 +7,8 @@ import re
 
 MAX_NUMBER = 2**62
 _GROUPING = "., '\u00a0\u202f\u2019"
+_DIGITS = re.compile(r"[0-9]{1,18}(?:\.0)?")
+_DECIMAL = re.compile(r"[0-9]{1,18}(?:\.[0-9]+)?")
 _PLAIN = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
 _GROUPED = re.compile(
     rf"(?P<whole>[+-]?[1-9]\d{{0,2}}(?P<mark>[{_GROUPING}])\d{{3}}(?:(?P=mark)\d{{3}})*)"
@@ -24,6 +26,8 @@ def number(text: str, *, whole: bool = False) -> float:
     1,234 and 1.234 mean a thousand and more in a column of `whole` numbers. Elsewhere a point is a
     decimal mark, and the comma could be either.
     """
+    if (_DIGITS if whole else _DECIMAL).fullmatch(text):
+        return float(text)
     text = text.replace("\u2212", "-")
     grouped, plain = _GROUPED.fullmatch(text), _PLAIN.fullmatch(text)
     if grouped and plain and not whole and grouped["mark"] == ",":
@@ -82,7 +86,7 @@ def span_milliseconds(text: str) -> float:
     while part := _SPAN_PART.match(text, position):
         total += float(part[1].replace(",", ".")) * _MILLISECONDS[part[2].lower()]
         position = part.end()
-    if position == len(text) and total <= MAX_NUMBER:
+    if 0 < position == len(text) and total <= MAX_NUMBER:
         return round(total, 3)
     try:
         return number(text, whole=True)
