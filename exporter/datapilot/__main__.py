@@ -4,12 +4,12 @@ import sys
 
 
 def main() -> None:
-    # These start once per job, so they skip the command-line library unless there is help to give.
+    # This starts once per job, so it skips the command-line library unless there is help to give.
     if sys.argv[1:2] == ["job"]:
         from datapilot.probe import job
 
         if (request := job.parse(sys.argv[2:])) is not None:
-            job.measure(request)
+            job.measure(*request)
 
     from datapilot.cli import run_command_line
 

@@ -11,7 +11,7 @@ from datapilot.labels import RUN_LABELS
 CONFIG_NAME = "datapilot.yaml"
 MAX_CONFIG_BYTES = 1 << 20
 PATH_KEYS = ("data_dir", "spool_dir", "token_file", "ca_file")
-KEYS = (*PATH_KEYS, *RUN_LABELS, "server", "timezone", "keep_steps", "series_budget", "max_series")
+KEYS = (*PATH_KEYS, *RUN_LABELS, "server", "mounts", "timezone", "keep_steps", "series_budget", "max_series")
 
 
 def variable_name(key: str) -> str:

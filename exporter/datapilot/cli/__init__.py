@@ -18,6 +18,8 @@ COMMANDS = {
     "job": ("job", "Run one command and measure it."),
     "run": ("run", "Run a whole pipeline and measure it."),
     "rclone": ("rclone", "Mount, measure and flush Rclone for a run."),
+    "push": ("push", "Send records that wait in this node's spool to the exporter."),
+    "nextflow-config": ("nextflow_config", "Print the Nextflow settings for a full trace and Rclone hooks."),
     "runs": ("runs", "List, show, label and delete runs."),
     "report": ("report", "Write the comparison as one HTML file."),
     "up": ("up", "Run the exporter with Prometheus, Alertmanager and Grafana."),

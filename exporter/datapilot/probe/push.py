@@ -11,6 +11,7 @@ import requests
 from datapilot.errors import DatapilotError
 
 TOKEN_VARIABLE = "DATAPILOT_TOKEN"
+RECORDS_TYPE = "application/x-ndjson"
 CONNECT_TIMEOUT_SECONDS = 3
 
 

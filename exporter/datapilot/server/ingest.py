@@ -3,9 +3,11 @@
 import time
 from collections.abc import Callable
 
-from flask import Blueprint
+from flask import Blueprint, request
 
 from datapilot.errors import InputError
+from datapilot.labels import tidy_name
+from datapilot.readers import nextflow_weblog
 from datapilot.records import Report
 from datapilot.server.bodies import read_body
 from datapilot.server.service import Service
@@ -32,4 +34,17 @@ def blueprint(service: Service) -> Blueprint:
     def records() -> dict[str, int]:
         return take(lambda body: wire.decode(body, "the request"))
 
+    @routes.post("/weblog")
+    def weblog() -> dict[str, int]:
+        return take(_weblog_reports)
+
     return routes
+
+
+def _weblog_reports(body: bytes) -> list[Report]:
+    try:
+        labels = wire.labels_from({name: value for name, value in request.args.items() if name != "run_id"})
+        event = wire.load_json(body)
+    except ValueError as error:
+        raise InputError(nextflow_weblog.SOURCE, str(error)) from None
+    return nextflow_weblog.reports_from(event, labels, tidy_name(request.args.get("run_id", "")) or None)

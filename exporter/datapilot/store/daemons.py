@@ -34,19 +34,21 @@ def save(db: sqlite3.Connection, run: int, daemon: Daemon) -> None:
             readings[column] = [list(map(min, first, now)), list(map(max, last, now))]
         else:
             readings[column] = [min(first, now), max(last, now)]
+    uploading_at = daemon.taken_at if daemon.measures.get("pending_uploads") else 0
     db.execute(
         """
-        INSERT INTO daemons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        INSERT INTO daemons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
         ON CONFLICT DO UPDATE SET
             job = iif(excluded.first_at < first_at, excluded.job, job),
             owned = max(owned, excluded.owned),
             first_at = min(first_at, excluded.first_at),
             last_at = max(last_at, excluded.last_at),
+            uploading_at = max(uploading_at, excluded.uploading_at),
             readings = excluded.readings
         """,
         (
             *(run, daemon.id, daemon.node, daemon.pid, daemon.started_at, daemon.job, daemon.mount_point),
-            *(daemon.owned, daemon.taken_at, daemon.taken_at, json.dumps(readings)),
+            *(daemon.owned, daemon.taken_at, daemon.taken_at, uploading_at, json.dumps(readings)),
         ),
     )
     db.execute(
@@ -60,6 +62,12 @@ _OVERLAPPING = """
     other.id = mine.id AND other.node = mine.node AND other.run != mine.run
     AND other.first_at < mine.last_at AND mine.first_at < other.last_at
 """
+
+
+def were_uploading(db: sqlite3.Connection, run: int, moment: float) -> bool:
+    """Whether some daemon had uploads pending at or after the moment, or when it was last seen."""
+    query = "SELECT 1 FROM daemons WHERE run = ? AND uploading_at >= min(last_at, ?)"
+    return db.execute(query, (run, moment)).fetchone() is not None
 
 
 def uses(db: sqlite3.Connection, run: int, run_started_at: float | None) -> list[DaemonUse]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from datapilot.records import Daemon, FileSet, Job, Labels, Report, Run
 from datapilot.store import daemons, jobs, runs
 from datapilot.store.ledger import add_to_counter
+from datapilot.store.settle import link_overlap
 
 ADOPTION_SECONDS = 600
 """How long jobs that only know a run's name may arrive ahead of that run's own first record."""
@@ -54,6 +55,8 @@ def _store_job(db: sqlite3.Connection, run: int, job: Job, report: Report, heard
     if stored is not None and (job := jobs.merged(stored, job)) == stored:
         return
     jobs.save(db, run, [job])
+    if stored is None and job.fingerprint and job.submitted_at and job.status != "cached":
+        _link_runs_that_hold(db, run, job)
     # An ended job keeps the time at which its end was first heard: alerts count from then.
     if stored is None or stored.status != job.status or job.status in ("pending", "running"):
         db.execute(
@@ -62,9 +65,20 @@ def _store_job(db: sqlite3.Connection, run: int, job: Job, report: Report, heard
         )
 
 
+def _link_runs_that_hold(db: sqlite3.Connection, run: int, job: Job) -> None:
+    """A launch that reached the ledger by two ways, as two runs, must count once in the means."""
+    query = """
+        SELECT run FROM jobs WHERE fingerprint = ? AND id = ? AND name = ? AND run != ? AND status != 'cached'
+        AND CAST(round(abs(submitted_at - ?) * 1000) AS INTEGER) % 900000 = 0
+    """
+    for (other,) in db.execute(query, (job.fingerprint, job.id, job.name, run, job.submitted_at)).fetchall():
+        link_overlap(db, run, other)
+
+
 def _run_for(db: sqlite3.Connection, report: Report, heard_at: float) -> int:
     labels, run_id = report.labels, report.run_id
-    row = db.execute("SELECT * FROM runs WHERE run_id = ?", (run_id,)).fetchone()
+    # A weblog's id is its launch, whose report may have been imported already.
+    row = db.execute("SELECT * FROM runs WHERE run_id = :id OR launch = :id ORDER BY id", {"id": run_id}).fetchone()
     if row is None and (row := _namesake(db, report, heard_at)) is not None and run_id is not None:
         runs.update(db, row["id"], run_id=run_id)
     if row is None:

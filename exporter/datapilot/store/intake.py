@@ -4,23 +4,19 @@ import contextlib
 import itertools
 import logging
 import os
-import stat
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from datapilot.errors import DatapilotError, InputError
+from datapilot.errors import DatapilotError
 from datapilot.processes import is_alive
-from datapilot.records import Report
 from datapilot.store import jobs, runs, spool, wire
 from datapilot.store.ingest import store_reports
 from datapilot.store.ledger import Ledger, LedgerError, add_to_counter
 from datapilot.store.settle import settle
+from datapilot.store.spooled import read_file
 
-MAX_FILE_BYTES = 32 * 2**20
 FILES_PER_COMMIT = 500
-REFUSED_SUFFIX = ".refused"
-ABANDONED_AFTER_SECONDS = 24 * 3600
+KEPT_SECONDS = {spool.TEMPORARY_SUFFIX: 24 * 3600, spool.UNSENT_MARK: 30 * 24 * 3600}
 
 log = logging.getLogger(__name__)
 
@@ -103,12 +99,26 @@ def take_in_spool(ledger: Ledger, spool_dir: Path) -> None:
             taken = [path for path in batch if _take_file(ledger, path, clock_offset)]
         # Only after the commit. A crash here delivers the files again, which changes nothing.
         for path in taken:
-            spool.discard(str(path))
+            _clear(path)
+
+
+def _clear(path: Path) -> None:
+    try:
+        if path.stem.endswith(spool.UNSENT_MARK):
+            # It was meant for an exporter, which may not be this ledger's. It stays, for a later push only.
+            path.rename(path.with_suffix(""))
+        else:
+            path.unlink()
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        _warn_once(f"cannot remove stored files from the spool {path.parent}: {error.strerror}")
 
 
 def _take_file(ledger: Ledger, path: Path, clock_offset: float) -> bool:
     try:
-        reports, written_at = _read_file(path)
+        content, written_at = read_file(path)
+        reports = wire.decode(content, path)
         with ledger.writing() as db:
             store_reports(db, reports, min(written_at + clock_offset, time.time()))
     except FileNotFoundError:
@@ -126,29 +136,15 @@ def _take_file(ledger: Ledger, path: Path, clock_offset: float) -> bool:
     return True
 
 
-def _read_file(path: Path) -> tuple[list[Report], float]:
-    # Other users may write here: never follow their links, nor wait on their pipes.
-    if not stat.S_ISREG(path.lstat().st_mode):
-        raise InputError(path, "is not a plain file")
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        facts = os.fstat(file.fileno())
-        if not stat.S_ISREG(facts.st_mode) or facts.st_size > MAX_FILE_BYTES:
-            raise InputError(path, f"is not a plain file of at most {MAX_FILE_BYTES:,} bytes")
-        content = file.read(MAX_FILE_BYTES)
-    if not content.endswith(b"\n"):
-        raise InputError(path, "is cut short", content.count(b"\n") + 1)
-    return wire.decode(content, path), facts.st_mtime
-
-
 def _set_aside(ledger: Ledger, path: Path, error: DatapilotError) -> None:
     # It stays in the same folder: a subfolder could be a link that leads out of the spool.
     try:
-        path.rename(path.with_suffix(REFUSED_SUFFIX))
+        path.rename(path.with_suffix(spool.REFUSED_SUFFIX))
     except OSError:
         _warn_once(f"refused, and cannot be set aside: {error}")
         return
     add_to_counter(ledger.db, "records_refused")
-    log.warning("refused and set aside as %s: %s", REFUSED_SUFFIX, error)
+    log.warning("refused and set aside as %s: %s", spool.REFUSED_SUFFIX, error)
 
 
 _already_warned: set[str] = set()
@@ -172,14 +168,10 @@ def _clock_offset(spool_dir: Path) -> float:
         spool.discard(str(probe))
 
 
-def _abandoned_files(spool_dir: Path) -> Iterator[Path]:
-    for path in spool_dir.glob(f"*{spool.TEMPORARY_SUFFIX}"):
-        with contextlib.suppress(OSError):
-            if time.time() - path.lstat().st_mtime > ABANDONED_AFTER_SECONDS:
-                yield path
-
-
 def sweep_spool(spool_dir: Path) -> None:
-    """Remove what writers left behind when they were killed in the middle of a file."""
-    for path in _abandoned_files(spool_dir):
-        spool.discard(str(path))
+    """Remove the halves of files whose writers were killed, and stored files that nobody came to push."""
+    for suffix, seconds in KEPT_SECONDS.items():
+        for path in spool_dir.glob(f"*{suffix}"):
+            with contextlib.suppress(OSError):
+                if time.time() - path.lstat().st_mtime > seconds:
+                    path.unlink()

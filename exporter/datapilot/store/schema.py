@@ -102,6 +102,7 @@ MIGRATIONS = (
         owned INTEGER NOT NULL,
         first_at REAL NOT NULL,
         last_at REAL NOT NULL,
+        uploading_at REAL NOT NULL,
         readings TEXT NOT NULL,
         PRIMARY KEY (run, node, id)
     );

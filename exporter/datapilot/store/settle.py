@@ -20,8 +20,8 @@ AMPLIFICATION_THRESHOLD = 3.5
 MIN_AMPLIFIED_BYTES = 32 * 2**20
 """Below this, protocol overhead and Rclone's start-up would pass for amplification."""
 
-# Memory is sampled, so a brief job has none. That leaves no sum short.
-_SUMMED = [measure.column for measure in JOB_METRICS if measure.combine == "sum"]
+# A brief job has no memory sample, and a wrapped one may have no setup. Neither leaves a sum short.
+_SUMMED = [m.column for m in JOB_METRICS if m.combine == "sum" and m.column != "setup_seconds"]
 
 
 @contextmanager
@@ -78,6 +78,8 @@ def _summarise(db: sqlite3.Connection, row: sqlite3.Row) -> tuple[str, dict[str,
     ended_at = row["stated_end"] or max((part["last"] for part in fresh if part["last"]), default=None)
     if status == "running":
         ended_at = None
+    elif status == "lost":
+        ended_at = _found_lost_at(db, row) or ended_at
     wall_seconds = round(ended_at - started_at, 6) if started_at and ended_at and status != "lost" else None
 
     ended = db.execute(f"SELECT {steps.COMBINED} FROM steps WHERE run = ?", (run,)).fetchone()
@@ -93,7 +95,9 @@ def _summarise(db: sqlite3.Connection, row: sqlite3.Row) -> tuple[str, dict[str,
         "resumed": "cached" in by_status,
         "partial_measures": completed and any(0 < completed[c] < completed["jobs"] for c in _SUMMED),
         "retries_uncounted": any(attempt.number is None for attempt in troubled),
-        "sizes_incomplete": not all(file_set.complete for file_set in files.values()),
+        "sizes_incomplete": not all(file_set.complete for file_set in files.values())
+        # Another node's daemon may have been uploading when the sizes were taken.
+        or ("output" in files and daemons.were_uploading(db, run, files["output"].taken_at)),
         "shared_daemon": any(daemon.shared for daemon in used),
         **_amplification(rclone),
     }
@@ -111,6 +115,12 @@ def _summarise(db: sqlite3.Connection, row: sqlite3.Row) -> tuple[str, dict[str,
         "files": files,
         "caveats": [name for name, applies in caveats.items() if applies],
     }
+
+
+def _found_lost_at(db: sqlite3.Connection, row: sqlite3.Row) -> Any:
+    if row["stated_status"] == "lost":
+        return row["heard_at"]
+    return db.execute("SELECT max(heard_at) FROM jobs WHERE run = ? AND status = 'lost'", (row["id"],)).fetchone()[0]
 
 
 def _troubled_attempts(db: sqlite3.Connection, run: int) -> list[Attempt]:

@@ -9,15 +9,18 @@ import time
 FORMAT = 1
 SUFFIX = ".jsonl"
 TEMPORARY_SUFFIX = ".tmp"
+REFUSED_SUFFIX = ".refused"
+UNSENT_MARK = ".unsent"
+"""Comes before the suffix of a file that is still to be pushed to an exporter."""
 
 
-def write_file(folder: str, content: bytes, *, durable: bool = True) -> str:
+def write_file(folder: str, content: bytes, *, durable: bool = True, unsent: bool = False) -> str:
     """Store lines of records under a new name, which readers see only once the file is whole.
 
     A heartbeat need not be durable: the next one replaces it.
     """
     os.makedirs(folder, exist_ok=True)
-    path = os.path.join(folder, f"{time.time_ns()}-{os.urandom(8).hex()}")
+    path = os.path.join(folder, f"{time.time_ns()}-{os.urandom(8).hex()}{UNSENT_MARK if unsent else ''}")
     temporary = path + TEMPORARY_SUFFIX
     try:
         with open(temporary, "xb") as file:

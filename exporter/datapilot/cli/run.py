@@ -1,0 +1,37 @@
+"""datapilot run"""
+
+import click
+
+from datapilot.cli import measuring
+from datapilot.probe import run
+from datapilot.probe.rclone.draining import DEFAULT_TIMEOUT_SECONDS
+
+_PATHS = "A file, folder or pattern of the run's {}. May be repeated."
+
+
+@click.command("run", context_settings=measuring.TAKES_A_COMMAND)
+@click.option("--inputs", multiple=True, metavar="PATH", help=_PATHS.format("inputs"))
+@click.option("--intermediates", multiple=True, metavar="PATH", help=_PATHS.format("intermediates"))
+@click.option("--outputs", multiple=True, metavar="PATH", help=_PATHS.format("outputs"))
+@click.option("--trace", multiple=True, metavar="PATH", help="A Nextflow trace to follow, or a pattern for one.")
+@click.option("--weblog", is_flag=True, help="Have Nextflow also send pending and running tasks to --server.")
+@measuring.upload_timeout("--drain-timeout", DEFAULT_TIMEOUT_SECONDS)
+@measuring.flags()
+@click.argument("arguments", metavar="-- CMD...", nargs=-1, required=True)
+def command(
+    arguments: tuple[str, ...],
+    inputs: tuple[str, ...],
+    intermediates: tuple[str, ...],
+    outputs: tuple[str, ...],
+    trace: tuple[str, ...],
+    weblog: bool,
+    timeout: float,
+    flags: dict[str, str],
+) -> None:
+    """Run a whole pipeline, and record its time, outcome, Rclone daemons and file sizes.
+
+    Every `datapilot job` inside joins the run. For Nextflow, add the settings that
+    `datapilot nextflow-config` prints. The exit status is the command's.
+    """
+    files = {"input": inputs, "intermediate": intermediates, "output": outputs}
+    run.measure(flags, run.RunRequest(list(arguments), files, trace, weblog, timeout))

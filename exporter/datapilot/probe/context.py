@@ -1,0 +1,59 @@
+"""What a measuring command knows: its run's labels, and where records go.
+
+Nothing here raises for a bad setting. It warns and carries on, because the job must run regardless.
+"""
+
+import os
+
+from datapilot import settings
+from datapilot.errors import DatapilotError
+from datapilot.labels import RUN_LABELS, UNKNOWN, checked_label
+from datapilot.probe.child import warn
+from datapilot.store import spool
+
+RUN_ID_VARIABLE = "DATAPILOT_RUN_ID"
+RUN_PROCESS_VARIABLE = "DATAPILOT_RUN_PROCESS"
+TRACED_VARIABLE = "DATAPILOT_RUN_TRACED"
+DELIVERY_KEYS = ("data_dir", "spool_dir", "server", "token_file", "ca_file")
+KEYS = (*RUN_LABELS, *DELIVERY_KEYS, "mounts")
+LOST_AFTER_SECONDS = 120
+
+
+class Context:
+    """Settings, by their keys. `flags` holds those given on the command line."""
+
+    def __init__(self, flags: dict[str, str]) -> None:
+        try:
+            # Inside a run, the variables already hold all that its configuration file said.
+            config = {} if RUN_ID_VARIABLE in os.environ else settings.read_config()
+        except DatapilotError as error:
+            warn(f"{error}; carrying on without that file")
+            config = {}
+        self.values = settings.with_variables(config, KEYS) | {key: flags[key] for key in KEYS if flags.get(key)}
+        self.spool_dir = settings.spool_dir(self.values.get("data_dir"), self.values.get("spool_dir"))
+        self.node = os.uname().nodename or UNKNOWN
+        self.labels: dict[str, str] = {}
+        for name in RUN_LABELS:
+            try:
+                if (value := checked_label(name, self.values.get(name, ""))) != UNKNOWN:
+                    self.labels[name] = value
+            except ValueError as error:
+                warn(f"{error}; it is recorded as unknown")
+        inherits_run = self.values.get("run") == os.environ.get("DATAPILOT_RUN")
+        self.run_id = (os.environ.get(RUN_ID_VARIABLE) or None) if inherits_run else None
+
+    @property
+    def run_key(self) -> str:
+        """The same for every process of the run, on every node."""
+        return self.run_id or self.labels.get("run", UNKNOWN)
+
+    @property
+    def chosen_mounts(self) -> list[str]:
+        return [os.path.abspath(path) for path in self.values.get("mounts", "").split(os.pathsep) if path]
+
+    def line(self, kind: str, record: dict[str, object], process: str | None = None) -> bytes:
+        """A record of this run. With `process`, it is lost once that falls silent."""
+        envelope: dict[str, object] = {"labels": self.labels, "run_id": self.run_id}
+        if process is not None:
+            envelope |= {"process": process, "lost_after": LOST_AFTER_SECONDS}
+        return spool.line(kind, envelope, record)

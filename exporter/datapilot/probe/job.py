@@ -1,0 +1,141 @@
+"""`datapilot job`: run one command and measure it.
+
+This starts once per job, so it keeps to a few modules of the standard library. The wrapper only
+starts, samples and reaps; its companion, the recorder, does everything that touches the outside.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+
+from datapilot.probe import child, context
+from datapilot.probe.companion import Companion, release_files
+from datapilot.probe.recorder import Recorder, has_rclone_mounts
+from datapilot.probe.usage import Usage, has_started
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+JOB_KEYS = ("step", "name", "attempt", "submitted_at", "setup", "setup_mark")
+FLAGS = {f"--{key.replace('_', '-')}": key for key in (*context.KEYS, *JOB_KEYS)}
+
+# Samples and heartbeats begin close together, for brief jobs, and then spread out.
+SAMPLE_SECONDS = (0.005, 1.0)
+HEARTBEAT_SECONDS = (1.0, 10.0)
+FIRST_READING_SECONDS = 3
+"""How long the job's start may wait for the reading of Rclone daemons that were there before it."""
+LAST_RECORD_SECONDS = 5
+"""How long the job's exit may wait for its record. The recorder carries on by itself after that."""
+
+
+def parse(arguments: list[str]) -> tuple[dict[str, str], list[str]] | None:
+    """Flags and command, or None where the full command line should explain or help."""
+    flags, position = {}, 0
+    while position < len(arguments) and arguments[position].startswith("-"):
+        flag, equals, value = arguments[position].partition("=")
+        position += 1
+        if flag == "--" and not equals:
+            break
+        if flag not in FLAGS or (not equals and arguments[position : position + 1] in ([], ["--"])):
+            return None
+        if not equals:
+            value = arguments[position]
+            position += 1
+        flags[FLAGS[flag]] = value
+    return (flags, arguments[position:]) if arguments[position:] else None
+
+
+def measure(flags: dict[str, str], command: list[str]) -> NoReturn:
+    signals, environment = child.Signals(), child.original_environment()
+    setup = ["/bin/sh", "-c", flags["setup"]] if flags.get("setup") else None
+    # Inside a Nextflow task whose trace is being followed, the task is the job already.
+    measurable = not (context.TRACED_VARIABLE in os.environ and "NXF_TASK_WORKDIR" in os.environ)
+    try:
+        if measurable:
+            recorder = Companion(Recorder(context.Context(flags), flags, command).work)
+            usage = Usage(recorder.pid)
+    except Exception as error:  # noqa: BLE001 - measuring never fails a job
+        child.warn(f"cannot measure here ({error}); running the command unmeasured")
+        measurable = False
+    if not measurable:
+        unmeasured = [*setup[:2], f'( {setup[2]}\n) && exec "$@"', "sh", *command] if setup else command
+        child.become(unmeasured, environment, signals)
+
+    watch = _Watch(recorder, usage)
+    if setup:
+        status = watch.until_ended(child.start(setup, environment, signals))
+        watch.end_setup()
+        if status:
+            watch.finish(status)
+    pid = child.start(command, environment, signals)
+    release_files((2, *recorder.descriptors))
+    watch.finish(watch.until_ended(pid))
+
+
+def _paced(elapsed: float, bounds: tuple[float, float]) -> float:
+    return min(max(elapsed / 4, bounds[0]), bounds[1])
+
+
+class _Watch:
+    """The wrapper's loop."""
+
+    def __init__(self, recorder: Companion, usage: Usage) -> None:
+        self._recorder, self._usage = recorder, usage
+        if has_rclone_mounts():
+            recorder.receive(FIRST_READING_SECONDS)
+        self._setup_seconds: float | None = None
+        self._started_at, self._began = time.time(), time.monotonic()
+        self._ended = self._began
+        self._report("running", {})
+
+    def end_setup(self) -> None:
+        self._setup_seconds = time.monotonic() - self._began
+        # What the setup used is not the job's, just as in a Nextflow trace.
+        self._usage = Usage(self._recorder.pid)
+
+    def until_ended(self, pid: int) -> int:
+        began, started = time.monotonic(), False
+        next_sample, next_heartbeat = began + SAMPLE_SECONDS[0], began + HEARTBEAT_SECONDS[0]
+        while True:
+            child.wait_for_signal(pid, self._recorder, next_sample - time.monotonic())
+            self._ended = now = time.monotonic()
+            if (status := self._usage.reap(pid)) is not None:
+                return status
+            if now < next_sample:
+                continue
+            next_sample = now + _paced(now - began, SAMPLE_SECONDS)
+            try:
+                if not (started := started or has_started(pid)):
+                    continue
+                known_daemons = len(self._usage.daemons)
+                self._usage.sample()
+                if now >= next_heartbeat or len(self._usage.daemons) > known_daemons:
+                    next_heartbeat = now + _paced(now - began, HEARTBEAT_SECONDS)
+                    self._report("running", self._usage.measures())
+            except Exception:  # noqa: BLE001 - a failed sample must not leave the job without its parent
+                continue
+
+    def _report(self, status: str, measures: dict[str, float], exit_code: int | None = None) -> bool:
+        times = (self._started_at, self._ended - self._began, self._setup_seconds)
+        # A message has room for a few daemons, which is all that a job starts.
+        daemons = dict(list(self._usage.daemons.items())[-8:])
+        return self._recorder.send((status, times, measures, exit_code, daemons))
+
+    def finish(self, wait_status: int) -> NoReturn:
+        try:
+            code = child.exit_code(wait_status)
+            self._report("failed" if code else "completed", self._usage.measures(final=True), code)
+            deadline = time.monotonic() + LAST_RECORD_SECONDS
+            while (answer := self._recorder.receive(deadline - time.monotonic())) is True:
+                pass
+            if answer is None:
+                child.warn("the job's record is not stored yet: the spool or the exporter does not answer")
+            elif answer:
+                child.warn(answer)
+            # Reaping it leaves no orphan behind. It exits at once after its answer.
+            if answer is not None and self._recorder.receive(0.1) is None and self._recorder.closed:
+                os.waitpid(self._recorder.pid, 0)
+        finally:
+            child.end_like(wait_status)

@@ -1,0 +1,38 @@
+"""Rclone's write cache, in which a file is marked dirty from its first write to the end of its upload."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+
+def unsent_files(cache_dir: Path, source: str | None = None) -> int:
+    """Count dirty files, of one remote where `source` names it. What cannot be read counts as dirty."""
+    top = cache_dir / "vfsMeta"
+    if source is not None:
+        # A remote made on the fly, such as :webdav:, has a colon at the start of its name.
+        remote = re.fullmatch(r"(:?[^:/]+):(.*)", source)
+        name, path = remote.groups() if remote else ("local", source)
+        if (top / name).is_dir():
+            top = top / name / path.strip("/")
+    errors: list[OSError] = []
+    dirty = sum(_is_dirty(Path(parent, n)) for parent, _, names in os.walk(top, onerror=errors.append) for n in names)
+    return dirty + sum(not isinstance(error, FileNotFoundError) for error in errors)
+
+
+def _is_dirty(path: Path) -> bool:
+    try:
+        return json.loads(path.read_bytes()).get("Dirty") is not False
+    except FileNotFoundError:
+        return False
+    except (OSError, ValueError, AttributeError):
+        return True
+
+
+def remove_if_sent(cache_dir: Path) -> bool:
+    """Only for a cache whose daemon has ended."""
+    if unsent_files(cache_dir):
+        return False
+    shutil.rmtree(cache_dir, ignore_errors=True)
+    return True

@@ -1,0 +1,73 @@
+"""Who still needs a mount on this node. It is ended when its last holder is gone."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from datapilot.errors import DatapilotError
+from datapilot.probe.node_state import private_folder
+from datapilot.processes import is_alive
+
+LOCK_TIMEOUT_SECONDS = 120
+
+
+class Holder(NamedTuple):
+    """A process of a run, or with no process a person who will unmount by hand."""
+
+    run_key: str
+    process: str | None
+
+
+def digest(*parts: str | None) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+class Holders:
+    """One file per holder, so that reading needs no lock."""
+
+    def __init__(self, mount_point: str) -> None:
+        self._mount_point = mount_point
+        try:
+            self._folder = private_folder() / f"mount-{digest(mount_point)}"
+            self._folder.mkdir(exist_ok=True)
+        except OSError as error:
+            raise DatapilotError(f"cannot keep track of mounts: {error.strerror}") from None
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held while the mount is started or ended."""
+        deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
+        with (self._folder / "lock").open("w") as lock:
+            while True:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    if time.monotonic() > deadline:
+                        raise DatapilotError(f"another command is still busy with {self._mount_point}") from None
+                    time.sleep(0.05)
+            yield
+
+    def add(self, holder: Holder) -> None:
+        path = self._folder / digest(*holder)
+        path.write_text(json.dumps(holder))
+        path.rename(path.with_suffix(".holder"))
+
+    def living(self) -> list[Holder]:
+        found = []
+        for path in self._folder.glob("*.holder"):
+            with contextlib.suppress(OSError, ValueError):
+                holder = Holder(*json.loads(path.read_text()))
+                if holder.process is None or is_alive(holder.process):
+                    found.append(holder)
+                else:
+                    path.unlink()
+        return found
+
+    def release(self, holders: list[Holder]) -> None:
+        for holder in holders:
+            (self._folder / f"{digest(*holder)}.holder").unlink(missing_ok=True)

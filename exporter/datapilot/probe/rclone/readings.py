@@ -1,0 +1,74 @@
+"""Readings of the daemons that serve a run, as records."""
+
+import contextlib
+import os
+import time
+from collections.abc import Mapping, Sequence
+
+from datapilot.errors import DatapilotError
+from datapilot.probe import procfs
+from datapilot.probe.context import Context
+from datapilot.probe.rclone.discovery import MountDaemon, find_daemons, mount_point_for, mounts
+from datapilot.probe.rclone.holders import Holders
+
+NO_JOB = "(run)"
+
+
+def serving(context: Context, mentioned: Sequence[str] = ()) -> list[MountDaemon]:
+    """The chosen mounts. Failing a choice, all of the user's but those mounted for other runs."""
+    if chosen := [mount_point_for(path) + "/" for path in context.chosen_mounts]:
+        return [d for d in find_daemons() if any(path.startswith(d.mount_point + "/") for path in chosen)]
+    return [d for d in find_daemons() if d.owner in (None, "", context.run_key) or _is_used(d, context, mentioned)]
+
+
+def _is_used(daemon: MountDaemon, context: Context, mentioned: Sequence[str]) -> bool:
+    with contextlib.suppress(OSError):
+        mentioned = [os.getcwd(), *mentioned]
+    if any(f"{daemon.mount_point}/" in f"{text}/" for text in mentioned):
+        return True
+    try:
+        return any(holder.run_key == context.run_key for holder in Holders(daemon.mount_point).living())
+    except DatapilotError:
+        return False
+
+
+class Readings:
+    """Keeps each daemon's first and latest reading, which is all that the ledger needs."""
+
+    def __init__(self, context: Context, job: str = NO_JOB, mentioned: Sequence[str] = ()) -> None:
+        self._context, self._job, self._mentioned = context, job, mentioned
+        self._daemons: dict[str, MountDaemon] = {}
+        self._lines: dict[str, list[bytes]] = {}
+
+    def take(self, started_by_job: Mapping[int, Mapping[str, float]] | None = None) -> bytes:
+        """`started_by_job` has the counters of daemons that a job's wrapper saw, perhaps to their end."""
+        # Looking through all processes is dear, so it is done only while some mount is unaccounted for.
+        if mounts().keys() - {daemon.mount_point for daemon in self._daemons.values() if daemon.is_running()}:
+            self._daemons = {d.identity: d for d in serving(self._context, self._mentioned)} | self._daemons
+        for daemon in self._daemons.values():
+            self.add(daemon, (started_by_job or {}).get(daemon.pid))
+        return self.content()
+
+    def add(self, daemon: MountDaemon, seen_by_wrapper: Mapping[str, float] | None = None) -> None:
+        lines = self._lines.setdefault(daemon.identity, [])
+        try:
+            measures, slot = daemon.measures(), 1
+        except OSError:
+            # The wrapper knows only the kernel's counters, so the last full reading stays too.
+            measures, slot = {c: v for c, v in (seen_by_wrapper or {}).items() if c in procfs.IO_COLUMNS.values()}, 2
+        if measures:
+            record: dict[str, object] = {
+                "id": daemon.identity,
+                "node": self._context.node,
+                "pid": daemon.pid,
+                "started_at": daemon.started_at,
+                "taken_at": time.time(),
+                "job": self._job,
+                "mount_point": daemon.mount_point,
+                "measures": measures,
+                "owned": daemon.owner == self._context.run_key or seen_by_wrapper is not None,
+            }
+            lines[slot:] = [self._context.line("daemon", record)]
+
+    def content(self) -> bytes:
+        return b"".join(line for lines in self._lines.values() for line in lines)

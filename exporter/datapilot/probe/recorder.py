@@ -1,0 +1,186 @@
+"""The companion of `datapilot job`: turns the wrapper's figures into records and delivers them."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from datapilot.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
+from datapilot.probe import child, procfs
+from datapilot.probe.delivery import Delivery
+from datapilot.processes import process_identity, read_proc
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from datapilot.probe.companion import Link
+    from datapilot.probe.context import Context
+    from datapilot.probe.rclone.readings import Readings
+
+MEASURED = 4
+"""records.Quality.MEASURED, whose module a job's start cannot afford."""
+FIRST_RECORD_SECONDS = 0.1
+"""A job that ends sooner needs only its last record."""
+CATCH_UP_SECONDS = 1
+
+Figures = dict[str, float]
+Times = tuple[float, float, float | None]
+"""When the job began, the seconds since, and the seconds that its setup command took."""
+Progress = tuple[str, Times, Figures, int | None, dict[int, Figures]]
+"""What the wrapper sends: status, times, measures, exit code, and the daemons that the job started."""
+
+
+def has_rclone_mounts() -> bool:
+    try:
+        return procfs.RCLONE_FILE_SYSTEM in read_proc("/proc/self/mountinfo")
+    except OSError:
+        return False
+
+
+def name_new_run(context: Context, stem: str) -> None:
+    """Give a run of its own to something that is in none."""
+    context.run_id = os.urandom(12).hex()
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    context.labels.setdefault("run", f"{stem[: MAX_LABEL_LENGTH - len(stamp) - 1]}-{stamp}")
+
+
+class Recorder:
+    """Built in the wrapper, where warnings can be shown. `work` then runs in the companion."""
+
+    def __init__(self, context: Context, flags: dict[str, str], command: list[str]) -> None:
+        self._context, self._command, self._mark = context, command, flags.get("setup_mark")
+        self._wrapper = process_identity(os.getpid())
+        self._readings: Readings | None = None
+        # Only the program's name is kept: its arguments can hold secrets.
+        step = tidy_name(flags.get("step", "")) or tidy_name(os.path.basename(command[0])) or UNKNOWN
+        name = tidy_name(flags.get("name", ""))
+        self._name = name or step
+        self._job: dict[str, object] = {
+            "id": os.urandom(12).hex(),
+            "name": self._name,
+            "step": step,
+            # Only a name that the user chose can show that a job retries another.
+            "attempt": _attempt(flags.get("attempt")) or (None if name else 1),
+            "node": context.node,
+            "quality": MEASURED,
+        }
+        self._submitted_at = _moment(flags.get("submitted_at"))
+        self._on_node_at: float | None = None
+        self._facts: Figures = {}
+        if "run" not in context.labels:
+            if slurm_job := os.environ.get("SLURM_ARRAY_JOB_ID") or os.environ.get("SLURM_JOB_ID"):
+                context.labels["run"] = tidy_name(f"slurm-{slurm_job}")[:MAX_LABEL_LENGTH]
+            else:
+                name_new_run(context, step)
+
+    def work(self, wrapper: Link) -> None:
+        delivery = Delivery(self._context)
+        self._read_daemons({})
+        wrapper.send(True)
+        self._ask_slurm()
+        sequence, latest = 0, None
+        while True:
+            arrived = _newest(wrapper, patience=FIRST_RECORD_SECONDS if latest is None else 0)
+            if (latest := arrived or latest) is None:
+                return
+            status, times, measures, exit_code, daemons = latest
+            if arrived is None:
+                status = "lost"
+            sequence += 1
+            record = self._record(status, times, measures) | {"exit_code": exit_code, "sequence": sequence}
+            content = self._context.line("job", record, self._wrapper) + self._read_daemons(daemons)
+            delivery.deliver(content, heartbeat=status == "running", last=status != "running")
+            delivery.catch_up(CATCH_UP_SECONDS)
+            if status != "running":
+                wrapper.send(delivery.problem or "")
+                return
+
+    def _ask_slurm(self) -> None:
+        if "SLURM_JOB_ID" in os.environ:
+            from datapilot.probe import slurm_job
+
+            self._facts = slurm_job.requested(os.environ)
+            if self._submitted_at is None:
+                self._submitted_at, self._on_node_at = slurm_job.claim_wait(os.environ)
+
+    def _read_daemons(self, started_by_job: dict[int, Figures]) -> bytes:
+        if self._readings is None and not has_rclone_mounts():
+            return b""
+        try:
+            from datapilot.probe.rclone.readings import Readings
+
+            self._readings = self._readings or Readings(self._context, self._name, self._command)
+            return self._readings.take(started_by_job)
+        except Exception:  # noqa: BLE001 - the job's own record matters more
+            return self._readings.content() if self._readings else b""
+
+    def _record(self, status: str, times: Times, measures: Figures) -> dict[str, object]:
+        began_at, elapsed, setup = times
+        ended = status in ("completed", "failed")
+        if ended and (marked := self._marked_after(began_at, elapsed)) is not None:
+            setup = marked
+        spans = {"work_seconds": elapsed - (setup or 0)}
+        started_at = self._on_node_at or began_at
+        submitted_at = began_at if self._submitted_at == 0 else self._submitted_at
+        if ended and (setup is not None or self._on_node_at is not None):
+            spans["setup_seconds"] = began_at - started_at + (setup or 0)
+        if submitted_at is not None:
+            spans["pending_seconds"] = started_at - submitted_at
+        if ended and len(spans) > 1:
+            spans["execution_seconds"] = began_at + elapsed - started_at
+        if ended and submitted_at is not None:
+            spans["full_seconds"] = began_at + elapsed - submitted_at
+        return self._job | {
+            "status": status,
+            "submitted_at": submitted_at,
+            "started_at": started_at,
+            "ended_at": began_at + elapsed if ended else None,
+            "measures": {column: round(value, 6) for column, value in spans.items()} | measures | self._facts,
+        }
+
+    def _marked_after(self, began_at: float, elapsed: float) -> float | None:
+        try:
+            seconds = os.stat(self._mark).st_mtime - began_at if self._mark else None
+        except OSError:
+            return None
+        # File times lag by up to a clock tick. An older mark is left over from another job.
+        return max(seconds, 0) if seconds is not None and -0.02 <= seconds <= elapsed else None
+
+
+def _newest(wrapper: Link, *, patience: float) -> Progress | None:
+    """Wait for the wrapper's figures, skipping any that newer ones replace. None means that it is gone."""
+    newest = None
+    while True:
+        message = wrapper.receive(3600 if newest is None else patience)
+        if message is None and (newest is not None or wrapper.closed):
+            return newest
+        if message is not None and message[0] == "forget":
+            child.forget_signal(message[1]["signal"])
+        elif message is not None:
+            newest, patience = message, patience if message[0] == "running" and newest is None else 0
+
+
+def _attempt(text: str | None) -> int | None:
+    if text and not (text.isdecimal() and len(text) < 7 and int(text) > 0):
+        child.warn("--attempt must be a number from 1 on; it is ignored")
+        return None
+    return int(text) if text else None
+
+
+def _moment(text: str | None) -> float | None:
+    """Unix seconds, or an ISO 8601 time."""
+    if not text:
+        return None
+    try:
+        if text.replace(".", "", 1).isdecimal():
+            seconds = float(text)
+        else:
+            from datetime import datetime
+
+            seconds = datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        seconds = 0
+    # This also catches milliseconds, which would put the submission thousands of years ahead.
+    if not -24 * 3600 < time.time() - seconds < 366 * 24 * 3600:
+        child.warn("--submitted-at must be within the last year, in Unix seconds or ISO 8601; it is ignored")
+        return None
+    return seconds

@@ -1,0 +1,67 @@
+"""The companion of `datapilot run` that reports the run's state, its daemons and its file sizes."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+
+from datapilot.probe import child
+from datapilot.probe.companion import Link
+from datapilot.probe.context import Context
+from datapilot.probe.delivery import Delivery
+from datapilot.probe.rclone.readings import Readings
+from datapilot.processes import process_identity
+
+HEARTBEAT_SECONDS = 5
+CATCH_UP_SECONDS = 3
+
+
+class RunRecorder:
+    """Takes ("run", fields), ("files", fields), ("last reading", {}) and ("finish", {})."""
+
+    def __init__(self, context: Context, mentioned: Sequence[str]) -> None:
+        self._context = context
+        self._wrapper = process_identity(os.getpid())
+        self._readings = Readings(context, mentioned=mentioned)
+        self._still_reading = True
+        self._run: dict[str, object] = {}
+        self._sequence = 0
+        self._files: list[bytes] = []
+
+    def work(self, wrapper: Link) -> None:
+        delivery = Delivery(self._context)
+        self._read_daemons()
+        wrapper.send(True)
+        while True:
+            kind, fields = wrapper.receive(HEARTBEAT_SECONDS) or ("finish" if wrapper.closed else "heartbeat", {})
+            if kind == "forget":
+                child.forget_signal(fields["signal"])
+                continue
+            if kind == "files":
+                self._files.append(self._context.line("files", fields))
+                continue
+            self._run |= fields
+            self._read_daemons()
+            if kind == "last reading":
+                self._still_reading = False
+                wrapper.send(True)
+            elif self._run:
+                if kind == "finish" and self._run["status"] == "running":
+                    self._run["status"] = "lost"
+                # An ended run must outlast a crash of the node, even while it still waits for uploads.
+                is_running = self._run["status"] == "running"
+                delivery.deliver(self._content(), heartbeat=is_running, last=kind != "heartbeat" and not is_running)
+                delivery.catch_up(CATCH_UP_SECONDS)
+            if kind == "finish":
+                wrapper.send(delivery.problem or "")
+                return
+
+    def _read_daemons(self) -> None:
+        if self._still_reading:
+            # The run's own record matters more than any daemon's.
+            with contextlib.suppress(Exception):
+                self._readings.take()
+
+    def _content(self) -> bytes:
+        self._sequence += 1
+        run = self._context.line("run", self._run | {"sequence": self._sequence}, self._wrapper)
+        return b"".join((run, self._readings.content(), *self._files))
