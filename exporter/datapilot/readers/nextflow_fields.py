@@ -5,9 +5,10 @@ import zlib
 from collections.abc import Callable, Collection, Sequence
 from datetime import tzinfo
 from itertools import chain, repeat
+from typing import Any
 
 from datapilot.attempts import rounding_seconds
-from datapilot.labels import UNKNOWN, tidy_name
+from datapilot.labels import MAX_NAME_LENGTH, UNKNOWN, tidy_name
 from datapilot.measures import BY_COLUMN, JOB_METRICS
 from datapilot.readers import values
 from datapilot.readers.instants import FIRST_TIMESTAMP, LAST_TIMESTAMP, Instants
@@ -105,8 +106,9 @@ def _task_id(text: str) -> str:
 def _texts(table: Table, name: str) -> list[str | None]:
     # A process or sample may well be called NA or none.
     cells = table.cells(name)
-    tidied = {cell: None if (text := tidy_name(cell)) in ("", "-") else text for cell in set(cells)}
-    return list(map(tidied.__getitem__, cells))
+    whole = "".join(cells)
+    is_plain = whole.isascii() and whole.isprintable() and max(map(len, cells), default=0) <= MAX_NAME_LENGTH
+    return [None if text in ("", "-") else text for text in map(str.strip if is_plain else tidy_name, cells)]
 
 
 def _add_times(measures: dict[str, float], times: Numbers, failed: bool, rounded: bool) -> None:
@@ -222,7 +224,14 @@ def _figures(table: Table) -> list[dict[str, float]]:
         if field in table.names
     }
     rows = zip(*columns.values(), strict=True) if columns else repeat((), len(table.rows))
-    return [{column: value for column, value in zip(columns, row, strict=True) if value is not None} for row in rows]
+    figures: list[dict[str, Any]] = list(map(dict, map(zip, repeat(list(columns)), rows)))
+    # Gaps are rare, so taking them out afterwards is quicker than testing every cell.
+    for column, numbers in columns.items():
+        if None in numbers:
+            for row, value in zip(figures, numbers, strict=True):
+                if value is None:
+                    del row[column]
+    return figures
 
 
 def _name_and_step(name: str | None, process: str | None, tag: str | None) -> tuple[str, str]:
