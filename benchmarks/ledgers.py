@@ -21,6 +21,7 @@ COMPUTE = {"national": 1.0, "university": 1.25, "cloud": 0.85}
 STORAGE = {"local": 1.0, "blob": 1.3, "files": 1.6, "webdav": 2.2}
 STEPS = ("FASTQC", "TRIM", "STAR_ALIGN", *(f"STEP_{number}" for number in range(4, 26)))
 RETRY_CHANCE = 0.001
+FAILED_RUN_CHANCE = 0.02
 RUNS_PER_COMMIT = 100
 
 
@@ -41,7 +42,8 @@ def fill(data_dir: Path, run_count: int, jobs_per_run: int, seed: int = 0) -> No
 def _add_run(db: sqlite3.Connection, rng: random.Random, labels: Labels, start: float, job_count: int) -> None:
     made = list(itertools.islice(_jobs(rng, labels, start, job_count), job_count))
     end = max((job.ended_at or start for job in made), default=start)
-    records = [Run("succeeded", start, end), *_files_and_daemon(rng, labels, start, end)]
+    status = "failed" if rng.random() < FAILED_RUN_CHANCE else "succeeded"
+    records = [Run(status, start, end), *_files_and_daemon(rng, labels, start, end)]
     store_reports(db, [Report(labels, record, run_id=labels.run) for record in records], end)
     # One insert for all jobs: reporting them one by one would take minutes for a million.
     jobs.save(db, runs.id_of(db, labels.run), made)

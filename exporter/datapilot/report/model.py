@@ -8,10 +8,12 @@ comparison.means(chart)[Group("rnaseq", "8", "hpc", "nfs")].standard_error
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Literal, NamedTuple
 
 from datapilot.analysis.means import Mean, mean_of
-from datapilot.records import JOB_STATUSES, OPEN_JOB_STATUSES, Job, Labels
+from datapilot.measures import TIMES
+from datapilot.records import JOB_STATUSES, OPEN_JOB_STATUSES, Labels
 from datapilot.report.sections import SECTIONS, Figure, Section
 from datapilot.store import jobs, steps
 from datapilot.store.steps import DEFAULT_KEPT_STEPS, StepTotals
@@ -59,6 +61,8 @@ class Comparison:
         self.runs = runs
         self.charts = [chart for section in SECTIONS for chart in _charts(section, runs, kept)]
         self._members: dict[tuple[Grouping, bool], dict[Group, list[int]]] = {}
+        # Exact arithmetic is slow, and most groups hold the same runs whichever way the switches are set.
+        self._mean_of = cache(mean_of)
 
     def chart(self, section: str, figure: str, step: str | None = None) -> Chart:
         return {(c.section.key, c.figure.key, c.step): c for c in self.charts}[section, figure, step]
@@ -78,7 +82,7 @@ class Comparison:
         found = {}
         for group, positions in self.members(by, all_runs=all_runs).items():
             if known := [value for position in positions if (value := chart.values[position]) is not None]:
-                found[group] = mean_of(known)
+                found[group] = self._mean_of(tuple(known))
         return found
 
 
@@ -93,19 +97,21 @@ def compare_runs(db: sqlite3.Connection, runs: list[RunSummary], keep_steps: Seq
     return Comparison(runs, [_kept_totals(db, run, keep_steps) for run in runs])
 
 
-def step_totals(db: sqlite3.Connection, run: RunSummary) -> list[StepTotals]:
-    """Every step of the run, with the jobs that have not ended."""
-    return steps.with_jobs(steps.of_run(db, run.id), _open_jobs(db, run))
-
-
-def _open_jobs(db: sqlite3.Connection, run: RunSummary) -> list[Job]:
-    return [] if run.jobs_by_status.keys().isdisjoint(OPEN_JOB_STATUSES) else jobs.select(db, run.id, jobs.IS_OPEN)
+def step_totals(db: sqlite3.Connection, run: RunSummary, columns: Sequence[str]) -> list[StepTotals]:
+    """Every step of the run, open jobs included. Reading only these measures is several times faster."""
+    rows = db.execute(f"SELECT step, jobs, {', '.join(columns)} FROM steps WHERE run = ?", (run.id,))
+    ended = [
+        StepTotals(step, count, {c: value for c, value in zip(columns, values, strict=True) if value is not None})
+        for step, count, *values in rows
+    ]
+    has_open_jobs = not run.jobs_by_status.keys().isdisjoint(OPEN_JOB_STATUSES)
+    return steps.with_jobs(ended, jobs.select(db, run.id, jobs.IS_OPEN) if has_open_jobs else [])
 
 
 def _kept_totals(db: sqlite3.Connection, run: RunSummary, patterns: Sequence[str]) -> dict[str, dict[str, float]]:
     parts = defaultdict(list)
-    for totals in steps.folded(db, run.id, patterns, _open_jobs(db, run)):
-        if totals.step != steps.OTHER_STEPS:
+    for totals in step_totals(db, run, [measure.column for measure in TIMES]):
+        if steps.is_kept(totals.step, patterns):
             parts[steps.short_name(totals.step)].append(totals.measures)
     return {name: steps.combine(measures) for name, measures in parts.items()}
 

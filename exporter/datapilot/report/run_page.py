@@ -63,7 +63,7 @@ def _legend() -> dict[str, Any]:
 
 
 def _details(db: sqlite3.Connection, run: RunSummary, found: list[Finding], rows: int | None) -> dict[str, Any]:
-    steps = sorted(step_totals(db, run), key=lambda step: -step.measures.get("work_seconds", 0))
+    steps = sorted(step_totals(db, run, STEP_COLUMNS), key=lambda step: -step.measures.get("work_seconds", 0))
     daemons = sorted(run.daemons, key=lambda daemon: -daemon.measures.get("read_bytes", 0))
     return headline(run) | {
         "ended_at": run.ended_at,

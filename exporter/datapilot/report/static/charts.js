@@ -9,6 +9,7 @@ const INK = "#1d2430";
 const MUTED = "#606b7b";
 const GRID = "#eceef2";
 const AXIS = "#c5cbd4";
+const REFERENCE_LINE = { color: INK, width: 1.3, dash: "3px,2px" };
 
 function styleOf(number) {
   return { colour: PALETTE[number % PALETTE.length], shape: SHAPES[number % SHAPES.length] };
@@ -35,6 +36,14 @@ function axis(settings) {
 function figureAxis(scale, settings) {
   const ticks = { ticksuffix: scale.suffix, labelalias: { [`0${scale.suffix}`]: "0" }, ticklabelstandoff: 3 };
   return axis({ ...ticks, exponentformat: "none", separatethousands: true, nticks: 5, ...settings });
+}
+
+/** A unit for these values, and a range in it that holds them and zero, with a share to spare. */
+function rangeFromZero(values, unit, spare) {
+  const [low, high] = extent([0, ...values]);
+  const scale = scaleFor(Math.max(high, -low) || 1, unit);
+  const margin = (high - low) * spare;
+  return { scale, range: high === low ? [0, 1] : [low && low - margin, high + margin].map((end) => end / scale.size) };
 }
 
 const waitingToDraw = new Map();

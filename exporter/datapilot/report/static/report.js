@@ -24,6 +24,7 @@ function howToRead() {
       ? "Bars are means over runs, and whiskers one standard error. A single run has none."
       : "Click a point to open its run. Drag to zoom, shift-drag to pan, double-click to reset." +
         " A dark outline marks a run with retries, and a hollow point one that is not compared.",
+    report.facets.length > 1 && "Each panel has its own scale, from zero.",
     pooled && "Each compute provider's storage is pooled, so a different mix of storage moves its mean.",
     choices.runs === "all" && "Runs that failed or are still running have partial sums.",
   ]
@@ -35,8 +36,10 @@ function drawOne(section, selection) {
   drawSection(section, selection, choices.picked[section.id] ?? {}, (picked) => {
     choices.picked[section.id] = picked;
     remember();
+    // The control that was used is drawn anew, and the keyboard must not lose its place.
+    const control = document.activeElement.matches("select") ? "select" : ".tabs [aria-pressed=true]";
     drawOne(section, selection);
-    section.querySelector("figure" in picked ? ".tabs [aria-pressed=true], select" : "select")?.focus({ preventScroll: true });
+    section.querySelector(control)?.focus({ preventScroll: true });
   });
 }
 

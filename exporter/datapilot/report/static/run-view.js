@@ -68,7 +68,11 @@ function stepsPart(run, measures) {
       return [percent, el("span.share", el("i", { style: { width: percent } }))];
     },
   };
-  const name = { title: "Step", value: ([step]) => step, show: ([step]) => shortName(step) };
+  // One process can be used by several workflows. Its workflow then tells the rows apart.
+  const namesakes = groupBy(run.steps, ([step]) => shortName(step));
+  const workflow = (step) => namesakes.get(shortName(step)).length > 1 && step.split(":").at(-2);
+  const show = ([step]) => [shortName(step), workflow(step) && el("small.muted", ` in ${workflow(step)}`)];
+  const name = { title: "Step", value: ([step]) => step, show };
   const columns = [name, figureColumn("Jobs", 1, "count"), share, ...figures];
   return [
     run.steps.length < run.step_count && el("p.lead", `The slowest ${run.steps.length} of ${counted(run.step_count, "step")}.`),

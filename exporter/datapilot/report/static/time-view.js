@@ -3,34 +3,36 @@
 
 const POINTS_HEIGHT = 220;
 
-/** One pipeline's cells, on the same axes. */
+/** One pipeline's cells, over the same period. */
 function timeCells(chart, facets) {
   const dated = facets.map((facet) => facet.points.filter(({ run }) => run.started_at !== null));
-  const values = [...dated.flat().map(({ value }) => value), ...facets.map((facet) => facet.size ?? 0), 0];
-  const [low, high] = extent(values);
-  const scale = scaleFor(Math.max(high, -low) || 1, chart.unit);
   const [first, last] = extent(dated.flat().map(({ run }) => run.started_at));
-  const [below, beside] = [(high - low || 1) * 0.06, (last - first) * 0.06 || 60];
-  const axes = () => ({
-    xaxis: axis({ type: "date", range: [utcTime(first - beside, 23), utcTime(last + beside, 23)], nticks: 4 }),
-    yaxis: figureAxis(scale, { range: [low - below, (high === low ? 1 : high) + 2 * below].map((end) => end / scale.size) }),
-  });
+  const margin = (last - first) * 0.06 || 60;
   const cell = (facet, points) => {
     const undated = facet.points.length - points.length;
     return el(
       "div",
-      points.length > 0 && pointsPlot(chart, facet, points, scale, axes),
+      points.length > 0 && pointsPlot(chart, points, facet.size, [first - margin, last + margin]),
       undated > 0 && el("p.hint", `Not drawn: ${counted(undated, "run")} with no start time.`),
     );
   };
   return { cells: facets.map((facet, index) => facet.points.length && cell(facet, dated[index])) };
 }
 
-function pointsPlot(chart, facet, points, scale, axes) {
+function pointsPlot(chart, points, size, period) {
+  const { scale, range } = rangeFromZero([...points.map(({ value }) => value), size ?? 0], chart.unit, 0.12);
+  const [low, high] = range;
+  const sizeLine = { type: "line", xref: "paper", x0: 0, x1: 1, y0: size / scale.size, y1: size / scale.size };
   const element = plot(POINTS_HEIGHT, `${chart.title}: one point per run`, () => ({
     zoomable: true,
     traces: [...groupBy(points, (point) => point.series)].map(([series, own]) => pointTrace(chart, series, own, scale)),
-    layout: { margin: { l: 64, r: 12, t: 6, b: 38 }, ...axes(), shapes: sizeLine(facet, scale, "y") },
+    layout: {
+      margin: { l: 64, r: 12, t: 6, b: 38 },
+      xaxis: axis({ type: "date", range: period.map((end) => utcTime(end, 23)), nticks: 4, tickangle: 0, showline: false }),
+      // A point at zero needs room below it.
+      yaxis: figureAxis(scale, { range: [low || -0.04 * high, high], showline: false }),
+      shapes: size == null ? [] : [{ ...sizeLine, line: REFERENCE_LINE }],
+    },
     on: {
       plotly_click: (event) => location.assign(event.points[0].customdata),
       plotly_hover: () => element.classList.add("pointing"),
@@ -72,5 +74,6 @@ function pointTrace(chart, series, points, scale) {
 }
 
 function outlineWidth(run) {
-  return run.retried || !run.compared ? 1.5 : 0.5;
+  if (!run.compared) return 1.5;
+  return run.retried ? 1.2 : 0.5;
 }

@@ -148,7 +148,7 @@ function timeline(jobs, now) {
       xaxis: figureAxis(scale, { range: [0, onAxis(end) * 1.005], nticks: 10, tickangle: 0 }),
       yaxis: axis({
         ...{ domain: [0, lanesHeight / height], range: [lanes.length - 0.5, -0.5], fixedrange: true, automargin: true },
-        ...{ tickvals: lanes.map((_, lane) => lane), ticktext, ticklabelstandoff: 6, showgrid: false, zeroline: false },
+        ...{ tickvals: lanes.map((_, lane) => lane), ticktext, ticklabelstandoff: 6, gridcolor: "#f3f4f7", zeroline: false },
       }),
       yaxis2: axis({ domain: [1 - LOAD_HEIGHT / height, 1], fixedrange: true, nticks: 3, ticksuffix: " jobs ", rangemode: "tozero" }),
     };

@@ -33,7 +33,7 @@ function readable(value, unit) {
 /** "112.8 ± 1.5 h", to four digits. Neighbours share a scale, unless that would round one away. */
 function meanWithError(mean, error, unit, shared) {
   const { size, suffix } = mean === 0 || Math.abs(mean) >= shared.size / 10 ? shared : scaleFor(mean, unit);
-  const isWhole = Number.isInteger(mean / size) && Number.isInteger(error / size);
+  const isWhole = [mean, error].every((value) => Number.isInteger(Number((value / size).toPrecision(12))));
   const magnitude = Math.floor(Math.log10(Math.abs(mean || error) / size));
   const decimals = isWhole ? 0 : Math.min(Math.max(3 - magnitude, 0), unit === "count" ? 2 : 3);
   const shown = (value) => withDecimals(value / size, decimals);

@@ -1,0 +1,149 @@
+import json
+import re
+import sqlite3
+from contextlib import closing
+from urllib.parse import quote
+
+import pytest
+import requests
+from playwright.sync_api import expect
+
+from benchmarks import ledgers
+from tests.report.examples import AWKWARD, START, job, run
+from tests.report.reading import choose, column, drag, drawn, facet, facts, figures, point_at
+from tests.support.browser import visiting
+from tests.support.tools import wait_for
+
+NAMES = ("a/b", "a%2Fb", "/lead//twice/", "..", "x/../y", "what?#é+ü", "runs/runs/x")
+
+
+@pytest.fixture(scope="module")
+def exporter(study):
+    study.spool([report for name in NAMES for report in run(name, job("a"), pipeline="names")])
+    with study.serving() as serving:
+        yield serving
+
+
+def get(url, **headers):
+    return requests.get(url, headers=headers, timeout=60)
+
+
+def data_of(response):
+    return json.loads(re.search(r'id="data">(.*?)</script>', response.text)[1])
+
+
+def test_a_point_leads_to_its_run_and_back_to_the_same_view(browser, exporter):
+    with visiting(browser, exporter.url) as page:
+        assert figures(facet(page))["hpc / blob"] == "50 ± 10 s n=2"
+        choose(page, "Runs over time")
+        point_at(page, drawn(facet(page)).locator(".point").last)
+        page.mouse.down()
+        page.mouse.up()
+        page.wait_for_url(f"{exporter.url}/runs/blob-2")
+        expect(page.locator("#run-jobs")).to_be_attached()
+        assert facts(page.locator("header"))["Retried jobs"] == "1"
+        assert column(page.locator("#run-failures"), "Outcome") == ["retried"]
+        assert column(page.locator("#run-rclone"), "All reads") == ["120.0 MiB", "80.0 MiB"]
+        assert facts(page.locator("#run-rclone"))["reads / input size"] == "4.00 ×"  # noqa: RUF001
+        page.go_back()
+        expect(page.get_by_label("Runs over time")).to_be_checked()
+
+
+def test_the_timeline_places_jobs_and_counts_those_running(browser, exporter):
+    with visiting(browser, f"{exporter.url}/runs/blob-2") as page:
+        traces = drawn(page.locator("#run-timeline")).evaluate("chart => chart.data")
+        bars = {t["name"]: sorted(zip(t["base"], t["x"], strict=True)) for t in traces if t["type"] == "bar"}
+        assert bars["completed"] == [(1, 50), (11, 4)]
+        assert bars["failed, aborted or lost"] == [(1, 6)]
+        (load,) = (t for t in traces if t["type"] == "scatter" and t["name"] == "running")
+        assert max(load["y"]) == pytest.approx(2)
+        # The area under the count is the 60 s of work, in a run of 51 s.
+        assert sum(load["y"]) / len(load["y"]) * 51 == pytest.approx(60)
+
+
+def test_jobs_sort_by_number_with_unknown_last(browser, exporter):
+    with visiting(browser, f"{exporter.url}/runs/blob-2") as page:
+        table = page.locator("#run-jobs")
+        table.get_by_role("button", name="Work", exact=True).click()
+        assert column(table, "Work") == ["50.0 s", "6.0 s", "4.0 s"]
+        table.get_by_role("button", name="Work", exact=True).click()
+        assert column(table, "Work") == ["4.0 s", "6.0 s", "50.0 s"]
+        page.goto(f"{exporter.url}/runs/nfs-1")
+        for _ in ("descending", "ascending"):
+            table.get_by_role("button", name="All reads").click()
+            assert column(table, "All reads") == ["100.0 MiB", "\N{EN DASH}"]
+
+
+def test_every_name_has_a_link_that_reaches_its_own_run(browser, exporter):
+    with visiting(browser, exporter.url) as page:
+        links = dict(page.locator("#runs a").evaluate_all("links => links.map(a => [a.textContent, a.href])"))
+        for name in NAMES:
+            assert data_of(get(links[name]))["run"]["run"] == name
+        page.goto(links[AWKWARD])
+        expect(page.locator("h1")).to_have_text(AWKWARD)
+        assert column(page.locator("#run-jobs"), "Job") == [AWKWARD]
+        assert drawn(page.locator("#run-timeline")).locator(".ytick").text_content().startswith(AWKWARD[:30])
+        assert page.locator("img").count() == 0
+        # As someone would type it. The page must still find its scripts.
+        page.goto(f"{exporter.url}/runs/a/b")
+        expect(page.locator("h1")).to_have_text("a/b")
+
+
+def test_what_is_not_there_is_a_plain_404(exporter):
+    for path in (f"runs/{quote('<b>gone')}", "runs/%FF", "assets/base.html", "assets/..%2Fmodel.py"):
+        response = get(f"{exporter.url}/{path}")
+        assert (response.status_code, response.headers["Content-Type"]) == (404, "text/plain; charset=utf-8")
+
+
+def test_pages_allow_only_our_scripts_which_browsers_may_keep(exporter):
+    for path in ("", "runs/nfs-1"):
+        policy = get(f"{exporter.url}/{path}").headers["Content-Security-Policy"].split("; ")
+        assert {"default-src 'none'", "script-src 'self'"} <= set(policy)
+    library = f"{exporter.url}/assets/plotly.min.js"
+    first = get(library)
+    assert first.content == get(library, **{"Accept-Encoding": "identity"}).content
+    assert get(library, **{"If-None-Match": first.headers["ETag"]}).status_code == 304
+
+
+def test_pages_are_served_while_the_ledger_is_being_written(study, exporter):
+    with closing(sqlite3.connect(study.data_dir / "ledger.sqlite")) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        assert get(exporter.url).ok
+        assert get(f"{exporter.url}/runs/nfs-1").ok
+
+
+def test_a_new_exporter_says_how_to_start_and_then_shows_a_running_run(browser, site):
+    with site.serving() as exporter, visiting(browser, exporter.url) as page:
+        expect(page.locator("main")).to_contain_text("There are no runs yet")
+        waiting = job("b", "pending")._replace(started_at=None, ended_at=None)
+        site.spool(run("live", job("a", "running", work_seconds=3), waiting, job("c", "cached", at=START - 999)))
+        wait_for(lambda: get(f"{exporter.url}/runs/live").ok, "the run")
+        page.reload()
+        expect(page.locator("#time .empty")).to_contain_text("Choose all runs")
+        page.locator("#runs").get_by_role("link", name="live").click()
+        drawn(page.locator("#run-timeline"))
+        assert page.locator("#run-timeline .legend span").all_text_contents() == ["waiting", "running"]
+        expect(page.locator("#run-timeline")).to_contain_text("Not drawn: 1 job")
+        expect(page.locator("main")).to_contain_text("Some jobs were cached by an earlier launch")
+
+
+def test_a_run_of_100_000_jobs_can_be_searched_sorted_and_zoomed(browser, site):
+    ledgers.fill(site.data_dir, run_count=1, jobs_per_run=100_000)
+    with closing(sqlite3.connect(site.data_dir / "ledger.sqlite")) as db:
+        (slowest,) = db.execute("SELECT name FROM jobs ORDER BY work_seconds DESC").fetchone()
+    with site.serving() as exporter, visiting(browser, f"{exporter.url}/runs/run-0") as page:
+        table = page.locator("#run-jobs")
+        expect(table.get_by_role("status")).to_contain_text("of 100,000 jobs")
+        table.get_by_role("button", name="Work", exact=True).click()
+        assert column(table, "Job")[0] == slowest.partition(":")[2]
+        table.get_by_role("button", name="Next").click()
+        expect(table.get_by_role("status")).to_contain_text("26\N{EN DASH}50")
+        table.get_by_role("searchbox").fill("(77777) completed")
+        assert column(table, "Job") == ["STEP_20 (77777)"]
+
+        chart = drawn(page.locator("#run-timeline"))
+        merged = "chart => chart.data[1].hovertext[0].includes('Zoom in')"
+        assert chart.evaluate(merged)
+        for _ in range(3):
+            drag(page, chart, (0.5, 0.5), (0.6, 0.5))
+        wait_for(lambda: not chart.evaluate(merged), "single jobs")
