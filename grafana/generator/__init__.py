@@ -1,0 +1,1 @@
+"""Builds the dashboards and the recording rules from the section catalogue."""

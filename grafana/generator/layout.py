@@ -1,0 +1,65 @@
+"""A dashboard's frame: its identity, links, variables and rows."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard, DashboardLink, Panel, Row
+from grafana_foundation_sdk.models import dashboard as models
+
+from datapilot.report.sections import GROUPS
+from grafana.generator import variables
+
+TITLES = {"home": "Home", **GROUPS, "run": "Run"}
+ALL_HISTORY = "now-20y"
+
+
+class Band(NamedTuple):
+    """A titled row of panels."""
+
+    title: str
+    panels: Sequence[Panel]
+    collapsed: bool = False
+    per_pipeline: bool = False
+
+
+def frame(name: str, description: str, own_variables: Sequence[variables.Variable]) -> Dashboard:
+    built = (
+        Dashboard(f"Datapilot: {TITLES[name]}")
+        .uid(f"datapilot-{name}")
+        .description(description)
+        .tags(["datapilot"])
+        .readonly()
+        # Panels load as they scroll into view.
+        .preload(False)
+        .time(ALL_HISTORY, "now")
+        .variables([*variables.common(), *own_variables])
+    )
+    for other, title in TITLES.items():
+        if other != name:
+            # Only the comparisons share their filters and the meaning of their time range.
+            alike = name in GROUPS and other in GROUPS
+            url = f"/d/datapilot-{other}" + ("" if alike else "?${datasource:queryparam}")
+            built.link(link(title, url).icon("dashboard").include_vars(alike).keep_time(alike))
+    return built
+
+
+def link(title: str, url: str) -> DashboardLink:
+    return DashboardLink(title).type(models.DashboardLinkType.LINK).url(url)
+
+
+def filled(dashboard: Dashboard, top: Sequence[Panel], bands: Sequence[Band]) -> models.Dashboard:
+    ids = count(1)
+    for panel in top:
+        dashboard.with_panel(panel.id(next(ids)))
+    for band in bands:
+        row = Row(band.title).id(next(ids))
+        if band.per_pipeline:
+            row.repeat("pipeline")
+        # A collapsed row holds its panels, while those of an open row follow it.
+        for panel in band.panels if band.collapsed else ():
+            row.with_panel(panel.id(next(ids)))
+        dashboard.with_row(row)
+        for panel in () if band.collapsed else band.panels:
+            dashboard.with_panel(panel.id(next(ids)))
+    return dashboard.build()
