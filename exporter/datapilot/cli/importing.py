@@ -80,8 +80,7 @@ def command(
     entries = [e._replace(labels=labels._replace(**e.labels.known()), timezone=e.timezone or zone) for e in entries]
 
     with _destination(remote, place) as destination:
-        importer = Importer(destination)
-        outcome = _follow(importer, entries) if follow else importer.run(entries)
+        outcome = _follow(destination, entries) if follow else Importer(destination).run(entries)
     _summarise(outcome, table_format)
     if outcome.errors:
         sys.exit(1)
@@ -102,16 +101,18 @@ def _destination(remote: connection.Remote, place: options.Place) -> Iterator[De
             yield LocalLedger(ledger)
 
 
-def _follow(importer: Importer, entries: Sequence[Entry]) -> Outcome:
+def _follow(destination: Destination, entries: Sequence[Entry]) -> Outcome:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output.say("Following. Ctrl-C stops.")
+    importer = Importer(destination)
     told: set[str] = set()
     with contextlib.suppress(KeyboardInterrupt):
         while True:
             try:
                 outcome = importer.run(entries, growing=True)
             except LedgerError as error:
-                # An exporter's restart should not end a day's following. Every file is soon read again.
+                # An exporter's restart should not end a day's following. A new importer sends every file again.
+                importer = Importer(destination)
                 outcome = Outcome([], {}, [f"{error}; trying again"])
             for problem in sorted(set(outcome.errors) - told):
                 output.say(f"datapilot: {problem}")

@@ -112,4 +112,6 @@ def command(web: Web, limits: Limits, place: options.Place) -> None:
     stopping = stop_signal()
     with exporter(web, limits, place) as running:
         log.info("listening on %s://%s", running.scheme, running.address)
-        stopping.wait()
+        # Any thread may get the signal, but its handler runs only once this one wakes.
+        while not stopping.wait(0.2):
+            pass

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from datapilot.doctor.findings import Finding
-from datapilot.probe import procfs
-from datapilot.units import counted
+from datapilot.probe.rclone import discovery
 
 RCLONE_TIMEOUT_SECONDS = 10
 
@@ -41,14 +40,28 @@ def _content_of(path: Path) -> bytes | None:
 
 
 def check_rclone() -> Iterator[Finding]:
-    mounts = procfs.rclone_mounts(_content_of(Path("/proc/self/mountinfo")) or b"")
+    try:
+        mounts = discovery.mounts()
+    except OSError:
+        mounts = {}
     if (program := shutil.which("rclone")) is None:
         if not mounts:
             yield Finding("rclone", "skipped", "Rclone is not on PATH. Only runs on object storage need it.")
     else:
         yield _check_mounting(program)
-    if mounts:
-        yield Finding("rclone", "ok", f"Found {counted(len(mounts), 'mount')}: {', '.join(mounts)}.")
+    daemons = {daemon.mount_point: daemon for daemon in discovery.find_daemons()} if mounts else {}
+    for mount_point in mounts:
+        yield _check_mount(mount_point, daemons.get(mount_point))
+
+
+def _check_mount(mount_point: str, daemon: discovery.MountDaemon | None) -> Finding:
+    if daemon is None:
+        fix = "It is another user's, outside this container, or dead. Mount it with `datapilot rclone mount`."
+        return Finding("rclone", "warning", f"The daemon of {mount_point} cannot be measured from here.", fix)
+    if daemon.ask("core/stats") is None:
+        detail = f"{mount_point} has no remote control that answers, so its transfers and errors are unknown."
+        return Finding("rclone", "warning", detail, "Mount it with `datapilot rclone mount`, or with --rc.")
+    return Finding("rclone", "ok", f"{mount_point} can be measured (PID {daemon.pid}).")
 
 
 def _check_mounting(program: str) -> Finding:

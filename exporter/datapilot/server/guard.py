@@ -34,9 +34,12 @@ def _unauthorised(cause: str) -> Unauthorized:
 
 def _carries_token(token: str) -> bool:
     """As a bearer token, or as the password of any user: Nextflow's weblog can send only that."""
-    given = request.authorization
-    secret = given and (given.token if given.type == "bearer" else given.password)
-    return hmac.compare_digest(_digest(secret or ""), _digest(token))
+    # Werkzeug would take a bearer token that holds "=" for a list of parameters.
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        given = request.authorization
+        secret = (given.password or "") if given and given.type == "basic" else ""
+    return hmac.compare_digest(_digest(secret.strip()), _digest(token))
 
 
 class _Logins:

@@ -15,7 +15,7 @@ from datapilot.stack.servers import SERVERS, Plan, Server
 log = logging.getLogger(__name__)
 
 
-def _port_for(server: Server, chosen: int | None) -> int:
+def port_for(server: Server, chosen: int | None) -> int:
     port = server.default_port if chosen is None else chosen
     if port and (cause := why_unavailable(Address(LOOPBACK, port))):
         problem = f"{server.title} cannot listen on {LOOPBACK}:{port}: {cause}"
@@ -38,7 +38,7 @@ def _start(server: Server, program: Path, plan: Plan, chosen: int | None, stoppi
         if not why_unavailable(Address(LOOPBACK, port)):
             raise
         # The port was taken while the server was starting.
-        plan.ports[server.name] = _port_for(server, chosen)
+        plan.ports[server.name] = port_for(server, chosen)
         return _start(server, program, plan, chosen, stopping)
     return child
 
@@ -70,7 +70,7 @@ def running(
     with ExitStack() as started:
         try:
             started.enter_context(presence.only_stack_in(plan.folder))
-            plan.ports = {server.name: _port_for(server, chosen_ports[server.name]) for server in programs}
+            plan.ports = {server.name: port_for(server, chosen_ports[server.name]) for server in programs}
             for server, program in programs.items():
                 if child := _try_to_start(server, program, plan, chosen_ports[server.name], stopping):
                     children[server.name] = child
