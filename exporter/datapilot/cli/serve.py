@@ -90,7 +90,10 @@ def _warn_of_exposure(token: str | None, *, has_tls: bool) -> None:
 @contextmanager
 def exporter(web: Web, limits: Limits, place: options.Place) -> Iterator[Exporter]:
     wanted, token, web_config = parse_address(web.address), read_token(web.token_file), WebConfigFile(web.config_file)
-    on_loopback, has_tls = is_loopback(wanted.host), web_config.current()[0].tls is not None
+    config, _ = web_config.current()
+    on_loopback, has_tls = is_loopback(wanted.host), config.tls is not None
+    if web.config_file and not (has_tls or config.users):
+        log.warning("%s is empty, so neither TLS nor passwords are on", web.config_file)
     if not on_loopback:
         _warn_of_exposure(token, has_tls=has_tls)
     service = Service(place.data_dir, place.spool_dir, limits)

@@ -1,0 +1,73 @@
+"""Installed the way users install it, and run far from the checkout."""
+
+import shutil
+import subprocess
+import sys
+import venv
+
+import pytest
+import requests
+
+from tests.operations.support import programs, up
+from tests.support.tools import PROJECT, tool, wait_for
+
+pytestmark = pytest.mark.timeout(900)
+
+
+def run(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """Holds only what the distribution itself asks for. The two ways share it, to fetch that once."""
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder, symlinks=True)
+    return folder
+
+
+def as_wheel(folder):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, PROJECT)
+    return next(folder.glob("*.whl"))
+
+
+def as_repository(folder):
+    """A commit of the working tree, so that what is tested is what would be committed."""
+    listed = run(tool("git"), "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=PROJECT)
+    for name in listed.split("\0"):
+        if (PROJECT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(PROJECT / name, folder / name)
+    git = ("git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false")
+    for step in (("init",), ("add", "."), ("commit", "--no-verify", "--message", "Snapshot")):
+        run(*git, *step)
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [as_wheel, as_repository])
+def test_demo_up_and_report_work_once_installed(site, tmp_path, environment, source):
+    pip = (sys.executable, "-m", "pip", "--python", environment / "bin/python")
+    run(*pip, "uninstall", "--yes", "datapilot-exporter")
+    run(*pip, "install", "--no-compile", source(tmp_path / "source"))
+    shutil.rmtree(tmp_path / "source")
+    datapilot = environment / "bin/datapilot"
+    env = {"PATH": f"{programs(site.folder / 'bin', 'prometheus')}:/usr/bin:/bin"}
+    outside = {"cwd": site.folder, "env": site.environment | env}
+
+    run(datapilot, "demo", "--quick", "--exit", "--data-dir", site.data_dir, **outside)
+    with up(site, command=(datapilot, "up"), env=env) as stack:
+        run(datapilot, "report", "-o", "report.html", **outside)
+        run(datapilot, "provision", "out", **outside)
+        runs = wait_for(lambda: stack.prometheus.query("datapilot_run_info"), "the demo's runs")
+        assert {labels["run"] for labels, _ in runs} == site.runs().keys()
+        assert "DatapilotJobFailed" in requests.get(f"{stack.urls['Prometheus']}/api/v1/rules").text
+        assert "DatapilotJobFailed" in requests.get(f"{stack.urls['Datapilot']}/runbook").text
+    assert all(labels["run"] in (site.folder / "report.html").read_text() for labels, _ in runs)
+    for folder in ("grafana/dashboards", "grafana/provisioning", "prometheus/rules"):
+        assert files_in(site.folder / "out" / folder) == files_in(PROJECT / folder) != set()
+
+
+def files_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
