@@ -9,7 +9,7 @@ from datapilot.cli.importer import Importer, LocalLedger
 from datapilot.readers.manifest import Entry
 from datapilot.store.ledger import Ledger
 from tests.importing.conftest import bench  # noqa: F401
-from tests.importing.files import failed, needs_renaming, task, trace
+from tests.importing.files import failed, task, trace
 
 
 @pytest.fixture
@@ -53,7 +53,6 @@ def test_a_job_name_cannot_become_a_formula(two_runs):
     assert [row["job"] for row in rows] == ["ALIGN (s1)", "'=QC"]
 
 
-@needs_renaming
 def test_label_changes_only_what_is_named(two_runs):
     two_runs("runs", "label", "early", "late", "--compute", "aws", env={"DATAPILOT_STORAGE": "s3"})
     two_runs("runs", "label", "early", "--storage", "", "--run", "first")

@@ -59,14 +59,23 @@ SCHEDULING = (
     _counter("voluntary_context_switches", "Voluntary switches", "count", "Times the job gave up the CPU."),
     _counter("involuntary_context_switches", "Involuntary switches", "count", "Times it was preempted."),
 )
+NETWORK = (
+    _counter("network_received_bytes", "Network received", "bytes", "Bytes that the job's container received."),
+    _counter("network_sent_bytes", "Network sent", "bytes", "Bytes that the job's container sent."),
+)
 FACTS = (
     Measure("cpus", "Requested CPUs", "count", "max", "fact", "CPUs that the job asked for."),
     Measure("memory_bytes", "Requested memory", "bytes", "max", "fact", "Memory that the job asked for."),
     Measure("input_bytes", "Input size", "bytes", "sum", "fact", "Size of the job's input files."),
     Measure("output_bytes", "Output size", "bytes", "sum", "fact", "Size of the job's output files."),
+    Measure("threads", "Threads", "count", "max", "fact", "Threads that the job was told to use."),
+    Measure("average_cpu_cores", "Average CPU", "count", "max", "fact", "CPU time over Work, in cores."),
+    Measure("peak_cpu_cores", "Peak CPU", "count", "max", "fact", "Highest CPU use between two samples, in cores."),
+    Measure("average_resident_memory_bytes", "Average real memory", "bytes", "max", "fact", "Mean VmRSS over time."),
+    Measure("average_virtual_memory_bytes", "Average virtual memory", "bytes", "max", "fact", "Mean VmSize over time."),
 )
 
-JOB_METRICS = (*TIMES, *IO, *MEMORY, *SCHEDULING)
+JOB_METRICS = (*TIMES, *IO, *MEMORY, *SCHEDULING, *NETWORK)
 JOB_MEASURES = (*JOB_METRICS, *FACTS)
 JOB_COLUMNS = tuple(measure.column for measure in JOB_MEASURES)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from datapilot.labels import UNKNOWN
 
@@ -10,6 +10,7 @@ OPEN_JOB_STATUSES = ("pending", "running")
 JOB_STATUSES = (*OPEN_JOB_STATUSES, "completed", "cached", "failed", "aborted", "lost")
 RUN_STATUSES = ("running", "succeeded", "failed", "lost")
 FAILURE_ACTIONS = ("retry", "ignore", "stop")
+TIMELINE_COLUMNS = ("cpu_seconds", "resident_memory_bytes", "virtual_memory_bytes", "read_bytes", "written_bytes")
 ROLES = ("input", "intermediate", "output")
 
 
@@ -66,6 +67,10 @@ class Job(NamedTuple):
     quality: int = Quality.REPORTED
     sequence: int = 0
     """Rises with each report of a live job, so that a late one changes nothing."""
+    details: Mapping[str, Any] | None = None
+    """Descriptive facts as JSON, such as image, cpu_model, host_cores, host_memory_bytes and instance_type."""
+    timeline: Sequence[Sequence[float | None]] | None = None
+    """Samples: the seconds since the job's start, then TIMELINE_COLUMNS."""
 
 
 class Run(NamedTuple):

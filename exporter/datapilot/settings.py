@@ -6,12 +6,14 @@
 import os
 
 from datapilot.errors import InputError, excerpt
-from datapilot.labels import RUN_LABELS
+from datapilot.labels import RUN_LABELS, checked_label
 
 CONFIG_NAME = "datapilot.yaml"
 MAX_CONFIG_BYTES = 1 << 20
 PATH_KEYS = ("data_dir", "spool_dir", "token_file", "ca_file")
 KEYS = (*PATH_KEYS, *RUN_LABELS, "server", "mounts", "timezone", "keep_steps", "series_budget", "max_series")
+SECTIONS = ("prices",)
+"""Keys that hold more than a value. The code that uses one reads it."""
 
 
 def variable_name(key: str) -> str:
@@ -44,15 +46,25 @@ def read_config() -> dict[str, str]:
         return {}
     from datapilot import yamlfile
 
-    found = {}
+    found: dict[str, str] = {}
+    seen: dict[str, int] = {}
     for entry in yamlfile.read_mapping(path, MAX_CONFIG_BYTES):
         key = entry.key.lower().replace("-", "_")
+        if key in SECTIONS:
+            continue
         if key not in KEYS:
-            cause = f"unknown setting {excerpt(entry.key)}; the settings are {', '.join(KEYS)}"
+            cause = f"unknown setting {excerpt(entry.key)}; the settings are {', '.join((*KEYS, *SECTIONS))}"
             raise InputError(path, cause, entry.line)
+        if key in seen:
+            raise InputError(path, f"{key} is already set on line {seen[key]}", entry.line)
+        seen[key] = entry.line
         value = ",".join(entry.texts()) if key == "keep_steps" else entry.text()
         if value and key in PATH_KEYS:
             value = os.path.abspath(os.path.join(os.path.dirname(path), os.path.expanduser(value)))
+        try:
+            value = checked_label(key, value) if value and key in RUN_LABELS else value
+        except ValueError as error:
+            raise InputError(path, str(error), entry.line) from None
         if value:
             found[key] = value
     return found

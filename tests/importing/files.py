@@ -6,7 +6,6 @@ import zlib
 from datetime import UTC, datetime
 from pathlib import Path
 
-import pytest
 from click.testing import CliRunner
 
 from datapilot.cli import datapilot
@@ -18,7 +17,6 @@ T0 = 1_729_173_600_123  # 2024-10-17 14:00:00.123 UTC
 DEFAULT = ("task_id", "hash", "native_id", "name", "status", "exit", "submit", "duration", "realtime", "%cpu")
 DEFAULT += ("peak_rss", "peak_vmem", "rchar", "wchar")
 FULL = (*DEFAULT, "process", "attempt", "error_action", "start", "complete", "syscr")
-needs_renaming = pytest.mark.xfail(raises=TypeError, reason="store.runs.update cannot set the column called run")
 
 
 def without(columns, *names):

@@ -9,7 +9,7 @@ from datapilot.cli.importer import Importer, LocalLedger
 from datapilot.readers.manifest import Entry
 from datapilot.store import runs, summary
 from datapilot.store.ledger import Ledger
-from tests.importing.files import DEFAULT, FULL, cached, needs_renaming, report, task, trace, without
+from tests.importing.files import DEFAULT, FULL, cached, report, task, trace, without
 from tests.support.tools import wait_for
 
 TASKS = [task(11, work=12_340), task(12, work=91_200), task(13, work=352)]
@@ -160,7 +160,6 @@ def test_a_named_run_takes_only_its_own_tasks_from_a_work_folder(bench, step):
     assert sizes(bench) == [(3, 103.892)]
 
 
-@needs_renaming
 def test_a_name_given_later_renames_the_run(bench):
     bench.load(trace(TASKS))
     bench.load(trace(TASKS), "--run", "mine")
@@ -179,7 +178,6 @@ def test_one_file_under_two_names_counts_once(bench):
     assert (len(bench.runs()), bench.compared()) == (2, {"one"})
 
 
-@needs_renaming
 def test_only_new_labels_relabel(bench):
     flags = ("--run", "mine", "--storage", "nfs")
     bench.load(trace(TASKS), *flags)

@@ -40,6 +40,8 @@ class Site:
         self.spool_dir = self.data_dir / "spool"
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith(("DATAPILOT_", "SLURM_"))} | {
             "DATAPILOT_DATA_DIR": str(self.data_dir),
+            # Other tests' mounts are this user's too.
+            "DATAPILOT_MOUNTS": str(folder),
             "DATAPILOT_NODE_DIR": str(folder / "node"),
             "XDG_CACHE_HOME": str(folder / "cache"),
             "XDG_CONFIG_HOME": str(folder / "config"),

@@ -18,18 +18,28 @@ COMMANDS = {
     "job": ("job", "Run one command and measure it."),
     "run": ("run", "Run a whole pipeline and measure it."),
     "rclone": ("rclone", "Mount, measure and flush Rclone for a run."),
+    "agent": ("agent", "Measure this node's Slurm jobs without wrapping them."),
+    "snakemake": ("snakemake", "Run Snakemake and measure each of its jobs."),
+    "cwl": ("cwl", "Run a CWL workflow and measure each of its steps."),
+    "sweep": ("sweep", "Run and measure a command over a grid of settings."),
     "push": ("push", "Send records that wait in this node's spool to the exporter."),
     "nextflow-config": ("nextflow_config", "Print the Nextflow settings for a full trace and Rclone hooks."),
     "runs": ("runs", "List, show, label and delete runs."),
     "report": ("report", "Write the comparison as one HTML file."),
+    "compare": ("compare", "Rank compute and storage providers, with their uncertainty."),
+    "predict": ("predict", "Estimate time and memory for a run or its jobs."),
+    "correlate": ("correlate", "Show what goes with a job's elapsed time."),
+    "cluster": ("cluster", "Group jobs by how they behave."),
+    "export": ("export", "Write runs or jobs as a table, or a run as an RO-Crate."),
     "up": ("up", "Run the exporter with Prometheus, Alertmanager and Grafana."),
     "serve": ("serve", "Run the Prometheus exporter."),
     "metrics": ("metrics", "Print what /metrics would, once."),
     "provision": ("provision", "Write the dashboards and rules for your own Prometheus and Grafana."),
+    "ledger": ("ledger", "Back up, restore, check and prune the ledger."),
     "doctor": ("doctor", "Check this node or installation, and say what to fix."),
 }
 # These run beside jobs and read their own settings: a broken configuration file must not stop them.
-MEASURING = ("job", "run", "rclone")
+MEASURING = ("job", "run", "rclone", "snakemake", "cwl")
 
 
 class _Commands(click.Group):

@@ -11,7 +11,7 @@ HELP = {
     "server": ("URL", "Push records to this exporter, and spool them only while it cannot be reached."),
     "token_file": ("FILE", "Holds the exporter's ingest token.  [default: DATAPILOT_TOKEN]"),
     "ca_file": ("FILE", "The certificate authority to trust for an https exporter."),
-    "mounts": ("PATHS", "Record only these Rclone mounts, joined by colons.  [default: all of yours]"),
+    "mounts": ("PATHS", "Record only the Rclone mounts at or under these, joined by colons.  [default: all of yours]"),
 }
 OF_A_RUN = tuple(key for key in HELP if key != "mounts")
 TAKES_A_COMMAND = {"allow_interspersed_args": False}

@@ -117,18 +117,18 @@ def _series_of(
     series = RunSeries(run)
     series.add_run(failures)
     if detail is Detail.ALL:
-        series.add_jobs(link_attempts(jobs.select(db, run.id)))
+        series.add_jobs(link_attempts(jobs.select(db, run.id, timelines=False)))
         series.add_daemons()
         return series
     has_open_jobs = not run.jobs_by_status.keys().isdisjoint(OPEN_JOB_STATUSES)
-    still_open = jobs.select(db, run.id, jobs.IS_OPEN) if has_open_jobs else []
+    still_open = jobs.select(db, run.id, jobs.IS_OPEN, timelines=False) if has_open_jobs else []
     if detail is Detail.NONE:
         series.add_folded_jobs(steps.folded(db, run.id, limits.keep_steps, still_open), ALL_ATTEMPTS)
         series.add_folded_daemons()
         return series
     series.add_folded_jobs(steps.folded(db, run.id, limits.keep_steps), ENDED_ATTEMPTS)
     names = json.dumps([job.name for job in still_open])
-    namesakes = jobs.select(db, run.id, "name IN (SELECT value FROM json_each(?))", (names,))
+    namesakes = jobs.select(db, run.id, "name IN (SELECT value FROM json_each(?))", (names,), timelines=False)
     series.add_jobs(attempt for attempt in link_attempts(namesakes) if attempt.job.status in OPEN_JOB_STATUSES)
     series.add_daemons()
     return series

@@ -23,6 +23,7 @@ FLAGS = {f"--{key.replace('_', '-')}": key for key in (*context.KEYS, *JOB_KEYS)
 
 # Samples and heartbeats begin close together, for brief jobs, and then spread out.
 SAMPLE_SECONDS = (0.005, 1.0)
+DAEMON_SAMPLE_SECONDS = 0.02
 HEARTBEAT_SECONDS = (1.0, 10.0)
 FIRST_READING_SECONDS = 3
 """How long the job's start may wait for the reading of Rclone daemons that were there before it."""
@@ -99,7 +100,10 @@ class _Watch:
         began, started = time.monotonic(), False
         next_sample, next_heartbeat = began + SAMPLE_SECONDS[0], began + HEARTBEAT_SECONDS[0]
         while True:
-            child.wait_for_signal(pid, self._recorder, next_sample - time.monotonic())
+            pause = next_sample - time.monotonic()
+            if self._usage.follow_daemons():
+                pause = min(pause, DAEMON_SAMPLE_SECONDS)
+            child.wait_for_signal(pid, self._recorder, pause)
             self._ended = now = time.monotonic()
             if (status := self._usage.reap(pid)) is not None:
                 return status

@@ -8,6 +8,7 @@ import time
 from datapilot.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
 from datapilot.probe import child, procfs
 from datapilot.probe.delivery import Delivery
+from datapilot.probe.timeline import Timeline
 from datapilot.processes import process_identity, read_proc
 
 TYPE_CHECKING = False
@@ -66,6 +67,7 @@ class Recorder:
         self._submitted_at = _moment(flags.get("submitted_at"))
         self._on_node_at: float | None = None
         self._facts: Figures = {}
+        self._timeline = Timeline()
         if "run" not in context.labels:
             if slurm_job := os.environ.get("SLURM_ARRAY_JOB_ID") or os.environ.get("SLURM_JOB_ID"):
                 context.labels["run"] = tidy_name(f"slurm-{slurm_job}")[:MAX_LABEL_LENGTH]
@@ -129,12 +131,15 @@ class Recorder:
             spans["execution_seconds"] = began_at + elapsed - started_at
         if ended and submitted_at is not None:
             spans["full_seconds"] = began_at + elapsed - submitted_at
+        self._timeline.add(elapsed, measures)
+        figures = {column: round(value, 6) for column, value in spans.items()} | measures
         return self._job | {
             "status": status,
             "submitted_at": submitted_at,
             "started_at": started_at,
             "ended_at": began_at + elapsed if ended else None,
-            "measures": {column: round(value, 6) for column, value in spans.items()} | measures | self._facts,
+            "measures": figures | self._timeline.figures() | self._facts,
+            "timeline": self._timeline.points() or None,
         }
 
     def _marked_after(self, began_at: float, elapsed: float) -> float | None:

@@ -2,13 +2,15 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from datapilot.probe import child
 from datapilot.probe.companion import Link
 from datapilot.probe.context import Context
 from datapilot.probe.delivery import Delivery
-from datapilot.probe.rclone.readings import Readings
+from datapilot.probe.rclone.readings import GLANCE_SECONDS, Readings
 from datapilot.processes import process_identity
 
 HEARTBEAT_SECONDS = 5
@@ -29,10 +31,10 @@ class RunRecorder:
 
     def work(self, wrapper: Link) -> None:
         delivery = Delivery(self._context)
-        self._read_daemons()
+        self._read_daemons(self._readings.take)
         wrapper.send(True)
         while True:
-            kind, fields = wrapper.receive(HEARTBEAT_SECONDS) or ("finish" if wrapper.closed else "heartbeat", {})
+            kind, fields = self._next_message(wrapper)
             if kind == "forget":
                 child.forget_signal(fields["signal"])
                 continue
@@ -40,7 +42,7 @@ class RunRecorder:
                 self._files.append(self._context.line("files", fields))
                 continue
             self._run |= fields
-            self._read_daemons()
+            self._read_daemons(self._readings.take)
             if kind == "last reading":
                 self._still_reading = False
                 wrapper.send(True)
@@ -55,11 +57,19 @@ class RunRecorder:
                 wrapper.send(delivery.problem or "")
                 return
 
-    def _read_daemons(self) -> None:
+    def _next_message(self, wrapper: Link) -> tuple[str, Any]:
+        heartbeat_at = time.monotonic() + HEARTBEAT_SECONDS
+        while not wrapper.closed and time.monotonic() < heartbeat_at:
+            if (message := wrapper.receive(GLANCE_SECONDS)) is not None:
+                return (message[0], message[1])
+            self._read_daemons(self._readings.glance)
+        return ("finish" if wrapper.closed else "heartbeat", {})
+
+    def _read_daemons(self, read: Callable[[], object]) -> None:
         if self._still_reading:
             # The run's own record matters more than any daemon's.
             with contextlib.suppress(Exception):
-                self._readings.take()
+                read()
 
     def _content(self) -> bytes:
         self._sequence += 1

@@ -31,7 +31,7 @@ def _add(total: Counters, part: Counters, sign: int = 1) -> None:
         total[column] = total.get(column, 0) + sign * value
 
 
-def _of_reaped_children() -> Counters:
+def of_reaped_children() -> Counters:
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     counters: Counters = {
         "cpu_seconds": children.ru_utime + children.ru_stime,
@@ -174,7 +174,7 @@ class Usage:
         self.daemons: dict[int, Counters] = {}
         """Rclone mounts that the job started, as last read. They are recorded as daemons, not as the job."""
         self._reaped_daemons: set[int] = set()
-        self._not_the_jobs = _of_reaped_children()
+        self._not_the_jobs = of_reaped_children()
         self._own_size = procfs.field(read_proc("/proc/self/status"), b"\nVmRSS:") * KIB
 
     def reap(self, awaited: int) -> int | None:
@@ -182,7 +182,7 @@ class Usage:
         result = None
         while pid := _ended_child():
             is_apart = pid in self._strangers or pid in self.daemons or (pid != awaited and _is_companion(pid))
-            before = _of_reaped_children() if is_apart else None
+            before = of_reaped_children() if is_apart else None
             _, status, used = os.wait4(pid, 0)
             if before is not None:
                 self._set_apart(pid, before)
@@ -194,7 +194,7 @@ class Usage:
         return result
 
     def _set_apart(self, pid: int, before: Counters) -> None:
-        its_own = _of_reaped_children()
+        its_own = of_reaped_children()
         _add(its_own, before, -1)
         _add(self._not_the_jobs, its_own)
         self._strangers.discard(pid)
@@ -211,6 +211,20 @@ class Usage:
         self._living = list(statuses)
         self._memory.sample(statuses)
 
+    def follow_daemons(self) -> bool:
+        """Read the job's daemons again, and say whether any still runs.
+
+        One that the job's own shell reaps can only be subtracted as it was last seen, so this is called often.
+        """
+        running = False
+        for pid in self.daemons.keys() - self._reaped_daemons:
+            try:
+                self.daemons[pid] |= procfs.parse_io(read_proc(f"/proc/{pid}/io"))
+                running = True
+            except OSError:
+                continue
+        return running
+
     def measures(self, *, final: bool = False) -> Counters:
         """Totals so far. Call `sample` first, or for the final ones `reap`."""
         if final:
@@ -218,7 +232,7 @@ class Usage:
             at_end = dict(self._memory.figures)
             self.sample()
             self._memory.figures |= {c: v for c, v in at_end.items() if not c.startswith("peak")}
-        total = _of_reaped_children()
+        total = of_reaped_children()
         known = set(total)
         _add(total, self._not_the_jobs, -1)
         for pid in self._living:

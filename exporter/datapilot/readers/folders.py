@@ -9,7 +9,7 @@ from datapilot.readers import nextflow_report, nextflow_task, reader_for
 from datapilot.readers.source import Source
 
 MAX_ENTRIES = 2_000_000
-_WORTH_A_LOOK = re.compile(r"\.(txt|csv|tsv|html?)(\.\d+)?(\.gz)?$", re.IGNORECASE)
+_WORTH_A_LOOK = re.compile(r"\.(txt|csv|tsv|html?|psv|jsonl?|darshan)(\.\d+)?(\.gz)?$", re.IGNORECASE)
 _NAMED_AS_ONE = re.compile(r"(execution_(trace|report)|trace)([_.-]|$)", re.IGNORECASE)
 
 

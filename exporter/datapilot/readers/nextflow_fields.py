@@ -9,7 +9,7 @@ from typing import Any
 
 from datapilot.attempts import rounding_seconds
 from datapilot.labels import MAX_NAME_LENGTH, UNKNOWN, tidy_name
-from datapilot.measures import BY_COLUMN, JOB_METRICS
+from datapilot.measures import BY_COLUMN
 from datapilot.readers import values
 from datapilot.readers.instants import FIRST_TIMESTAMP, LAST_TIMESTAMP, Instants
 from datapilot.readers.table import Table
@@ -267,7 +267,7 @@ def distinct(jobs: list[Job]) -> tuple[list[Job], int]:
 def advice(fields: Collection[str], jobs: Sequence[Job]) -> list[str]:
     """Say which measures the file lacks, and which Nextflow setting would add them."""
     found = set().union(*(job.measures for job in jobs))
-    missing = [measure.column for measure in JOB_METRICS if measure.column not in found]
+    missing = [m.column for m in BY_COLUMN.values() if m.kind != "fact" and m.column in FIELDS_FOR.keys() - found]
     unlisted = [column for column in missing if not set(FIELDS_FOR[column]) <= set(fields)]
     notes = []
     if unlisted:

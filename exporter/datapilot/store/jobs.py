@@ -1,20 +1,19 @@
 """Jobs in the ledger, and how two reports of one job become one."""
 
+import json
 import sqlite3
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from datapilot.measures import JOB_COLUMNS, JOB_MEASURES
 from datapilot.records import Job
 
-FIELDS = tuple(name for name in Job._fields if name != "measures")
+_DOCUMENTS = ("details", "timeline")
+"""The last fields of a job, kept as JSON."""
+FIELDS = tuple(name for name in Job._fields if name not in ("measures", *_DOCUMENTS))
 _MEASURES_AT = Job._fields.index("measures")
-_COLUMNS = ", ".join((*FIELDS, *JOB_COLUMNS))
-_SELECT = f"SELECT {_COLUMNS} FROM jobs"
-_UPSERT = f"""
-    INSERT INTO jobs (run, {_COLUMNS}) VALUES (?{", ?" * (len(FIELDS) + len(JOB_COLUMNS))})
-    ON CONFLICT DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in (*FIELDS[1:], *JOB_COLUMNS))}
-"""
+_ALL_COLUMNS = (*FIELDS, *JOB_COLUMNS, *_DOCUMENTS)
 IS_OPEN = "(status = 'pending' OR status = 'running')"
 """Spelled as in the index jobs_open, or SQLite would not use it."""
 
@@ -25,19 +24,41 @@ _COUNTERS = tuple(measure.column for measure in JOB_MEASURES if measure.kind == 
 
 
 def _job_from(row: Sequence[Any]) -> Job:
-    measures = {c: v for c, v in zip(JOB_COLUMNS, row[len(FIELDS) :], strict=True) if v is not None}
-    return Job._make((*row[:_MEASURES_AT], measures, *row[_MEASURES_AT : len(FIELDS)]))
+    *plain, details, timeline = row
+    measures = {c: v for c, v in zip(JOB_COLUMNS, plain[len(FIELDS) :], strict=True) if v is not None}
+    documents = (details and json.loads(details), timeline and json.loads(timeline))
+    return Job._make((*plain[:_MEASURES_AT], measures, *plain[_MEASURES_AT : len(FIELDS)], *documents))
 
 
-def select(db: sqlite3.Connection, run: int, condition: str = "1", parameters: Sequence[Any] = ()) -> list[Job]:
+def select(
+    db: sqlite3.Connection, run: int, condition: str = "1", parameters: Sequence[Any] = (), *, timelines: bool = True
+) -> list[Job]:
     """A run's jobs. The condition is SQL of our own; users' values go in the parameters."""
-    rows = db.execute(f"{_SELECT} WHERE run = ? AND {condition}", (run, *parameters))
+    columns = ", ".join(_ALL_COLUMNS if timelines else (*_ALL_COLUMNS[:-1], "NULL"))
+    rows = db.execute(f"SELECT {columns} FROM jobs WHERE run = ? AND {condition}", (run, *parameters))
     return [_job_from(row) for row in rows]
 
 
 def save(db: sqlite3.Connection, run: int, jobs: Iterable[Job]) -> None:
-    rows = ((run, *job[:_MEASURES_AT], *job[_MEASURES_AT + 1 :], *map(job.measures.get, JOB_COLUMNS)) for job in jobs)
-    db.executemany(_UPSERT, rows)
+    """Insert or replace. Binding None is slow in Python, so a column that no job has is left out."""
+    if not (jobs := list(jobs)):
+        return
+    by_field: dict[str, Sequence[Any]] = dict(zip(Job._fields, zip(*jobs, strict=True), strict=True))
+    measures = by_field.pop("measures")
+    columns = {name: values for name, values in by_field.items() if values.count(None) < len(jobs)}
+    for name in columns.keys() & _DOCUMENTS:
+        columns[name] = [json.dumps(value, separators=(",", ":")) if value else None for value in columns[name]]
+    known = set().union(*measures)
+    columns |= {column: [figures.get(column) for figures in measures] for column in JOB_COLUMNS if column in known}
+    db.executemany(_upsert(tuple(columns)), zip([run] * len(jobs), *columns.values(), strict=True))
+
+
+@lru_cache(maxsize=256)
+def _upsert(columns: tuple[str, ...]) -> str:
+    return f"""
+        INSERT INTO jobs (run, {", ".join(columns)}) VALUES (?{", ?" * len(columns)})
+        ON CONFLICT DO UPDATE SET {", ".join(f"{column} = excluded.{column}" for column in _ALL_COLUMNS[1:])}
+    """
 
 
 def _authority(job: Job) -> tuple[int, int, int, bool]:
@@ -55,6 +76,10 @@ def merged(stored: Job, arrived: Job) -> Job:
                 measures[column] = max(measures[column], other.measures[column])
     job = Job._make(mine if mine is not None else theirs for mine, theirs in zip(better, other, strict=True))
     fingerprints = [f for f in (better.fingerprint, other.fingerprint) if f and not f.startswith("~")]
+    details = {**other.details, **better.details} if other.details and better.details else job.details
     return job._replace(
-        id=stored.id, measures=measures, fingerprint=fingerprints[0] if fingerprints else job.fingerprint
+        id=stored.id,
+        measures=measures,
+        details=details,
+        fingerprint=fingerprints[0] if fingerprints else job.fingerprint,
     )

@@ -56,7 +56,7 @@ def create(db: sqlite3.Connection, labels: Labels, **columns: Any) -> int:
     return int(cursor.lastrowid or 0)
 
 
-def update(db: sqlite3.Connection, run: int, **columns: Any) -> None:
+def update(db: sqlite3.Connection, run: int, /, **columns: Any) -> None:
     """Set columns, and mark the run for `settle`."""
     assignments = "".join(f", {column} = ?" for column in columns)
     db.execute(f"UPDATE runs SET unsettled = 1{assignments} WHERE id = ?", (*columns.values(), run))

@@ -65,6 +65,8 @@ MIGRATIONS = (
         fingerprint TEXT,
         quality INTEGER NOT NULL,
         sequence INTEGER NOT NULL,
+        details TEXT,
+        timeline TEXT,
         process TEXT,
         heard_at REAL,
         lost_after REAL,

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from datapilot.attempts import Attempt, link_attempts
-from datapilot.measures import JOB_METRICS
+from datapilot.measures import JOB_METRICS, NETWORK
 from datapilot.records import OPEN_JOB_STATUSES, FileSet
 from datapilot.store import daemons, jobs, steps
 from datapilot.store.ledger import Ledger, add_to_counter
@@ -20,8 +20,9 @@ AMPLIFICATION_THRESHOLD = 3.5
 MIN_AMPLIFIED_BYTES = 32 * 2**20
 """Below this, protocol overhead and Rclone's start-up would pass for amplification."""
 
-# A brief job has no memory sample, and a wrapped one may have no setup. Neither leaves a sum short.
-_SUMMED = [m.column for m in JOB_METRICS if m.combine == "sum" and m.column != "setup_seconds"]
+# A brief job has no memory sample, a wrapped one may have no setup, and only containers count
+# their network. None of these leaves a sum short.
+_SUMMED = [m.column for m in JOB_METRICS if m.combine == "sum" and m.column != "setup_seconds" and m not in NETWORK]
 
 
 @contextmanager
@@ -83,7 +84,7 @@ def _summarise(db: sqlite3.Connection, row: sqlite3.Row) -> tuple[str, dict[str,
     wall_seconds = round(ended_at - started_at, 6) if started_at and ended_at and status != "lost" else None
 
     ended = db.execute(f"SELECT {steps.COMBINED} FROM steps WHERE run = ?", (run,)).fetchone()
-    still_open = jobs.select(db, run, jobs.IS_OPEN) if has_open_jobs else []
+    still_open = jobs.select(db, run, jobs.IS_OPEN, timelines=False) if has_open_jobs else []
     used = daemons.uses(db, run, started_at)
     rclone = steps.combine(daemon.measures for daemon in used)
     files = {
@@ -128,7 +129,7 @@ def _troubled_attempts(db: sqlite3.Connection, run: int) -> list[Attempt]:
     condition = """
         name IN (SELECT name FROM jobs WHERE run = ? AND (status IN ('failed', 'aborted', 'lost') OR attempt > 1))
     """
-    return link_attempts(jobs.select(db, run, condition, (run,)))
+    return link_attempts(jobs.select(db, run, condition, (run,), timelines=False))
 
 
 def _outcome(troubled: list[Attempt], has_open_jobs: bool, has_jobs: bool) -> str:
@@ -177,16 +178,19 @@ def _note_overlaps(db: sqlite3.Connection, run: int, *, resumed: bool) -> None:
     """Find the runs that reuse this one's jobs, or whose jobs it reuses."""
     if not db.execute("SELECT 1 FROM jobs INDEXED BY jobs_cached WHERE status = 'cached'").fetchone():
         return
-    reuse = "(mine.status = 'cached' OR other.status = 'cached')" if resumed else "other.status = 'cached'"
+    reused_from = "OR mine.status = 'cached' AND other.status = 'completed'" if resumed else ""
     # A hash has only 32 bits, so the step and the time taken must agree as well.
     others = db.execute(
         f"""
-        SELECT DISTINCT other.run FROM jobs mine CROSS JOIN jobs other ON other.fingerprint = mine.fingerprint
-        WHERE mine.run = ? AND other.run != mine.run AND {reuse} AND other.step = mine.step
-            AND mine.status IN ('completed', 'cached') AND other.status IN ('completed', 'cached')
+        SELECT DISTINCT other.run FROM (
+            SELECT DISTINCT fingerprint, step, status, work_seconds FROM jobs
+            WHERE run = :run AND status IN ('completed', 'cached')
+        ) mine CROSS JOIN jobs other ON other.fingerprint = mine.fingerprint
+        WHERE other.run != :run AND other.step = mine.step
+            AND (other.status = 'cached' {reused_from})
             AND ifnull(abs(other.work_seconds - mine.work_seconds), 0) <= 1
         """,
-        (run,),
+        {"run": run},
     ).fetchall()
     for (other,) in others:
         link_overlap(db, run, other)

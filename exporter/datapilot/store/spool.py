@@ -67,7 +67,9 @@ def encode(value: object) -> str:
     if isinstance(value, dict):
         pairs = (f"{encode(key)}:{encode(item)}" for key, item in value.items() if item is not None)
         return "{" + ",".join(pairs) + "}"
-    return str(value).lower()
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(encode, value)) + "]"
+    return "null" if value is None else str(value).lower()
 
 
 def line(kind: str, envelope: dict[str, object], record: dict[str, object]) -> bytes:

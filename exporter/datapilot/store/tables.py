@@ -1,5 +1,6 @@
 """Runs and jobs as flat rows, under the column names that users see."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from datapilot.attempts import Attempt
@@ -59,4 +60,11 @@ def job_row(labels: Labels, attempt: Attempt) -> dict[str, Any]:
         "started_at": iso_time(job.started_at),
         "ended_at": iso_time(job.ended_at),
         **{column: job.measures.get(column) for column in JOB_COLUMNS},
+        "average_cpu_cores": average_cpu_cores(job.measures),
     }
+
+
+def average_cpu_cores(measures: Mapping[str, float]) -> float | None:
+    """As the source states it, or else from CPU time and Work."""
+    cpu, work = measures.get("cpu_seconds"), measures.get("work_seconds")
+    return measures.get("average_cpu_cores", round(cpu / work, 6) if cpu is not None and work else None)

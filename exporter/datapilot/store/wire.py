@@ -12,6 +12,7 @@ from datapilot.records import (
     JOB_STATUSES,
     ROLES,
     RUN_STATUSES,
+    TIMELINE_COLUMNS,
     Daemon,
     FileSet,
     Job,
@@ -24,6 +25,8 @@ from datapilot.records import (
 from datapilot.store import spool
 
 MAX_LINE_BYTES = 256 * 1024
+MAX_DETAILS_BYTES, MAX_DETAILS_DEPTH = 64 * 1024, 8
+MAX_TIMELINE_POINTS = 1000
 MAX_NUMBER = 2**62
 LAST_TIMESTAMP = 32_503_680_000  # the year 3000
 
@@ -70,6 +73,35 @@ def _measures(table: Iterable[Measure]) -> Check:
     return lambda value: _checked_fields(value, checks)
 
 
+def _details(value: object) -> object:
+    if not isinstance(value, dict) or _depth(value) > MAX_DETAILS_DEPTH:
+        raise ValueError(f"must be an object, nested at most {MAX_DETAILS_DEPTH} deep")
+    if len(json.dumps(value, allow_nan=False)) > MAX_DETAILS_BYTES:
+        raise ValueError(f"are longer than {MAX_DETAILS_BYTES:,} bytes")
+    return value
+
+
+def _depth(value: object) -> int:
+    depth, level = 0, [value]
+    while nested := [v for v in level if isinstance(v, dict | list)]:
+        depth += 1
+        level = [inner for v in nested for inner in (v.values() if isinstance(v, dict) else v)]
+    return depth
+
+
+def _timeline(points: object) -> object:
+    width = 1 + len(TIMELINE_COLUMNS)
+    if not isinstance(points, list) or len(points) > MAX_TIMELINE_POINTS:
+        raise ValueError(f"must be a list of at most {MAX_TIMELINE_POINTS:,} points")
+    for point in points:
+        if not isinstance(point, list) or len(point) != width or point[0] is None:
+            raise ValueError(f"must have points of {width} numbers")
+        for value in point:
+            if value is not None:
+                _amount(value)
+    return points
+
+
 CHECKS: dict[type, dict[str, Check]] = {
     Run: {
         "status": _one_of(RUN_STATUSES),
@@ -87,6 +119,8 @@ CHECKS: dict[type, dict[str, Check]] = {
         "exit_code": _exit_code,
         "on_failure": _one_of(FAILURE_ACTIONS),
         "quality": _between(min(Quality), max(Quality), int),
+        "details": _details,
+        "timeline": _timeline,
         "sequence": _count,
     },
     Daemon: {

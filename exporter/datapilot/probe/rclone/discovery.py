@@ -108,10 +108,14 @@ class MountDaemon:
                 figures[column] = value
         queued = self.queued_uploads() if stats else None
         figures["pending_uploads"] = self.unsent_files() if queued is None else queued
-        figures |= procfs.parse_io(read_proc(f"/proc/{self.pid}/io"))
+        return figures | self.io()
+
+    def io(self) -> dict[str, float]:
+        """Raises OSError where the daemon is gone, even if another process now has its PID."""
+        counters = procfs.parse_io(read_proc(f"/proc/{self.pid}/io"))
         if not self.is_running():
             raise ProcessLookupError
-        return figures
+        return counters
 
     def forget_listings(self) -> None:
         """Drop cached folder listings, which hide what other nodes have uploaded."""

@@ -20,6 +20,7 @@ from typing import IO, NamedTuple
 import psutil
 
 from datapilot.errors import DatapilotError
+from datapilot.probe import usage
 from datapilot.probe.companion import Companion, Link, bounded
 from datapilot.probe.context import RUN_PROCESS_VARIABLE, Context
 from datapilot.probe.delivery import Delivery
@@ -132,26 +133,54 @@ def _keep(link: Link, context: Context, request: MountRequest) -> None:
         return
     link.send("")
     os.chdir("/")
-    holders, delivery, next_reading = Holders(daemon.mount_point), Delivery(context), 0.0
-    readings, joined_by_others = Readings(context), False
-    while process.poll() is None:
-        time.sleep(KEEPER_POLL_SECONDS)
-        living = holders.living()
-        joined_by_others |= any(holder.run_key != context.run_key for holder in living)
-        # What the daemon does after its run has let go is another run's, unless there was no other.
-        for_its_run = any(h.run_key == context.run_key and h.process for h in living) or not (
-            living or joined_by_others
+    _Keeper(context, daemon).watch(process)
+
+
+class _Keeper:
+    def __init__(self, context: Context, daemon: MountDaemon) -> None:
+        self._context, self._daemon = context, daemon
+        self._holders, self._delivery, self._readings = (
+            Holders(daemon.mount_point),
+            Delivery(context),
+            Readings(context),
         )
-        drained = not living and not drain([daemon], 0)
-        if "run" in context.labels and for_its_run and (drained or time.monotonic() > next_reading):
-            next_reading = time.monotonic() + KEEPER_READING_SECONDS
-            readings.add(daemon)
-            if content := readings.content():
-                delivery.deliver(content, heartbeat=not drained, last=drained)
-        if drained:
-            with holders.locked():
-                if not holders.living():
-                    end(daemon, remove_cache=True)
+        self._joined_by_others = False
+        self._next_reading = 0.0
+
+    def watch(self, process: "subprocess.Popen[bytes]") -> None:
+        reporting = False
+        while True:
+            before = usage.of_reaped_children()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(KEEPER_POLL_SECONDS)
+                break
+            living = self._holders.living()
+            reporting = self._is_for_its_run(living)
+            if not living and not drain([self._daemon], 0):
+                if reporting:
+                    self._report(last=True)
+                with self._holders.locked():
+                    if not self._holders.living() and end(self._daemon, remove_cache=True).unmounted:
+                        return
+            elif reporting and time.monotonic() > self._next_reading:
+                self._report(last=False)
+        if reporting and self._holders.living():
+            # It was unmounted by hand, or died. Reaping it gave us its counters to the very end.
+            after = usage.of_reaped_children()
+            self._report(last=True, final={column: after[column] - before[column] for column in after})
+
+    def _is_for_its_run(self, living: list[Holder]) -> bool:
+        """What the daemon does after its run has let go is another run's, unless there was no other."""
+        ours = [holder for holder in living if holder.run_key == self._context.run_key]
+        self._joined_by_others |= ours != living
+        is_held = any(holder.process for holder in ours) or not (living or self._joined_by_others)
+        return is_held and "run" in self._context.labels
+
+    def _report(self, *, last: bool, final: dict[str, float] | None = None) -> None:
+        self._next_reading = time.monotonic() + KEEPER_READING_SECONDS
+        self._readings.add(self._daemon, final)
+        if content := self._readings.content():
+            self._delivery.deliver(content, heartbeat=not last, last=last)
 
 
 def _start(context: Context, request: MountRequest) -> tuple["subprocess.Popen[bytes]", MountDaemon]:

@@ -12,13 +12,24 @@ from datapilot.probe.rclone.discovery import MountDaemon, find_daemons, mount_po
 from datapilot.probe.rclone.holders import Holders
 
 NO_JOB = "(run)"
+GLANCE_SECONDS = 0.25
+CLOCK_TICK_SECONDS = 0.02
+ACTIVITY_BYTES = 64 * 1024
+"""Far more than a reading itself makes a daemon read."""
 
 
 def serving(context: Context, mentioned: Sequence[str] = ()) -> list[MountDaemon]:
-    """The chosen mounts. Failing a choice, all of the user's but those mounted for other runs."""
-    if chosen := [mount_point_for(path) + "/" for path in context.chosen_mounts]:
-        return [d for d in find_daemons() if any(path.startswith(d.mount_point + "/") for path in chosen)]
-    return [d for d in find_daemons() if d.owner in (None, "", context.run_key) or _is_used(d, context, mentioned)]
+    """The user's mounts but those made for other runs. --mounts names mounts, or folders to look under."""
+    chosen = [os.path.join(mount_point_for(path), "") for path in context.chosen_mounts]
+
+    def serves(daemon: MountDaemon) -> bool:
+        point = os.path.join(daemon.mount_point, "")
+        if any(path.startswith(point) for path in chosen):
+            return True
+        in_reach = not chosen or any(point.startswith(path) for path in chosen)
+        return in_reach and (daemon.owner in (None, "", context.run_key) or _is_used(daemon, context, mentioned))
+
+    return list(filter(serves, find_daemons()))
 
 
 def _is_used(daemon: MountDaemon, context: Context, mentioned: Sequence[str]) -> bool:
@@ -39,6 +50,10 @@ class Readings:
         self._context, self._job, self._mentioned = context, job, mentioned
         self._daemons: dict[str, MountDaemon] = {}
         self._lines: dict[str, list[bytes]] = {}
+        self._read_bytes: dict[str, float] = {}
+        # A process's start is known to a clock tick, and a script may mount in its first.
+        self._since = time.time() - CLOCK_TICK_SECONDS
+        self._mount_points: set[str] = set()
 
     def take(self, started_by_job: Mapping[int, Mapping[str, float]] | None = None) -> bytes:
         """`started_by_job` has the counters of daemons that a job's wrapper saw, perhaps to their end."""
@@ -49,6 +64,16 @@ class Readings:
             self.add(daemon, (started_by_job or {}).get(daemon.pid))
         return self.content()
 
+    def glance(self) -> None:
+        """Read busy daemons again. Called often, it leaves little unseen of one that is unmounted by hand."""
+        if (points := set(mounts())) != self._mount_points:
+            self._mount_points = points
+            self.take()
+        for identity, daemon in self._daemons.items():
+            with contextlib.suppress(OSError):
+                if daemon.io()["read_bytes"] > self._read_bytes.get(identity, 0) + ACTIVITY_BYTES:
+                    self.add(daemon)
+
     def add(self, daemon: MountDaemon, seen_by_wrapper: Mapping[str, float] | None = None) -> None:
         lines = self._lines.setdefault(daemon.identity, [])
         try:
@@ -57,6 +82,7 @@ class Readings:
             # The wrapper knows only the kernel's counters, so the last full reading stays too.
             measures, slot = {c: v for c, v in (seen_by_wrapper or {}).items() if c in procfs.IO_COLUMNS.values()}, 2
         if measures:
+            self._read_bytes[daemon.identity] = measures.get("read_bytes", 0)
             record: dict[str, object] = {
                 "id": daemon.identity,
                 "node": self._context.node,
@@ -66,7 +92,7 @@ class Readings:
                 "job": self._job,
                 "mount_point": daemon.mount_point,
                 "measures": measures,
-                "owned": daemon.owner == self._context.run_key or seen_by_wrapper is not None,
+                "owned": daemon.owner == self._context.run_key or daemon.started_at > self._since,
             }
             lines[slot:] = [self._context.line("daemon", record)]
 
