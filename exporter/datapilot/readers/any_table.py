@@ -1,0 +1,135 @@
+"""A table whose columns are not known beforehand: which of them hold numbers is found by reading them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from datapilot.errors import InputError
+from datapilot.readers import values
+from datapilot.readers.source import Source
+from datapilot.readers.table import MISSING, Header, Table, check_header, find_header, read_table
+
+SAMPLED_LINES = 200
+SEPARATORS = ("\t", ";", "|", ",")
+"""The comma comes last, as a table with another separator may hold decimal commas on every line."""
+
+_DECIMAL_COMMA = re.compile(r"[+-]?(?:\d+,(?:\d{1,2}|\d{4,})|(?:0|\d{4,}),\d+|\d{1,3}(?:\.\d{3})+,\d+)")
+_GROUPING_COMMA = re.compile(r"[+-]?\d{1,3}(?:(?:,\d{3}){2,}|(?:,\d{3})+\.\d+)")
+_GROUPING_POINT = re.compile(r"[+-]?\d{1,3}(?:\.\d{3}){2,}")
+_STARTS_AS_NUMBER = re.compile(r"\s*[+\-\u2212]?[.,]?\d")
+
+
+class Numbers(NamedTuple):
+    """A table's columns of numbers, in its own order, with None for a missing value."""
+
+    columns: dict[str, list[float | None]]
+    left_out: list[str]
+    """For the user: why a column that holds mostly numbers could not be read."""
+
+
+def read_any_table(path: Path, *, named: Collection[str] = ()) -> Table:
+    """Read a delimited table. A line that holds one of the `named` columns is preferred as its header."""
+    source = Source(path)
+    source.refuse_other_containers()
+    if not source.text.strip():
+        raise source.error("is empty")
+    header = _header(source, named)
+    if header is None:
+        raise source.error("needs a header that names its columns, above rows of CSV or TSV", 1)
+    check_header(source, header, [name for name in dict.fromkeys(header.names) if name])
+    table = read_table(source, header)
+    if not table.rows:
+        raise source.error("has a header but no rows", header.line)
+    return table
+
+
+def numbers_in(table: Table, *, skip: Collection[str] = ()) -> Numbers:
+    """Columns of text, of nothing, and without a name are passed over."""
+    found = Numbers({}, [])
+    for name in table.names:
+        if not name or name in skip:
+            continue
+        cells = _distinct_values(table, name)
+        if not cells or 2 * sum(1 for cell in cells if _STARTS_AS_NUMBER.match(cell)) < len(cells):
+            continue
+        try:
+            found.columns[name] = number_column(table, name)
+        except InputError as error:
+            # Dates and hashes start with a digit too.
+            if 2 * sum(map(_is_number, cells[:SAMPLED_LINES])) >= len(cells[:SAMPLED_LINES]):
+                found.left_out.append(str(error))
+    return found
+
+
+def number_column(table: Table, name: str) -> list[float | None]:
+    """One column, or InputError. Percentages, sizes (as bytes) and spans (as milliseconds) are numbers too."""
+    try:
+        return table.column(name, _parser_for(_distinct_values(table, name)))
+    except InputError:
+        for with_unit in (values.percent, values.size_bytes, values.span_milliseconds):
+            # A bare number beside "2m 5s" could be in any unit.
+            try:
+                return table.column(name, partial(_needing_unit, with_unit))
+            except InputError:
+                continue
+        raise
+
+
+def _needing_unit(parse: Callable[[str], float], text: str) -> float:
+    if text[-1].isdigit() and text != "0":
+        raise ValueError("has no unit")
+    return parse(text)
+
+
+def _parser_for(cells: Sequence[str]) -> Callable[[str], float]:
+    """1,234 alone is ambiguous, but its neighbours may show what the mark means."""
+    if any(map(_DECIMAL_COMMA.fullmatch, cells)) or any(map(_GROUPING_POINT.fullmatch, cells)):
+        return partial(_number_with, ".", ",")
+    if any(map(_GROUPING_COMMA.fullmatch, cells)):
+        return partial(_number_with, ",", ".")
+    return values.number
+
+
+def _number_with(grouping: str, decimal: str, text: str) -> float:
+    if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+(?:[{decimal}]\d+)?", text):
+        text = text.replace(grouping, "")
+    return values.number(text.replace(decimal, "."))
+
+
+def _distinct_values(table: Table, name: str) -> list[str]:
+    return [text for cell in dict.fromkeys(table.cells(name)) if (text := cell.strip()).lower() not in MISSING]
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[+\-\u2212]?[\d.,' \u00a0\u202f]*\d(?:[eE][+-]?\d+)?", text))
+
+
+def _header(source: Source, named: Collection[str]) -> Header | None:
+    """The first line that is about as wide as the rows and holds mostly words. Titles are narrower."""
+    width = _usual_width(source.text[: 2**20].split("\n", SAMPLED_LINES)[:SAMPLED_LINES])
+
+    def words(names: list[str]) -> int:
+        count = sum(1 for name in names if name and not _is_number(name))
+        return count if 2 * count > width and len(names) >= width else 0
+
+    def with_named(names: list[str]) -> int:
+        return len(names) if any(name in named for name in names) and 2 * len(names) > width else 0
+
+    return find_header(source.text, with_named) or find_header(source.text, words)
+
+
+def _usual_width(lines: Sequence[str]) -> int:
+    lines = [line for line in lines if line.strip() and not line.startswith("#")]
+    for separator in SEPARATORS:
+        if 2 * sum(separator in line for line in lines) > len(lines):
+            rows = (next(csv.reader([line], delimiter=separator)) for line in lines)
+            return Counter(map(_filled_width, rows)).most_common(1)[0][0]
+    return 1
+
+
+def _filled_width(cells: Sequence[str]) -> int:
+    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=1)
