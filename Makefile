@@ -3,9 +3,10 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 
 DEMO_TOOLS = prometheus rclone fuse
-TEST_TOOLS = $(DEMO_TOOLS) alertmanager chromium rclone-current compose
+TEST_TOOLS = $(DEMO_TOOLS) alertmanager chromium rclone-current compose node
+GRAFANA_LIBRARIES = tests/grafana/node_modules/.installed
 
-.PHONY: demo test lint test-tools bench clean
+.PHONY: demo test lint test-tools dashboards bench clean
 
 demo: .venv/.runtime
 	@$(PYTHON) scripts/tools.py $(DEMO_TOOLS)
@@ -22,12 +23,16 @@ lint: .venv/.dev
 
 test-tools: .venv/.dev
 	@$(PYTHON) scripts/tools.py $(TEST_TOOLS)
+	@$(MAKE) --no-print-directory $(GRAFANA_LIBRARIES)
+
+dashboards: .venv/.dev
+	.venv/bin/python -m grafana.generator
 
 bench: test-tools
 	.venv/bin/python -m benchmarks $(BENCH_FLAGS)
 
 clean:
-	rm -rf .venv .tools .demo
+	rm -rf .venv .tools .demo tests/grafana/node_modules
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) scripts/tools.py venv
@@ -39,3 +44,11 @@ clean:
 .venv/.dev: pyproject.toml | .venv/pyvenv.cfg
 	.venv/bin/python -m pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/.runtime
+
+# Without npm the dashboard tests skip, or in CI fail.
+$(GRAFANA_LIBRARIES): tests/grafana/package.json
+	@if command -v npm >/dev/null; then \
+		echo "tools: installing Grafana's libraries under $(@D)" >&2; \
+		npm install --prefix tests/grafana --no-package-lock --ignore-scripts --no-audit --no-fund --loglevel error \
+		&& touch $@; \
+	fi

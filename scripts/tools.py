@@ -41,6 +41,7 @@ KNOWN = {
     "chromium": Tool("chromium", {"chromium": "usr/lib/chromium/chromium"}, True),
     "rclone-current": Tool("rclone", {"rclone-current": "bin/rclone"}, from_conda_forge=True),
     "compose": Tool("docker-compose", {"docker-compose": "bin/docker-compose"}, from_conda_forge=True),
+    "node": Tool("nodejs", {"node": "bin/node", "npm": "bin/npm"}, from_conda_forge=True),
 }
 
 

@@ -62,4 +62,8 @@ def filled(dashboard: Dashboard, top: Sequence[Panel], bands: Sequence[Band]) ->
         dashboard.with_row(row)
         for panel in () if band.collapsed else band.panels:
             dashboard.with_panel(panel.id(next(ids)))
-    return dashboard.build()
+    built = dashboard.build()
+    for variable in built.templating.list_val or ():
+        # The SDK gives every variable these settings of interval variables, which Grafana's schema lacks.
+        variable.auto = variable.auto_min = variable.auto_count = None
+    return built

@@ -49,7 +49,9 @@ def table(
     if "samples" in labels:
         steps.append(panels.convert("samples", "number"))
     if highest_first:
-        steps.append(panels.sort_by(fields[[column.title for column in columns].index(highest_first)], descending=True))
+        key = fields[[column.title for column in columns].index(highest_first)]
+        # Merging leaves gaps that would derail the sort. The conversion turns them into nulls.
+        steps += [panels.convert(key, "number"), panels.sort_by(key, descending=True)]
     else:
         steps += [panels.sort_by(label) for label in reversed(labels)]
     order = {name: index for index, name in enumerate((*labels, *fields))}

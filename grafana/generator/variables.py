@@ -51,12 +51,10 @@ def with_site(values: str) -> str:
 
 
 def _query(name: str, expression: str, pattern: str) -> builders.QueryVariable:
-    query = f"query_result({expression})"
     return (
         builders.QueryVariable(name)
         .datasource(DATASOURCE)
-        .query(query)
-        .definition(query)
+        .query(f"query_result({expression})")
         .regex(pattern)
         .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
         .allow_custom_value(False)

@@ -436,6 +436,52 @@ groups:
       and on (site, instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline,
       compute, storage, samples) (timestamp(datapilot_run_info{compared="true"}) == on (site, instance, run) group_left
       () max by (site, instance, run) (timestamp(datapilot_run_info)))))
+  - record: run:datapilot_job_network_received_bytes:sum
+    expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_network_received_bytes_total{attempt="(all)"})
+      or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
+      storage, samples) (datapilot_job_network_received_bytes_total))
+  - record: group:datapilot_job_network_received_bytes:mean
+    expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_network_received_bytes:sum) and on (site,
+      instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
+      samples) (timestamp(datapilot_run_info{compared="true"}) == on (site, instance, run) group_left () max by
+      (site, instance, run) (timestamp(datapilot_run_info)))))
+  - record: group:datapilot_job_network_received_bytes:stderr
+    expr: (stddev by (pipeline, compute, storage, samples) (((run:datapilot_job_network_received_bytes:sum) and
+      on (site, instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute,
+      storage, samples) (timestamp(datapilot_run_info{compared="true"}) == on (site, instance, run) group_left ()
+      max by (site, instance, run) (timestamp(datapilot_run_info))))) / sqrt(count by (pipeline, compute, storage,
+      samples) (((run:datapilot_job_network_received_bytes:sum) and on (site, instance, run, pipeline, compute,
+      storage, samples) group by (site, instance, run, pipeline, compute, storage, samples) (timestamp(datapilot_run_info{compared="true"})
+      == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info)))))
+      - 1 > 0))
+  - record: group:datapilot_job_network_received_bytes:count
+    expr: count by (pipeline, compute, storage, samples) (((run:datapilot_job_network_received_bytes:sum) and on
+      (site, instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute,
+      storage, samples) (timestamp(datapilot_run_info{compared="true"}) == on (site, instance, run) group_left ()
+      max by (site, instance, run) (timestamp(datapilot_run_info)))))
+  - record: run:datapilot_job_network_sent_bytes:sum
+    expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_network_sent_bytes_total{attempt="(all)"})
+      or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
+      storage, samples) (datapilot_job_network_sent_bytes_total))
+  - record: group:datapilot_job_network_sent_bytes:mean
+    expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_network_sent_bytes:sum) and on (site,
+      instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
+      samples) (timestamp(datapilot_run_info{compared="true"}) == on (site, instance, run) group_left () max by
+      (site, instance, run) (timestamp(datapilot_run_info)))))
+  - record: group:datapilot_job_network_sent_bytes:stderr
+    expr: (stddev by (pipeline, compute, storage, samples) (((run:datapilot_job_network_sent_bytes:sum) and on (site,
+      instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
+      samples) (timestamp(datapilot_run_info{compared="true"}) == on (site, instance, run) group_left () max by
+      (site, instance, run) (timestamp(datapilot_run_info))))) / sqrt(count by (pipeline, compute, storage, samples)
+      (((run:datapilot_job_network_sent_bytes:sum) and on (site, instance, run, pipeline, compute, storage, samples)
+      group by (site, instance, run, pipeline, compute, storage, samples) (timestamp(datapilot_run_info{compared="true"})
+      == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info)))))
+      - 1 > 0))
+  - record: group:datapilot_job_network_sent_bytes:count
+    expr: count by (pipeline, compute, storage, samples) (((run:datapilot_job_network_sent_bytes:sum) and on (site,
+      instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
+      samples) (timestamp(datapilot_run_info{compared="true"}) == on (site, instance, run) group_left () max by
+      (site, instance, run) (timestamp(datapilot_run_info)))))
   - record: run:datapilot_rclone_read_bytes:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_read_bytes_total{pid="(folded)"})
       or sum by (site, instance, run, pipeline, compute, storage, samples) (max by (site, instance, run, pipeline,
