@@ -1,5 +1,9 @@
-"""How long the report takes to build, and to become usable in Chromium: python -m benchmarks.report"""
+"""How long the report takes to build and to become usable in Chromium, and whether the demo fills it.
 
+Run it with: python -m benchmarks.report
+"""
+
+import os
 import statistics
 import subprocess
 import tempfile
@@ -9,11 +13,14 @@ from pathlib import Path
 
 from benchmarks import ledgers
 from datapilot.report import rendering
+from datapilot.report.model import compare
+from datapilot.report.sections import SECTIONS
 from datapilot.store import jobs, steps
 from datapilot.store.ledger import Ledger
+from datapilot.store.settle import settled
 from datapilot.store.summary import summaries
 from tests.support.browser import chromium
-from tests.support.tools import DATAPILOT
+from tests.support.tools import DATAPILOT, SEARCH_PATH
 
 RUNS = 2000
 JOBS_PER_RUN = 500
@@ -64,7 +71,24 @@ def _in_browser(path: Path, *, then_switch: bool) -> list[float]:
         return [_seconds(load), _seconds(switch)] if then_switch else [_seconds(load)]
 
 
-def main() -> None:
+def empty_in(data_dir: Path) -> list[str]:
+    """The sections and figures for which this ledger's report has no mean."""
+    with Ledger(data_dir) as ledger, settled(ledger) as db:
+        comparison = compare(db)
+    charted = {chart.section for chart in comparison.charts}
+    figures = [f"{c.section.title}: {c.figure.title}" for c in comparison.charts if not comparison.means(c)]
+    return [section.title for section in SECTIONS if section not in charted] + figures
+
+
+def _check_demo() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [DATAPILOT, "demo", "--exit", "--quick", "--data-dir", folder]
+        subprocess.run(command, check=True, capture_output=True, env=os.environ | {"PATH": SEARCH_PATH})
+        empty = empty_in(Path(folder))
+    print(f"The demo leaves empty: {'; '.join(empty)}" if empty else f"The demo fills all {len(SECTIONS)} sections.")
+
+
+def _time_large_report() -> None:
     with tempfile.TemporaryDirectory() as folder:
         data_dir, report = Path(folder, "data"), Path(folder, "report.html")
         ledgers.fill(data_dir, RUNS, JOBS_PER_RUN)
@@ -84,6 +108,11 @@ def main() -> None:
         took = statistics.median(times)
         print(f"  {title} in {took:.2f} s (target {target} s: {'met' if took <= target else 'MISSED'}); {baseline}")
     print(f"  other view drawn {statistics.median(switches):.2f} s after a click")
+
+
+def main() -> None:
+    _time_large_report()
+    _check_demo()
 
 
 if __name__ == "__main__":

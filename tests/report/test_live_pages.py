@@ -81,7 +81,7 @@ def test_every_name_has_a_link_that_reaches_its_own_run(browser, exporter):
             assert data_of(get(links[name]))["run"]["run"] == name
         page.goto(links[AWKWARD])
         expect(page.locator("h1")).to_have_text(AWKWARD)
-        assert column(page.locator("#run-jobs"), "Job") == [AWKWARD]
+        assert column(page.locator("#run-jobs"), "Name") == [AWKWARD]
         assert drawn(page.locator("#run-timeline")).locator(".ytick").text_content().startswith(AWKWARD[:30])
         assert page.locator("img").count() == 0
         # As someone would type it. The page must still find its scripts.
@@ -135,11 +135,11 @@ def test_a_run_of_100_000_jobs_can_be_searched_sorted_and_zoomed(browser, site):
         table = page.locator("#run-jobs")
         expect(table.get_by_role("status")).to_contain_text("of 100,000 jobs")
         table.get_by_role("button", name="Work", exact=True).click()
-        assert column(table, "Job")[0] == slowest.partition(":")[2]
+        assert column(table, "Name")[0] == slowest.partition(":")[2]
         table.get_by_role("button", name="Next").click()
         expect(table.get_by_role("status")).to_contain_text("26\N{EN DASH}50")
         table.get_by_role("searchbox").fill("(77777) completed")
-        assert column(table, "Job") == ["STEP_20 (77777)"]
+        assert column(table, "Name") == ["STEP_20 (77777)"]
 
         chart = drawn(page.locator("#run-timeline"))
         merged = "chart => chart.data[1].hovertext[0].includes('Zoom in')"
@@ -147,3 +147,5 @@ def test_a_run_of_100_000_jobs_can_be_searched_sorted_and_zoomed(browser, site):
         for _ in range(3):
             drag(page, chart, (0.5, 0.5), (0.6, 0.5))
         wait_for(lambda: not chart.evaluate(merged), "single jobs")
+        chart.locator("[data-title='Reset axes']").click()
+        wait_for(lambda: chart.evaluate(merged), "the whole run again")

@@ -25,6 +25,8 @@ _POLICY = (
 )
 SERVED_POLICY = f"{_POLICY}; script-src 'self'; frame-ancestors 'self'"
 """The Content-Security-Policy of live pages."""
+_ITEMS_AT_ONCE = 500
+_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
 
 
 @cache
@@ -63,8 +65,17 @@ def _standalone_policy(scripts: list[str]) -> str:
 
 def _script_data(value: object) -> Markup:
     """JSON that cannot end its script element. Jinja's own filter sorts keys and is far slower."""
-    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
-    return Markup(text.replace("<", "\\u003c"))
+    return Markup(_json(value).replace("<", "\\u003c"))
+
+
+def _json(value: object) -> str:
+    """Long lists are encoded in parts: one call would keep every other thread, and so a scrape, waiting."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_encode(str(key))}:{_json(part)}" for key, part in value.items()) + "}"
+    if isinstance(value, list):
+        parts = (value[first : first + _ITEMS_AT_ONCE] for first in range(0, len(value), _ITEMS_AT_ONCE))
+        return "[" + ",".join(_encode(part)[1:-1] for part in parts) + "]"
+    return _encode(value)
 
 
 def _with_code(text: str) -> Markup:

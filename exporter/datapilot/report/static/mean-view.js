@@ -21,7 +21,11 @@ function meanCells(chart, facets) {
 
 function seriesNames(series, placing) {
   const style = { "--bar-row": `${BAR_ROWS[placing].height}px` };
-  return el(`div.names.${placing}`, { style }, series.map(({ label }) => el("div", { title: label }, label)));
+  return el(
+    `div.names.${placing}`,
+    { style },
+    series.map(({ label }) => el("div", { title: label }, label)),
+  );
 }
 
 function meanCell(chart, facet, series, placing) {

@@ -82,7 +82,7 @@ function runsTable() {
     { title: "Run", value: (run) => run.run, show: (run) => el("a", { href: run.link }, run.run) },
     ...["Pipeline", "Samples", "Compute", "Storage"].map((title) => textColumn(title, title.toLowerCase())),
     statusColumn(),
-    timeColumn("Started", "started_at"),
+    { ...timeColumn("Started", "started_at"), show: (run) => utcTime(run.started_at, 16) },
     figureColumn("Wall time", "wall_seconds", "seconds"),
     figureColumn("Work", "work_seconds", "seconds"),
     figureColumn("Jobs", "jobs", "count"),

@@ -3,7 +3,7 @@
 
 function jobsTable(jobs, measures) {
   const columns = [
-    { title: "Job", value: ({ job }) => job, show: ({ job }) => shortName(job) },
+    { title: "Name", value: ({ job }) => job, show: ({ job }) => shortName(job) },
     { title: "Step", value: ({ step }) => step, show: ({ step }) => shortName(step) },
     statusColumn(),
     figureColumn("Attempt", "attempt", "count"),

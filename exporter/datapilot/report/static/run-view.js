@@ -12,8 +12,23 @@ function runView(run, legend, more = {}) {
     }),
     runPart("timeline", "Timeline", more.timeline),
     runPart("failures", "Failures", run.failures.length > 0 && failuresPart(run)),
-    runPart("steps", "Slowest steps", run.steps.length > 0 && stepsPart(run, legend.step.map((key) => measures.get(key)))),
-    runPart("totals", "Totals", totalsPart(run, legend.totals.map((key) => measures.get(key)))),
+    runPart(
+      "steps",
+      "Slowest steps",
+      run.steps.length > 0 &&
+        stepsPart(
+          run,
+          legend.step.map((key) => measures.get(key)),
+        ),
+    ),
+    runPart(
+      "totals",
+      "Totals",
+      totalsPart(
+        run,
+        legend.totals.map((key) => measures.get(key)),
+      ),
+    ),
     runPart("files", "Files", Object.keys(run.files).length > 0 && filesPart(run)),
     runPart("rclone", "Rclone", run.daemon_count > 0 && rclonePart(run, legend.daemon)),
     runPart("jobs", "Jobs", more.jobs),
@@ -28,7 +43,9 @@ function runHeader(run) {
   const tile = (title, figure, detail) => el("div.card", el("dt", title), el("dd", figure), el("dd.muted", detail));
   const statuses = Object.entries(run.jobs_by_status).map(([status, jobs]) => `${readable(jobs, "count")} ${status}`);
   const retries = Object.entries(run.retried_jobs).map(([attempts, jobs]) => `${jobs} took ${attempts} attempts`);
-  const labels = ["pipeline", "samples", "compute", "storage"].map((name) => el("span", `${name} `, el("b", run[name])));
+  const labels = ["pipeline", "samples", "compute", "storage"].map((name) =>
+    el("span", `${name} `, el("b", run[name])),
+  );
   return el(
     "header",
     el("h1", run.run),
@@ -45,7 +62,10 @@ function runHeader(run) {
 
 /** Rows of {title, text, meaning}. */
 function factList(facts) {
-  return el("dl.card.fact-list", facts.map(({ title, text, meaning = "" }) => el("div", { title: meaning }, el("dt", title), el("dd", text))));
+  return el(
+    "dl.card.fact-list",
+    facts.map(({ title, text, meaning = "" }) => el("div", { title: meaning }, el("dt", title), el("dd", text))),
+  );
 }
 
 function measuredFacts(measures, values) {
@@ -75,7 +95,8 @@ function stepsPart(run, measures) {
   const name = { title: "Step", value: ([step]) => step, show };
   const columns = [name, figureColumn("Jobs", 1, "count"), share, ...figures];
   return [
-    run.steps.length < run.step_count && el("p.lead", `The slowest ${run.steps.length} of ${counted(run.step_count, "step")}.`),
+    run.steps.length < run.step_count &&
+      el("p.lead", `The slowest ${run.steps.length} of ${counted(run.step_count, "step")}.`),
     dataTable(columns, run.steps, { pageSize: 10, noun: "step" }),
   ];
 }
@@ -103,14 +124,18 @@ function filesPart(run) {
 }
 
 function rclonePart(run, measures) {
-  const ratios = Object.entries(run.amplification).map(([title, ratio]) => ({ title, text: `${withDecimals(ratio, 2)} ×` }));
+  const ratios = Object.entries(run.amplification).map(([title, ratio]) => ({
+    title,
+    text: `${withDecimals(ratio, 2)} ×`,
+  }));
   const columns = [
     ...[textColumn("Node", "node"), textColumn("PID", "pid"), timeColumn("Started", "started_at")],
     ...[textColumn("Mount point", "mount_point"), textColumn("First job", "job")],
     ...measures.map((measure) => ({ ...measure, value: (daemon) => daemon.measures[measure.key] })),
     { title: "Shared", value: (daemon) => (daemon.shared ? "yes" : "no") },
   ];
-  const busiest = run.daemons.length < run.daemon_count ? `: the busiest ${run.daemons.length} of ${run.daemon_count}` : "";
+  const busiest =
+    run.daemons.length < run.daemon_count ? `: the busiest ${run.daemons.length} of ${run.daemon_count}` : "";
   return [
     el("p.lead", `Sums over ${counted(run.daemon_count, "daemon")}.`),
     factList(measuredFacts(measures, run.rclone)),

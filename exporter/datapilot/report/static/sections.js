@@ -30,7 +30,9 @@ class ReportSelection {
   points(chart) {
     return this.data.runs
       .map((run, index) => ({ run, value: chart.values[index], series: this.series[run.series[this.choices.by]] }))
-      .filter(({ run, value, series }) => value !== null && series.shown && (run.compared || this.choices.runs === "all"));
+      .filter(
+        ({ run, value, series }) => value !== null && series.shown && (run.compared || this.choices.runs === "all"),
+      );
   }
 
   /** What the current view draws: means or points. */
@@ -68,11 +70,14 @@ function drawSection(section, selection, picked, onPick) {
     return el("button", { type: "button", ariaPressed: chart === current, onclick }, chart.title);
   };
   const cards = (oneAtATime && current ? [current] : filled).map((chart) => figureCard(chart, selection));
+  // Cards sit side by side only where names, bars and figures all have room.
+  const longestName = extent(selection.series.map(({ label }) => label.length))[1];
+  const style = { "--columns": selection.data.samples.length, "--longest-name": longestName };
   replaceContent(
     section.querySelector(".body"),
     steps.length > 1 && stepPicker(steps, step, pick),
     oneAtATime && filled.length > 1 && el("div.tabs", filled.map(tab)),
-    cards.length > 0 && el("div.cards", { style: { "--columns": selection.data.samples.length } }, cards),
+    cards.length > 0 && el("div.cards", { style }, cards),
     whatIsMissing(section, charts, filled),
     filled.length > 0 && exactFigures(filled, selection),
   );
@@ -147,7 +152,13 @@ function exactFigures(charts, selection) {
   const rowsOf = ({ title, unit }, means) =>
     means.map((mean) => ({ title, unit, label: mean.series.label, ...selection.data.facets[mean.facet], ...mean }));
   const details = el("details.exact", el("summary", "Exact figures"));
-  const fill = () => details.append(dataTable(columns, charts.flatMap((chart) => rowsOf(chart, selection.means(chart)))));
+  const fill = () =>
+    details.append(
+      dataTable(
+        columns,
+        charts.flatMap((chart) => rowsOf(chart, selection.means(chart))),
+      ),
+    );
   details.addEventListener("toggle", fill, { once: true });
   return details;
 }

@@ -46,7 +46,10 @@ function dataTable(columns, rows, { pageSize = 20, noun = "row" } = {}) {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     const searched = columns.filter((column) => !isNumeric(column));
     const matches = (row) => {
-      const text = searched.map((column) => column.value(row) ?? "").join(" ").toLowerCase();
+      const text = searched
+        .map((column) => column.value(row) ?? "")
+        .join(" ")
+        .toLowerCase();
       return words.every((word) => text.includes(word));
     };
     matching = words.length ? sorted.filter(matches) : sorted;
@@ -55,14 +58,22 @@ function dataTable(columns, rows, { pageSize = 20, noun = "row" } = {}) {
 
   function cell(column, row) {
     const value = column.value(row);
-    const content = value == null ? MISSING : (column.show?.(row) ?? (column.unit ? readable(value, column.unit) : value));
+    const content =
+      value == null ? MISSING : (column.show?.(row) ?? (column.unit ? readable(value, column.unit) : value));
     return el(isNumeric(column) ? "td.number" : "td", { title: value ?? "" }, content);
   }
 
   function showFrom(index) {
     first = index;
     const page = matching.slice(first, first + pageSize);
-    body.replaceChildren(...page.map((row) => el("tr", columns.map((column) => cell(column, row)))));
+    body.replaceChildren(
+      ...page.map((row) =>
+        el(
+          "tr",
+          columns.map((column) => cell(column, row)),
+        ),
+      ),
+    );
     const range = `${readable(first + 1, "count")}–${readable(first + page.length, "count")}`;
     position.textContent = page.length ? `${range} of ${counted(matching.length, noun)}` : `No ${noun} matches`;
     previous.disabled = first === 0;

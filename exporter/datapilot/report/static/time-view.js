@@ -28,7 +28,13 @@ function pointsPlot(chart, points, size, period) {
     traces: [...groupBy(points, (point) => point.series)].map(([series, own]) => pointTrace(chart, series, own, scale)),
     layout: {
       margin: { l: 64, r: 12, t: 6, b: 38 },
-      xaxis: axis({ type: "date", range: period.map((end) => utcTime(end, 23)), nticks: 4, tickangle: 0, showline: false }),
+      xaxis: axis({
+        type: "date",
+        range: period.map((end) => utcTime(end, 23)),
+        nticks: 4,
+        tickangle: 0,
+        showline: false,
+      }),
       // A point at zero needs room below it.
       yaxis: figureAxis(scale, { range: [low || -0.04 * high, high], showline: false }),
       shapes: size == null ? [] : [{ ...sizeLine, line: REFERENCE_LINE }],

@@ -16,7 +16,8 @@ const PHASE_COLOURS = {
 /** A job's wait and its time on the node, in seconds. Cached jobs belong to an earlier launch. */
 function spansOf(job, now) {
   if (job.status === "cached") return [];
-  if (job.status === "pending") return job.submitted_at === null ? [] : [{ job, phase: "waiting", from: job.submitted_at, to: now }];
+  if (job.status === "pending")
+    return job.submitted_at === null ? [] : [{ job, phase: "waiting", from: job.submitted_at, to: now }];
   const ended = job.ended_at ?? (job.status === "running" ? now : null);
   // Some traces give no start. The job's own time then counts back from its end.
   const took = job.execution_seconds ?? job.work_seconds ?? null;
@@ -37,7 +38,10 @@ function lanesOf(spans) {
   const longest = new Set([...steps].sort((a, b) => b.seconds - a.seconds).slice(0, MAX_LANES - 1));
   const others = steps.filter((step) => !longest.has(step));
   const together = others.flatMap((step) => step.spans).sort((a, b) => a.from - b.from);
-  return [...steps.filter((step) => longest.has(step)), { title: counted(others.length, "other step"), spans: together }];
+  return [
+    ...steps.filter((step) => longest.has(step)),
+    { title: counted(others.length, "other step"), spans: together },
+  ];
 }
 
 /** A bar for each span. A lane's jobs step down it in order, so that those at the same time stay apart. */
@@ -63,7 +67,10 @@ function mergedBars(spans, lane, title, gap) {
       else bars.push((bar = { phase, from, to, jobs: 1, y: lane, thickness: phase === "completed" ? 0.76 : 0.4 }));
     }
   }
-  return bars.map((bar) => ({ ...bar, text: tooltip(title, `${counted(bar.jobs, "job")} ${bar.phase}`, "Zoom in for single jobs") }));
+  return bars.map((bar) => ({
+    ...bar,
+    text: tooltip(title, `${counted(bar.jobs, "job")} ${bar.phase}`, "Zoom in for single jobs"),
+  }));
 }
 
 function barsBetween(lanes, from, to) {
@@ -83,7 +90,10 @@ function loadBetween(spans, from, to) {
   const partial = new Float64Array(TIME_SLICES + 1);
   const changes = new Float64Array(TIME_SLICES + 2);
   for (const span of spans) {
-    for (const [time, change] of [[span.from, 1], [span.to, -1]]) {
+    for (const [time, change] of [
+      [span.from, 1],
+      [span.to, -1],
+    ]) {
       const position = Math.min(Math.max((time - from) / slice, 0), TIME_SLICES);
       const index = Math.floor(position);
       partial[index] += change * (index + 1 - position);
@@ -112,8 +122,15 @@ function timelineTraces(spans, lanes, from, to, onAxis) {
       hovertext: own.map((bar) => bar.text),
     };
   });
-  const loads = [["running", PALETTE[0]], ["waiting", PHASE_COLOURS.waiting]].map(([name, fillcolor]) => {
-    const load = loadBetween(spans.filter((span) => (span.phase === "waiting") === (name === "waiting")), from, to);
+  const loads = [
+    ["running", PALETTE[0]],
+    ["waiting", PHASE_COLOURS.waiting],
+  ].map(([name, fillcolor]) => {
+    const load = loadBetween(
+      spans.filter((span) => (span.phase === "waiting") === (name === "waiting")),
+      from,
+      to,
+    );
     return {
       ...{ type: "scatter", mode: "none", yaxis: "y2", stackgroup: "load", name, fillcolor, hoveron: "points" },
       x: load.map(({ at }) => onAxis(at)),
@@ -126,7 +143,8 @@ function timelineTraces(spans, lanes, from, to, onAxis) {
 
 function timeline(jobs, now) {
   const spans = jobs.flatMap((job) => spansOf(job, now)).sort((a, b) => a.from - b.from);
-  if (!spans.length) return el("p.empty", "No job of this run has times of its own. Cached jobs ran in an earlier launch.");
+  if (!spans.length)
+    return el("p.empty", "No job of this run has times of its own. Cached jobs ran in an earlier launch.");
   const lanes = lanesOf(spans);
   const start = spans[0].from;
   const end = Math.max(extent(spans.map((span) => span.to))[1], start + 0.001);
@@ -141,18 +159,37 @@ function timeline(jobs, now) {
   };
   const element = plot(height + 50, "Timeline of the run's jobs", () => {
     const longest = element.clientWidth < 600 ? 14 : 32;
-    const ticktext = lanes.map(({ title }) => plotText(title.length > longest ? `${title.slice(0, longest - 1)}…` : title));
+    const ticktext = lanes.map(({ title }) =>
+      plotText(title.length > longest ? `${title.slice(0, longest - 1)}…` : title),
+    );
     const layout = {
       barmode: "overlay",
       margin: { l: 50, r: 16, t: 24, b: 26 },
       xaxis: figureAxis(scale, { range: [0, onAxis(end) * 1.005], nticks: 10, tickangle: 0 }),
       yaxis: axis({
         ...{ domain: [0, lanesHeight / height], range: [lanes.length - 0.5, -0.5], fixedrange: true, automargin: true },
-        ...{ tickvals: lanes.map((_, lane) => lane), ticktext, ticklabelstandoff: 6, gridcolor: "#f3f4f7", zeroline: false },
+        ...{
+          tickvals: lanes.map((_, lane) => lane),
+          ticktext,
+          ticklabelstandoff: 6,
+          gridcolor: "#f3f4f7",
+          zeroline: false,
+        },
       }),
-      yaxis2: axis({ domain: [1 - LOAD_HEIGHT / height, 1], fixedrange: true, nticks: 3, ticksuffix: " jobs ", rangemode: "tozero" }),
+      yaxis2: axis({
+        domain: [1 - LOAD_HEIGHT / height, 1],
+        fixedrange: true,
+        nticks: 3,
+        ticksuffix: " jobs ",
+        rangemode: "tozero",
+      }),
     };
-    return { traces: timelineTraces(spans, lanes, start, end, onAxis), layout, zoomable: true, on: { plotly_relayout: followZoom } };
+    return {
+      traces: timelineTraces(spans, lanes, start, end, onAxis),
+      layout,
+      zoomable: true,
+      on: { plotly_relayout: followZoom },
+    };
   });
   const phases = new Set(spans.map((span) => span.phase));
   const key = Object.entries(PHASE_COLOURS).filter(([phase]) => phases.has(phase));
@@ -163,6 +200,13 @@ function timeline(jobs, now) {
       `Time since ${utcTime(start)}. Drag to zoom, double-click to reset.`,
       undrawn > 0 && ` Not drawn: ${counted(undrawn, "job")}, cached or without times.`,
     ),
-    el("div.card", el("div.legend", key.map(([phase, colour]) => el("span", swatch({ colour, shape: "square" }), phase))), element),
+    el(
+      "div.card",
+      el(
+        "div.legend",
+        key.map(([phase, colour]) => el("span", swatch({ colour, shape: "square" }), phase)),
+      ),
+      element,
+    ),
   ];
 }

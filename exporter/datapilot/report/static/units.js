@@ -5,9 +5,19 @@ const MISSING = "–";
 
 // From this magnitude on: [magnitude, size of the unit, its name].
 const SCALES = {
-  seconds: [[0, 0.001, "ms"], [1, 1, "s"], [120, 60, "min"], [7200, 3600, "h"]],
+  seconds: [
+    [0, 0.001, "ms"],
+    [1, 1, "s"],
+    [120, 60, "min"],
+    [7200, 3600, "h"],
+  ],
   bytes: ["B", "KiB", "MiB", "GiB", "TiB", "PiB"].map((name, power) => [power && 1024 ** power, 1024 ** power, name]),
-  count: [[0, 1, ""], [1e5, 1e3, "k"], [1e6, 1e6, "M"], [1e9, 1e9, "G"]],
+  count: [
+    [0, 1, ""],
+    [1e5, 1e3, "k"],
+    [1e6, 1e6, "M"],
+    [1e9, 1e9, "G"],
+  ],
 };
 
 /** The unit that suits a magnitude: divide by `size`, and write `suffix` after. */
@@ -38,8 +48,9 @@ function meanWithError(mean, error, unit, shared) {
   const decimals = isWhole ? 0 : Math.min(Math.max(3 - magnitude, 0), unit === "count" ? 2 : 3);
   const shown = (value) => withDecimals(value / size, decimals);
   if (error === null) return shown(mean) + suffix;
+  if (error === 0) return `${shown(mean)} ± 0${suffix}`;
   const finest = size / 10 ** decimals;
-  return `${shown(mean)} ± ${error > 0 && error < finest / 2 ? `<${shown(finest)}` : shown(error)}${suffix}`;
+  return `${shown(mean)} ± ${error < finest / 2 ? `<${shown(finest)}` : shown(error)}${suffix}`;
 }
 
 function counted(number, noun) {
