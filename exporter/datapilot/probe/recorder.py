@@ -101,6 +101,7 @@ class Recorder:
             from datapilot.probe import slurm_job
 
             self._facts = slurm_job.requested(os.environ)
+            self._job["details"] = getattr(slurm_job, "details", lambda _: None)(os.environ)
             if self._submitted_at is None:
                 self._submitted_at, self._on_node_at = slurm_job.claim_wait(os.environ)
 
