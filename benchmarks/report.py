@@ -82,7 +82,7 @@ def empty_in(data_dir: Path) -> list[str]:
 
 def _check_demo() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        command = [DATAPILOT, "demo", "--exit", "--quick", "--data-dir", folder]
+        command = [DATAPILOT, "demo", "--exit", "--data-dir", folder]
         subprocess.run(command, check=True, capture_output=True, env=os.environ | {"PATH": SEARCH_PATH})
         empty = empty_in(Path(folder))
     print(f"The demo leaves empty: {'; '.join(empty)}" if empty else f"The demo fills all {len(SECTIONS)} sections.")

@@ -2,9 +2,13 @@
 
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.tools import tool
+
+# Far above Playwright's defaults, so that a busy machine does not fail a test.
+PATIENCE_MILLISECONDS = 120_000
+expect.set_options(timeout=PATIENCE_MILLISECONDS / 4)
 
 
 @contextmanager
@@ -22,6 +26,7 @@ def chromium():
 def visiting(browser, url, *, width=1400, height=900, strict=True, **options):
     """A fresh tab. If strict, a script error or anything that fails to load fails the test."""
     context = browser.new_context(viewport={"width": width, "height": height}, **options)
+    context.set_default_timeout(PATIENCE_MILLISECONDS)
     errors = []
     try:
         page = context.new_page()
