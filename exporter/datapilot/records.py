@@ -144,3 +144,5 @@ class Launch(NamedTuple):
     """Some jobs of a run, which further files may add to."""
     labels: Labels = Labels()
     """Labels that the file itself states. The user's own come first."""
+    table: Mapping[str, Any] | None = None
+    """Set where the file is a table or crate, with what else it states: see `store.stated.Stated`."""

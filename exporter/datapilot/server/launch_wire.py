@@ -40,6 +40,7 @@ def encode(file: ImportedFile) -> bytes:
             "labels": launch.labels.known(),
             "run": _stated(launch.run),
             "jobs": [_stated(job) for job in launch.jobs],
+            "table": launch.table,
         }
         for launch in file.launches
     ]
@@ -70,6 +71,7 @@ def _launch_from(fields: object) -> Launch:
         wire.record_from(Run, _field(fields, "run", dict)),
         fragment=_field(fields, "fragment", bool),
         labels=wire.labels_from(_field(fields, "labels", dict)),
+        table=_field(fields, "table", dict) if isinstance(fields, dict) and fields.get("table") else None,
     )
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from datapilot.errors import InputError, excerpt
 from datapilot.labels import UNKNOWN
 from datapilot.records import Job, Labels, Launch, Quality, Run
-from datapilot.store import jobs, runs
+from datapilot.store import jobs, restore, runs
 from datapilot.store.ledger import add_to_counter
 from datapilot.store.matching import Pairs, holders_of_each, paired, runs_holding
 from datapilot.store.settle import link_overlap, settle
@@ -47,6 +47,9 @@ def store_file(
     """Store one file's launches under the user's labels, inside the caller's transaction."""
     stored = []
     for launch in launches:
+        if launch.table is not None:
+            stored.append(Stored(*restore.store(db, launch, labels)))
+            continue
         store = _store_fragment if launch.fragment else _store_launch
         stored.append(store(db, launch, launch.labels._replace(**labels.known())))
         _mark_followed(db, stored[-1], launch, growing)
