@@ -12,7 +12,7 @@ import pytest
 from datapilot.doctor import node, storage
 from tests.operations.support import TOKEN, local_server, programs, trace
 from tests.support.site import prometheus
-from tests.support.tools import free_port, wait_for
+from tests.support.tools import free_port, require, tool, wait_for
 
 
 def examine(site, *flags, env=None):
@@ -39,6 +39,17 @@ def test_a_kernel_without_io_accounting(tmp_path):
     io, children = node.check_proc(tmp_path)
     assert (io.status, children.status) == ("problem", "warning")
     assert "CONFIG_TASK_IO_ACCOUNTING" in io.fix
+
+
+def test_an_rclone_mount_that_can_be_measured(site):
+    tool("rclone")
+    require(os.access("/dev/fuse", os.R_OK | os.W_OK), "FUSE")
+    remote, mount_point = site.write("remote/file", "").parent, site.folder / "mount"
+    site("rclone", "mount", "--run", "one", "--cache-dir", site.folder / "cache", remote, mount_point)
+    try:
+        assert f"{mount_point} can be measured" in examine(site)["rclone", "ok"]
+    finally:
+        site("rclone", "unmount", "--run", "one", mount_point)
 
 
 def test_trouble_in_the_spool(site):

@@ -1,5 +1,6 @@
 """datapilot doctor"""
 
+import os
 import sys
 from collections.abc import Iterator
 
@@ -16,15 +17,18 @@ COLOURS = {"ok": "green", "skipped": None, "warning": "yellow", "problem": "red"
 @click.command("doctor")
 @connection.server_options
 @click.option("--prometheus", envvar="DATAPILOT_PROMETHEUS_URL", metavar="URL", help="The Prometheus to check.")
+@options.setting("mounts", "Check only the Rclone mounts at or under these, joined by colons.", metavar="PATHS")
 @options.table_format
 @options.place
-def command(remote: connection.Remote, prometheus: str | None, table_format: str, place: options.Place) -> None:
+def command(
+    remote: connection.Remote, prometheus: str | None, mounts: str | None, table_format: str, place: options.Place
+) -> None:
     """Check this node or installation, and say what to fix. The exit status is 1 if there is a problem.
 
     The servers of a running `datapilot up` are found by its data directory. Others must be named.
     """
     findings = []
-    for finding in _findings(remote, prometheus, place):
+    for finding in _findings(remote, prometheus, mounts or "", place):
         findings.append(finding)
         # One by one, so that a hung file system shows where it hangs.
         if table_format == "table":
@@ -35,9 +39,11 @@ def command(remote: connection.Remote, prometheus: str | None, table_format: str
         sys.exit(1)
 
 
-def _findings(remote: connection.Remote, prometheus: str | None, place: options.Place) -> Iterator[Finding]:
+def _findings(
+    remote: connection.Remote, prometheus: str | None, mounts: str, place: options.Place
+) -> Iterator[Finding]:
     yield from node.check_proc()
-    yield from node.check_rclone()
+    yield from node.check_rclone([os.path.abspath(path) for path in mounts.split(os.pathsep) if path])
     yield from storage.check_spool(place.spool_dir)
     yield from storage.check_ledger(place.data_dir, storage.mounted_file_systems())
     running = presence.announced(presence.folder_in(place.data_dir))

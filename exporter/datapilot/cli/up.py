@@ -97,4 +97,5 @@ def _say_where(plan: Plan, children: Mapping[str, Child]) -> None:
             click.echo(f"{server.title:<14}not started: {cause}.")
         else:
             click.echo(f"{server.title:<14}not found. {server.how_to_get}")
-    output.say("Ctrl-C stops everything.")
+    first_scrape = "Prometheus has the figures within 20 s. " if "prometheus" in children else ""
+    output.say(f"{first_scrape}Ctrl-C stops everything.")

@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from datapilot.doctor.findings import Finding
@@ -39,11 +39,12 @@ def _content_of(path: Path) -> bytes | None:
         return None
 
 
-def check_rclone() -> Iterator[Finding]:
+def check_rclone(chosen: Sequence[str]) -> Iterator[Finding]:
+    """Of the mounts, those at or under the chosen paths, or all."""
     try:
-        mounts = discovery.mounts()
+        mounts = [point for point in discovery.mounts() if any(map(Path(point).is_relative_to, chosen or ["/"]))]
     except OSError:
-        mounts = {}
+        mounts = []
     if (program := shutil.which("rclone")) is None:
         if not mounts:
             yield Finding("rclone", "skipped", "Rclone is not on PATH. Only runs on object storage need it.")
