@@ -19,7 +19,7 @@ from datapilot.store import jobs, steps
 from datapilot.store.ledger import Ledger
 from datapilot.store.settle import settled
 from datapilot.store.summary import summaries
-from tests.support.browser import chromium
+from tests.support.browser import PATIENCE_MILLISECONDS, chromium
 from tests.support.tools import DATAPILOT, SEARCH_PATH
 
 RUNS = 2000
@@ -59,6 +59,7 @@ def _in_browser(path: Path, *, then_switch: bool) -> list[float]:
     """Seconds until every chart on the first screen is drawn, and then until a click has redrawn them."""
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1400, "height": 900})
+        page.set_default_timeout(PATIENCE_MILLISECONDS)
 
         def load() -> None:
             page.goto(path.as_uri())
