@@ -18,8 +18,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
+    from datapilot.probe.recorder import Described
+
 JOB_KEYS = ("step", "name", "attempt", "submitted_at", "setup", "setup_mark")
 FLAGS = {f"--{key.replace('_', '-')}": key for key in (*context.KEYS, *JOB_KEYS)}
+ENGINE_VARIABLE = "DATAPILOT_RUN_ENGINE"
+"""Set for the jobs of an engine that Datapilot drives, each of which is measured as a whole already."""
 
 # Samples and heartbeats begin close together, for brief jobs, and then spread out.
 SAMPLE_SECONDS = (0.005, 1.0)
@@ -48,15 +52,25 @@ def parse(arguments: list[str]) -> tuple[dict[str, str], list[str]] | None:
     return (flags, arguments[position:]) if arguments[position:] else None
 
 
-def measure(flags: dict[str, str], command: list[str]) -> NoReturn:
-    signals, environment = child.Signals(), child.original_environment()
+def measure(
+    flags: dict[str, str],
+    command: list[str],
+    described: Described | None = None,
+    environment: dict[bytes, bytes] | None = None,
+) -> NoReturn:
+    """An engine's driver adds what it knows of the job, and the environment that the engine meant it to have."""
+    signals = child.Signals()
+    environment = child.original_environment() if environment is None else environment
     setup = ["/bin/sh", "-c", flags["setup"]] if flags.get("setup") else None
     # Inside a Nextflow task whose trace is being followed, the task is the job already.
     measurable = not (context.TRACED_VARIABLE in os.environ and "NXF_TASK_WORKDIR" in os.environ)
+    measurable = measurable and (described is not None or ENGINE_VARIABLE not in os.environ)
     try:
         if measurable:
-            recorder = Companion(Recorder(context.Context(flags), flags, command).work)
+            recording = Recorder(context.Context(flags), flags, command, described)
+            recorder = Companion(recording.work)
             usage = Usage(recorder.pid)
+            command = recording.command
     except Exception as error:  # noqa: BLE001 - measuring never fails a job
         child.warn(f"cannot measure here ({error}); running the command unmeasured")
         measurable = False
@@ -125,7 +139,8 @@ class _Watch:
         times = (self._started_at, self._ended - self._began, self._setup_seconds)
         # A message has room for a few daemons, which is all that a job starts.
         daemons = dict(list(self._usage.daemons.items())[-8:])
-        return self._recorder.send((status, times, measures, exit_code, daemons))
+        own = None if self._usage.misses_a_container else measures
+        return self._recorder.send((status, times, own, exit_code, daemons))
 
     def finish(self, wait_status: int) -> NoReturn:
         try:

@@ -13,21 +13,43 @@ from datapilot.processes import process_identity, read_proc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import TypedDict
+
     from datapilot.probe.companion import Link
+    from datapilot.probe.containers.watch import ContainerWatch
     from datapilot.probe.context import Context
     from datapilot.probe.rclone.readings import Readings
+
+    class Described(TypedDict):
+        """What a workflow engine knows of a job."""
+
+        facts: dict[str, float]
+        details: dict[str, object]
+        statuses: dict[int, str]
+        """For exit codes that do not mean the usual."""
+
 
 MEASURED = 4
 """records.Quality.MEASURED, whose module a job's start cannot afford."""
 FIRST_RECORD_SECONDS = 0.1
 """A job that ends sooner needs only its last record."""
 CATCH_UP_SECONDS = 1
+CONTAINER_CLIENTS = ("docker", "podman", "podman-remote", "nerdctl")
+USAGE_UNKNOWN = {"usage": "unknown"}
+"""The details of a job whose work was done where it could not be seen."""
+UNSEEN_CONTAINER = (
+    "the job's container could not be measured, so only its time is recorded; it must be on this host,"
+    " last a moment, and be started by the job's own command, as in `datapilot job -- docker run ...`"
+)
 
 Figures = dict[str, float]
 Times = tuple[float, float, float | None]
 """When the job began, the seconds since, and the seconds that its setup command took."""
-Progress = tuple[str, Times, Figures, int | None, dict[int, Figures]]
-"""What the wrapper sends: status, times, measures, exit code, and the daemons that the job started."""
+Progress = tuple[str, Times, Figures | None, int | None, dict[int, Figures]]
+"""What the wrapper sends: status, times, measures, exit code, and the daemons that the job started.
+
+The measures are None where they leave out a container.
+"""
 
 
 def has_rclone_mounts() -> bool:
@@ -47,8 +69,12 @@ def name_new_run(context: Context, stem: str) -> None:
 class Recorder:
     """Built in the wrapper, where warnings can be shown. `work` then runs in the companion."""
 
-    def __init__(self, context: Context, flags: dict[str, str], command: list[str]) -> None:
-        self._context, self._command, self._mark = context, command, flags.get("setup_mark")
+    def __init__(
+        self, context: Context, flags: dict[str, str], command: list[str], described: Described | None = None
+    ) -> None:
+        self.command = command
+        """What the wrapper is to run."""
+        self._context, self._mark = context, flags.get("setup_mark")
         self._wrapper = process_identity(os.getpid())
         self._readings: Readings | None = None
         # Only the program's name is kept: its arguments can hold secrets.
@@ -66,19 +92,35 @@ class Recorder:
         }
         self._submitted_at = _moment(flags.get("submitted_at"))
         self._on_node_at: float | None = None
-        self._facts: Figures = {}
+        self._facts: Figures = dict(described["facts"]) if described else {}
+        self._details: dict[str, object] = dict(described["details"]) if described else {}
+        self._statuses = described["statuses"] if described else {}
         self._timeline = Timeline()
+        self._container: ContainerWatch | None = None
+        self._is_client = os.path.basename(command[0]) in CONTAINER_CLIENTS
+        if self._is_client:
+            self._expect_container()
         if "run" not in context.labels:
             if slurm_job := os.environ.get("SLURM_ARRAY_JOB_ID") or os.environ.get("SLURM_JOB_ID"):
                 context.labels["run"] = tidy_name(f"slurm-{slurm_job}")[:MAX_LABEL_LENGTH]
             else:
                 name_new_run(context, step)
 
+    def _expect_container(self) -> None:
+        from datapilot.probe import host
+        from datapilot.probe.containers import client, watch
+
+        if (launch := client.launching(self.command)) is not None:
+            self.command, self._container = launch.command, watch.ContainerWatch(launch)
+            self._details = {"image": launch.image} | host.details() | self._details
+
     def work(self, wrapper: Link) -> None:
+        if self._container:
+            self._container.start()
         delivery = Delivery(self._context)
         self._read_daemons({})
         wrapper.send(True)
-        self._ask_slurm()
+        self.ask_slurm()
         sequence, latest = 0, None
         while True:
             arrived = _newest(wrapper, patience=FIRST_RECORD_SECONDS if latest is None else 0)
@@ -88,20 +130,26 @@ class Recorder:
             if arrived is None:
                 status = "lost"
             sequence += 1
-            record = self._record(status, times, measures) | {"exit_code": exit_code, "sequence": sequence}
+            if self._is_client:
+                if self._container and status != "running":
+                    self._container.finish()
+                # The client only waits, so nothing of what the wrapper saw is the job's.
+                measures = (self._container.figures if self._container else None) or None
+            record = self.record(status, times, measures, exit_code) | {"sequence": sequence}
             content = self._context.line("job", record, self._wrapper) + self._read_daemons(daemons)
             delivery.deliver(content, heartbeat=status == "running", last=status != "running")
             delivery.catch_up(CATCH_UP_SECONDS)
             if status != "running":
-                wrapper.send(delivery.problem or "")
+                is_missed = measures is None and status == "completed"
+                wrapper.send(delivery.problem or (UNSEEN_CONTAINER if is_missed else ""))
                 return
 
-    def _ask_slurm(self) -> None:
+    def ask_slurm(self) -> None:
         if "SLURM_JOB_ID" in os.environ:
             from datapilot.probe import slurm_job
 
-            self._facts = slurm_job.requested(os.environ)
-            self._job["details"] = getattr(slurm_job, "details", lambda _: None)(os.environ)
+            self._facts = slurm_job.requested(os.environ) | self._facts
+            self._details |= slurm_job.details(os.environ)
             if self._submitted_at is None:
                 self._submitted_at, self._on_node_at = slurm_job.claim_wait(os.environ)
 
@@ -111,16 +159,18 @@ class Recorder:
         try:
             from datapilot.probe.rclone.readings import Readings
 
-            self._readings = self._readings or Readings(self._context, self._name, self._command)
+            self._readings = self._readings or Readings(self._context, self._name, self.command)
             return self._readings.take(started_by_job)
         except Exception:  # noqa: BLE001 - the job's own record matters more
             return self._readings.content() if self._readings else b""
 
-    def _record(self, status: str, times: Times, measures: Figures) -> dict[str, object]:
+    def record(self, status: str, times: Times, measures: Figures | None, exit_code: int | None) -> dict[str, object]:
         began_at, elapsed, setup = times
         ended = status in ("completed", "failed")
         if ended and (marked := self._marked_after(began_at, elapsed)) is not None:
             setup = marked
+        if self._container and self._container.seconds is not None:
+            setup = max(elapsed - self._container.seconds, setup or 0)
         spans = {"work_seconds": elapsed - (setup or 0)}
         started_at = self._on_node_at or began_at
         submitted_at = began_at if self._submitted_at == 0 else self._submitted_at
@@ -132,15 +182,19 @@ class Recorder:
             spans["execution_seconds"] = began_at + elapsed - started_at
         if ended and submitted_at is not None:
             spans["full_seconds"] = began_at + elapsed - submitted_at
-        self._timeline.add(elapsed, measures)
-        figures = {column: round(value, 6) for column, value in spans.items()} | measures
+        figures = {column: round(value, 6) for column, value in spans.items()}
+        if measures is not None:
+            self._timeline.add(elapsed, measures)
+            figures |= measures | self._timeline.figures()
         return self._job | {
-            "status": status,
+            "status": status if exit_code is None else self._statuses.get(exit_code, status),
+            "exit_code": exit_code,
             "submitted_at": submitted_at,
             "started_at": started_at,
             "ended_at": began_at + elapsed if ended else None,
-            "measures": figures | self._timeline.figures() | self._facts,
-            "timeline": self._timeline.points() or None,
+            "measures": figures | self._facts,
+            "details": (self._details | USAGE_UNKNOWN if measures is None and ended else self._details) or None,
+            "timeline": None if measures is None else self._timeline.points() or None,
         }
 
     def _marked_after(self, began_at: float, elapsed: float) -> float | None:

@@ -18,6 +18,9 @@ PR_SET_CHILD_SUBREAPER = 36
 CPU_TICK_FIELDS = slice(11, 15)  # utime, stime, cutime, cstime
 FLAGS_FIELD, FORKED_WITHOUT_EXEC = 6, 0x40
 COMPANION_NAME = b"Name:\t" + TITLE
+CONTAINER_CLIENTS = (b"Name:\tdocker\n", b"Name:\tdocker-compose\n", b"Name:\tnerdctl\n", b"Name:\tpodman-remote\n")
+"""Programs that have a daemon do their work, outside the job's processes."""
+CONTAINER_COMMANDS = ("run", "exec", "start", "up")
 KIB = 1024
 LARGE_PROCESS_BYTES = 32 * 2**20
 SHARING_CHECK_SHARE = 0.002
@@ -174,6 +177,8 @@ class Usage:
         self.daemons: dict[int, Counters] = {}
         """Rclone mounts that the job started, as last read. They are recorded as daemons, not as the job."""
         self._reaped_daemons: set[int] = set()
+        self.misses_a_container = False
+        """The job had a container run elsewhere, so its processes' figures are not the job's."""
         self._not_the_jobs = of_reaped_children()
         self._own_size = procfs.field(read_proc("/proc/self/status"), b"\nVmRSS:") * KIB
 
@@ -205,7 +210,10 @@ class Usage:
     def sample(self) -> None:
         statuses = self._tree.statuses(os.getpid(), self._strangers)
         for pid, status in list(statuses.items()):
-            if pid in self.daemons or (status.startswith(b"Name:\trclone") and _is_mounting(pid)):
+            if status.startswith(CONTAINER_CLIENTS) and _was_told(pid, CONTAINER_COMMANDS):
+                self.misses_a_container = True
+            is_mount = status.startswith(b"Name:\trclone") and _was_told(pid, procfs.RCLONE_MOUNT_COMMANDS)
+            if is_mount or pid in self.daemons:
                 self.daemons[pid] = self.daemons.get(pid, {}) | _of_living(pid, all_threads=True)
                 del statuses[pid]
         self._living = list(statuses)
@@ -264,9 +272,9 @@ def has_started(pid: int) -> bool:
     return not int(stat_fields(pid)[FLAGS_FIELD]) & FORKED_WITHOUT_EXEC
 
 
-def _is_mounting(pid: int) -> bool:
+def _was_told(pid: int, commands: tuple[str, ...]) -> bool:
     try:
         arguments = os.fsdecode(read_proc(f"/proc/{pid}/cmdline")).split("\0")
     except OSError:
         return False
-    return any(command in arguments for command in procfs.RCLONE_MOUNT_COMMANDS)
+    return any(command in arguments for command in commands)

@@ -1,0 +1,1 @@
+"""Run Snakemake or cwltool unchanged, with each of their jobs measured as by `datapilot job`."""

@@ -1,0 +1,175 @@
+"""Snakemake's own command line, with hooks that measure each job.
+
+Snakemake has no public hook that both wraps a command and names its rule, so these replace a few
+of its functions. Wherever a job runs, it is started there by the local executor. The Snakemake
+processes that this one spawns, for `run:` rules and on cluster nodes, come back to this module.
+"""
+
+import contextlib
+import importlib
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import psutil
+
+from datapilot import settings
+from datapilot.probe import child, context, host
+from datapilot.probe.engines import inline
+from datapilot.probe.engines.wrapping import Step, Subprocess, size_of
+from datapilot.probe.job import ENGINE_VARIABLE
+
+MODULE = "datapilot.probe.engines.snakemake_driver"
+SPAWNED_FLAG = "--datapilot-spawned="
+# The token is left out, because these go on a command line.
+PASSED_ON = (*map(settings.variable_name, context.KEYS), context.RUN_ID_VARIABLE, host.INSTANCE_TYPE_VARIABLE)
+MIB = 2**20
+
+
+def main() -> None:
+    is_spawned = len(sys.argv) > 1 and sys.argv[1].startswith(SPAWNED_FLAG)
+    if is_spawned:
+        inherited = json.loads(bytes.fromhex(sys.argv.pop(1).removeprefix(SPAWNED_FLAG)))
+        os.environ.update(inherited)
+    os.environ[ENGINE_VARIABLE] = "snakemake"
+    sys.argv[0] = "snakemake"
+    command_line = importlib.import_module("snakemake.cli")
+    hooks = _Hooks(is_spawned)
+    try:
+        hooks.install()
+    except (ImportError, AttributeError) as error:
+        child.warn(f"this version of Snakemake cannot be measured per job ({error})")
+    try:
+        command_line.main()
+    finally:
+        hooks.record_up_to_date()
+
+
+def _named(job: Any) -> Step:
+    wildcards = ", ".join(f"{name}={value}" for name, value in (job.wildcards_dict or {}).items())
+    return Step(job.rule.name, f"{job.rule.name} ({wildcards})" if wildcards else job.rule.name)
+
+
+def _described(job: Any) -> Step:
+    mebibytes = job.resources.get("mem_mib")
+    methods = {method.name for method in job.dag.workflow.deployment_settings.deployment_method}
+    return _named(job)._replace(
+        attempt=job.attempt,
+        facts={
+            "cpus": job.threads,
+            "threads": job.threads,
+            "memory_bytes": mebibytes * MIB if isinstance(mebibytes, int) else None,
+            "input_bytes": size_of(map(str, job.input)),
+        },
+        image=job.container_img_url if "APPTAINER" in methods else None,
+        # Snakemake ends a service once its consumers are done.
+        statuses={128 + signal.SIGTERM: "completed"} if job.is_service else {},
+    )
+
+
+class _Hooks:
+    def __init__(self, is_spawned: bool) -> None:
+        self._is_spawned = is_spawned
+        # Snakemake reads the output of its own questions, such as for an interpreter's version.
+        self._subprocess = Subprocess(lambda options: options.get("stdout") != subprocess.PIPE)
+        self._workflows: list[Any] = []
+        self._fetched: list[Step] = []
+
+    def install(self) -> None:
+        module: Callable[[str], Any] = importlib.import_module
+        executor = module("snakemake.executors.local").Executor
+        shell, benchmark = module("snakemake.shell"), module("snakemake.benchmark")
+        replacements = (
+            (executor, "cached_or_run", self._around_job),
+            (module("snakemake_interface_executor_plugins.executors.real").RealExecutor, "format_job_exec", _spawn),
+            (module("snakemake.workflow").Workflow, "execute", self._around_workflow),
+            (benchmark, "benchmarked", self._around_benchmark),
+            (shell, "sp", lambda _: self._subprocess),
+        )
+        # All are looked up first, so that a missing one leaves Snakemake as it was.
+        for owner, name, new in [(owner, name, make(getattr(owner, name))) for owner, name, make in replacements]:
+            setattr(owner, name, new)
+
+    def _around_job(self, original: Callable[..., None]) -> Callable[..., None]:
+        def cached_or_run(executor: Any, job: Any, run: Callable[..., None], *arguments: Any) -> None:
+            has_run = False
+
+            def run_measured(*given: Any) -> None:
+                nonlocal has_run
+                has_run = True
+                with self._measuring(job, is_handed_on=run == executor.spawn_job):
+                    run(*given)
+
+            original(executor, job, run_measured, *arguments)
+            if not has_run:
+                self._fetched.append(_named(job))
+
+        return cached_or_run
+
+    def _measuring(self, job: Any, *, is_handed_on: bool) -> contextlib.AbstractContextManager[None]:
+        try:
+            if is_handed_on or job.is_norun:
+                return contextlib.nullcontext()
+            if job.is_run or job.is_template_engine:
+                alone = self._is_spawned and len(list(job.dag.needrun_jobs(exclude_finished=False))) == 1
+                return inline.measured(_described(job), alone=alone)
+            # A shadow rule changes folder, so its inputs are sized before that.
+            step = _described(job)
+            return self._subprocess.running(lambda: step)
+        except Exception as error:  # noqa: BLE001 - measuring never fails a job
+            child.warn(f"cannot measure a job ({error}); running it unmeasured")
+            return contextlib.nullcontext()
+
+    def _around_benchmark(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        """A rule's `benchmark:` file must describe the job, not its wrapper."""
+
+        @contextlib.contextmanager
+        def benchmarked(pid: int | None = None, *arguments: Any, **options: Any) -> Iterator[Any]:
+            wrapper = self._subprocess.latest
+            job_pid = wrapper.job_pid() if wrapper and wrapper.pid == pid else None
+            with contextlib.ExitStack() as stack:
+                try:
+                    record = stack.enter_context(original(job_pid or pid, *arguments, **options))
+                except psutil.NoSuchProcess:
+                    record = stack.enter_context(original(pid, *arguments, **options))
+                yield record
+
+        return benchmarked
+
+    def _around_workflow(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        def execute(workflow: Any, *arguments: Any, **options: Any) -> Any:
+            self._workflows.append(workflow)
+            return original(workflow, *arguments, **options)
+
+        return execute
+
+    def record_up_to_date(self) -> None:
+        if self._is_spawned:
+            return
+        reused = self._fetched
+        with contextlib.suppress(AttributeError, TypeError):
+            for dag in (workflow.dag for workflow in self._workflows):
+                reused += (_named(j) for j in dag.jobs if not (j.is_norun or dag.needrun(j) or dag.finished(j)))
+        inline.record_reused(reused, "--forceall runs every job")
+
+
+def _spawn(original: Callable[..., str]) -> Callable[..., str]:
+    def format_job_exec(executor: Any, job: Any) -> str:
+        command, python = original(executor, job), executor.get_python_executable()
+        if python not in (sys.executable, shlex.quote(sys.executable)):
+            child.warn(f"a job of {job.name} is not measured: its node does not share this Python installation")
+            return command
+        # Hexadecimal survives whatever quoting an executor puts around the command.
+        variables = json.dumps({name: os.environ[name] for name in PASSED_ON if name in os.environ}).encode().hex()
+        return command.replace(f"{python} -m snakemake", f"{python} -m {MODULE} {SPAWNED_FLAG}{variables}", 1)
+
+    return format_job_exec
+
+
+if __name__ == "__main__":
+    main()
