@@ -99,5 +99,5 @@ def _json_table(source: Source) -> Table:
     if twice := [name for name in names if names.count(name) > 1]:
         raise source.error(f"the column {twice[0]} is spelled in two ways")
     for _, cells in found:
-        cells += [""] * (len(names) - len(cells))
+        cells.extend([""] * (len(names) - len(cells)))
     return Table(source.path, names, found)

@@ -45,7 +45,7 @@ def cell_of(value: object) -> str:
         written = str(int(value)) if value.is_integer() else repr(value)
         # 1.234 would be read as a thousand and more where points group digits.
         return f"{written}0" if _LOOKS_GROUPED.fullmatch(written) else written
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return json.dumps(value, separators=(",", ":"))
 
 
 def text(cell: str) -> str:
@@ -80,7 +80,7 @@ def document(kind: type) -> Callable[[str], Any]:
         except (ValueError, RecursionError):
             value = None
         if not isinstance(value, kind):
-            raise ValueError(f"is not a JSON {'object' if kind is dict else 'list'}")  # noqa: TRY004
+            raise ValueError(f"is not a JSON {'object' if kind is dict else 'list'}")
         return value
 
     return parse

@@ -190,7 +190,7 @@ def _job(name: str, step: str, figures: dict[str, float], given: dict[str, Any],
         kept["id"] = str(origin.get("id", f"{name}:{namesake}"))
         figures = {column: value for column, value in figures.items() if column not in derived}
         fields = {key: value for key, value in fields.items() if key not in derived} | kept
-        return Job(**{"name": name, **fields}, step=step, measures=figures)
+        return Job(**{"name": name, "quality": int(Quality.REPORTED), **fields}, step=step, measures=figures)
     cpu, work = figures.get("cpu_seconds"), figures.get("work_seconds")
     # `runs show` works this one out.
     if cpu is not None and work and figures.get("average_cpu_cores") == round(cpu / work, 6):

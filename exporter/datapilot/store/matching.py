@@ -8,14 +8,11 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from itertools import islice
 
-from datapilot.attempts import link_attempts, rounding_seconds
+from datapilot.attempts import rounding_seconds
 from datapilot.labels import UNKNOWN
 from datapilot.measures import IO, MEMORY
-from datapilot.records import OPEN_JOB_STATUSES, Job, Labels, Launch, Quality
-from datapilot.store import jobs, runs, stated_totals, steps
-from datapilot.store.settle import settle
-from datapilot.store.stated import Stated
-from datapilot.store.summary import summary_of
+from datapilot.records import OPEN_JOB_STATUSES, Job, Launch, Quality
+from datapilot.store import jobs, runs
 
 PROBES = 16
 """Jobs looked up from each end of a file. A grown or cut copy of it shares some of these."""
@@ -31,13 +28,13 @@ Pairs = list[tuple[Job | None, Job]]
 def runs_holding(db: sqlite3.Connection, launch: Launch) -> dict[int, Pairs]:
     """The runs that are this launch, each with its jobs paired to the file's."""
     found = {}
-    for run in _candidates(db, launch):
+    for run in candidates(db, launch):
         stored_launch = runs.row_of(db, run)["launch"]
         if stored_launch and launch.run.launch and stored_launch != launch.run.launch:
             continue
         stored = jobs.select(db, run)
         pairs = paired(stored, launch)
-        if (stored_launch and stored_launch == launch.run.launch) or _is_same_launch(stored, pairs):
+        if (stored_launch and stored_launch == launch.run.launch) or is_same_launch(stored, pairs):
             found[run] = pairs
     return found
 
@@ -56,75 +53,7 @@ def holders_of_each(db: sqlite3.Connection, loose_jobs: Sequence[Job]) -> dict[i
     return found
 
 
-def twins_of_table_run(db: sqlite3.Connection, launch: Launch, stated: Stated, labels: Labels) -> dict[int, Pairs]:
-    """The runs that are this run of a table or crate, each with its jobs paired to the table's."""
-    found: dict[int, Pairs] = {}
-    for run in _table_candidates(db, launch, stated, labels):
-        row = runs.row_of(db, run)
-        agreements = {row[key] == value for key in ("launch", "run_id") if (value := getattr(stated, key)) and row[key]}
-        is_named = labels.run in (row["run"], row["given_name"])
-        if False in agreements:
-            continue
-        is_hollow = not db.execute(
-            "SELECT 1 FROM jobs WHERE run = ? AND id != ?", (run, stated_totals.STAND_IN)
-        ).fetchone()
-        if stated.totals is not None or is_hollow:
-            if agreements or _is_same_without_jobs(db, run, launch, stated, is_named):
-                found[run] = [(None, job) for job in launch.jobs]
-            continue
-        stored = jobs.select(db, run)
-        pairs = _paired_by_label(stored, launch) if stated.typed else paired(stored, launch)
-        # A table that its author corrected is still the same run, while some row is as it was.
-        is_corrected = stated.typed and row["source"] == launch.source
-        if is_corrected and not is_named and not _has_labels(row["given_labels"], launch.labels):
-            continue
-        is_corrected = is_corrected and not {job.fingerprint for job in stored}.isdisjoint(
-            job.fingerprint for job in launch.jobs
-        )
-        if agreements or is_corrected or _is_same_launch(stored, pairs):
-            found[run] = pairs
-    return found
-
-
-def _has_labels(given_labels: str, labels: Labels) -> bool:
-    return labels.known().items() <= json.loads(given_labels).items()
-
-
-def _table_candidates(db: sqlite3.Connection, launch: Launch, stated: Stated, labels: Labels) -> list[int]:
-    query = "SELECT id FROM runs WHERE run = :name OR given_name = :name OR launch = :launch OR run_id = :run_id"
-    keys = {"name": labels.run, "launch": stated.launch, "run_id": stated.run_id}
-    found = {run for (run,) in db.execute(query, keys)}
-    if stated.typed and labels.run == UNKNOWN:
-        found.update(run for (run,) in db.execute("SELECT id FROM runs WHERE source = ?", (launch.source,)))
-    # Typed runs with like figures are still two runs, if their names or labels say so.
-    if launch.jobs and launch.jobs[0].fingerprint and not (stated.typed and launch.labels.known()):
-        found.update(_candidates(db, launch) if not stated.typed or labels.run == UNKNOWN else ())
-    elif not stated.typed and (probe := launch.jobs[0].id if launch.jobs else stated.first_job):
-        query = "SELECT id FROM runs WHERE EXISTS (SELECT 1 FROM jobs WHERE run = runs.id AND jobs.id = ?)"
-        found.update(run for (run,) in db.execute(query, (probe,)))
-    return sorted(found)
-
-
-def _is_same_without_jobs(db: sqlite3.Connection, run: int, launch: Launch, stated: Stated, is_named: bool) -> bool:
-    """Where one side has only totals, a run is known by its start, or else by those totals."""
-    settle(db)
-    stored = summary_of(db, run)
-    if stored.started_at and launch.run.started_at:
-        apart = abs(stored.started_at - launch.run.started_at)
-        return apart < (1 if is_named else SAME_SECONDS * 2)
-    if stated.totals is None:
-        totals = steps.combine(job.measures for job in launch.jobs)
-        stated = stated._replace(totals={column: totals[column] for column in totals.keys() & stored.totals.keys()})
-    return (is_named and runs.row_of(db, run)["source"] == launch.source) or stated_totals.has_totals(stored, stated)
-
-
-def _paired_by_label(stored: list[Job], launch: Launch) -> Pairs:
-    """Typed rows have no ids, only the job and attempt that a table shows."""
-    by_label = {(attempt.label, attempt.number): attempt.job for attempt in link_attempts(stored)}
-    return [(by_label.get((attempt.label, attempt.number)), attempt.job) for attempt in link_attempts(launch.jobs)]
-
-
-def _candidates(db: sqlite3.Connection, launch: Launch) -> list[int]:
+def candidates(db: sqlite3.Connection, launch: Launch) -> list[int]:
     probes = [job.fingerprint for job in (*launch.jobs[:PROBES], *launch.jobs[-PROBES:])]
     has_hashes = all(map(_is_engine_hash, probes))
     # Most runs of a pipeline can share a derived fingerprint by chance, so only the closest are looked at.
@@ -215,7 +144,7 @@ def _look_alike(stored: Job, arrived: Job) -> bool:
     return stored.quality != Quality.MEASURED and _may_be_twins(stored, arrived) and _agree(stored, arrived)
 
 
-def _is_same_launch(stored: list[Job], pairs: Pairs) -> bool:
+def is_same_launch(stored: list[Job], pairs: Pairs) -> bool:
     shared = [(twin, job) for twin, job in pairs if twin is not None]
     if not shared or not all(_agree(twin, job) for twin, job in shared):
         return False

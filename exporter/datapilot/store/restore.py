@@ -11,7 +11,7 @@ from typing import Any, Literal
 from datapilot.errors import InputError, excerpt
 from datapilot.labels import GROUP_LABELS, UNKNOWN
 from datapilot.records import OPEN_JOB_STATUSES, Job, Labels, Launch
-from datapilot.store import jobs, matching, runs, stated_totals
+from datapilot.store import jobs, runs, stated_totals, table_matching
 from datapilot.store.ledger import add_to_counter
 from datapilot.store.matching import Pairs
 from datapilot.store.settle import link_overlap, settle
@@ -31,7 +31,7 @@ def store(
     if chosen.run != UNKNOWN and stated.runs_in_file > 1:
         raise InputError(launch.source, f"holds {stated.runs_in_file:,} runs, which cannot share one name; drop --run")
     labels = launch.labels._replace(**chosen.known())
-    twins = matching.twins_of_table_run(db, launch, stated, labels)
+    twins = table_matching.twins_of(db, launch, stated, labels)
     run = _same_run(db, launch, labels, list(twins), is_renamed=chosen.run != UNKNOWN)
     is_new = run is None
     if run is None:
@@ -166,10 +166,7 @@ def _state_outcome(
         return
     settle(db)
     now = summary_of(db, run)
-    if stated.totals is None:
-        is_stale = now.job_count > len(pairs)
-    else:
-        is_stale = not stated_totals.describes(db, now, stated)
+    is_stale = now.job_count > len(pairs) if stated.totals is None else not stated_totals.describes(db, now, stated)
     if is_stale or (told.status == "running" and now.status != "running" and not has_changed):
         return
     columns: dict[str, Any] = {}

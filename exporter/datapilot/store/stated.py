@@ -38,7 +38,7 @@ _text, _count = wire.CHECKS[Job]["id"], wire.CHECKS[Job]["sequence"]
 
 def _texts(value: object) -> list[str]:
     if not isinstance(value, list):
-        raise ValueError("must be a list")  # noqa: TRY004
+        raise ValueError("must be a list")
     return list(map(_text, value))
 
 
@@ -78,9 +78,9 @@ def checked(launch: Launch) -> tuple[Launch, Stated]:
     jobs = []
     for job in launch.jobs:
         # Its reader has checked the figures, which are most of the work.
-        plain = {name: value for name, value in job._asdict().items() if value is not None} | {"measures": {}}
+        plain: dict[str, Any] = {name: value for name, value in job._asdict().items() if value is not None}
         try:
-            jobs.append(wire.record_from(Job, plain)._replace(measures=job.measures))
+            jobs.append(wire.record_from(Job, plain | {"measures": {}})._replace(measures=job.measures))
         except ValueError as error:
             raise InputError(launch.source, f"the job {excerpt(job.name)}: {error}") from None
     return launch._replace(jobs=jobs), Stated(**fields)

@@ -1,0 +1,146 @@
+"""Write a run as an RO-Crate. A new crate is an empty one that then gains the run's usage, as any other may."""
+
+import json
+import os
+import re
+import shutil
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+from rocrate.model import ComputerLanguage, ContextEntity
+from rocrate.rocrate import ROCrate
+
+from datapilot.errors import DatapilotError, InputError, excerpt
+from datapilot.export import crate_trace, rows
+from datapilot.export.crate_usage import Usage
+from datapilot.labels import UNKNOWN
+from datapilot.readers.ro_crate_graph import METADATA_NAME, Graph
+from datapilot.readers.source import Source
+from datapilot.store.summary import RunSummary
+from datapilot.units import counted
+
+MAX_JOBS = 40_000
+"""Each job is up to 50 entities, and `import` must be able to read them back."""
+NO_LICENCE = "No licence is stated."
+PROFILES = {
+    "Process Run Crate": "https://w3id.org/ro/wfrun/process/0.5",
+    "Workflow Run Crate": "https://w3id.org/ro/wfrun/workflow/0.5",
+    "Provenance Run Crate": "https://w3id.org/ro/wfrun/provenance/0.5",
+    "Workflow RO-Crate": "https://w3id.org/workflowhub/workflow-ro-crate/1.0",
+}
+_LIBRARY_LANGUAGES = {".cwl": "cwl", ".nf": "nextflow", ".smk": "snakemake", "snakefile": "snakemake", ".ga": "galaxy"}
+_OTHER_LANGUAGES = {".sh": "Shell", ".bash": "Shell", ".sbatch": "Shell", ".py": "Python", ".wdl": "WDL"}
+
+
+def write(
+    db: sqlite3.Connection,
+    run: RunSummary,
+    folder: Path,
+    *,
+    workflow: Path | None = None,
+    trace: Path | None = None,
+    licence: str | None = None,
+) -> list[str]:
+    """Return what the user should hear. Whatever can be refused is refused before a file is written."""
+    if run.job_count > MAX_JOBS:
+        raise DatapilotError(f"a crate holds at most {MAX_JOBS:,} jobs; export this run as a table")
+    attempts = rows.attempts_of(db, run)
+    metadata = folder / METADATA_NAME
+    crate = None
+    if os.path.exists(metadata):
+        if workflow or licence:
+            raise DatapilotError(f"{folder} is a crate already, and keeps its own workflow and licence")
+        graph = Graph.read(Source(metadata))
+        done = f"Added the usage of {counted(len(attempts), 'job')} to the crate {folder}."
+    else:
+        _require_room(folder)
+        profile = "Process Run Crate" if not workflow else "Provenance Run Crate" if attempts else "Workflow Run Crate"
+        crate = _new_crate(run, profile, workflow, licence)
+        graph = Graph(crate.metadata.generate())
+        done = f"Wrote a {profile} of {counted(len(attempts), 'job')} to {folder}."
+        done += "" if workflow else " With --workflow FILE it would be a Provenance Run Crate."
+
+    usage = Usage(graph)
+    trace, notes = (trace, []) if trace else crate_trace.of_run(db, run)
+    try:
+        whole = usage.add(rows.run_row(db, run), attempts, rows.job_rows(db, run, attempts))
+    except ValueError as error:
+        raise InputError(metadata, f"cannot take the run {excerpt(run.labels.run)}: {error}") from None
+    try:
+        if crate is not None:
+            folder.mkdir(parents=True, exist_ok=True)
+            for entity in crate.data_entities:
+                entity.write(folder)
+        if trace is not None:
+            usage.attach(name := _copy_into(folder, trace), whole)
+            notes.append(f"Attached {trace} as {name}.")
+        _save(graph.document, metadata)
+    except OSError as error:
+        raise DatapilotError(f"cannot write the crate {folder}: {error}") from None
+    return [*notes, done]
+
+
+def _require_room(folder: Path) -> None:
+    try:
+        if os.path.lexists(folder) and os.listdir(folder):
+            raise DatapilotError(f"{folder} is neither empty nor a crate; name another folder")
+    except OSError as error:
+        raise DatapilotError(f"cannot write a crate to {folder}: {error.strerror}") from None
+
+
+def _new_crate(run: RunSummary, profile: str, workflow: Path | None, licence: str | None) -> Any:
+    # Version 0.5 of the profiles builds on RO-Crate 1.1.
+    crate = ROCrate(version="1.1")
+    labels = ", ".join(f"{name} {value}" for name, value in run.labels.known().items())
+    crate.name = f"Run {run.labels.run}"
+    crate.description = f"Resource usage recorded by Datapilot: {labels}."
+    crate.license = licence or NO_LICENCE
+    claimed = ["Process Run Crate"]
+    if workflow is not None:
+        claimed = list(dict.fromkeys([*claimed, "Workflow Run Crate", profile, "Workflow RO-Crate"]))
+        title = workflow.name if run.labels.pipeline == UNKNOWN else run.labels.pipeline
+        language = _language(crate, workflow)
+        crate.add_workflow(workflow, _plain_name(workflow), main=True, lang=language, properties={"name": title})
+    for name in claimed:
+        described = {"@type": "CreativeWork", "name": name, "version": PROFILES[name].rpartition("/")[2]}
+        crate.root_dataset.append_to("conformsTo", crate.add(ContextEntity(crate, PROFILES[name], described)))
+    return crate
+
+
+def _language(crate: Any, workflow: Path) -> Any:
+    kind = (workflow.suffix or workflow.name).lower()
+    if kind in _LIBRARY_LANGUAGES:
+        return _LIBRARY_LANGUAGES[kind]
+    return crate.add(ComputerLanguage(crate, "#language", {"name": _OTHER_LANGUAGES.get(kind, "Not stated")}))
+
+
+def _plain_name(file: Path) -> str:
+    """A name that is also its own id, which has to be a URL, and that no crate keeps for itself."""
+    name = re.sub(r"[^\w.-]", "_", file.name, flags=re.ASCII)
+    return f"_{name}" if name.startswith("ro-crate-") else name
+
+
+def _copy_into(folder: Path, file: Path) -> str:
+    """Return the copy's name. No file of the crate is replaced."""
+    content, name, number = file.read_bytes(), _plain_name(file), 1
+    while os.path.lexists(copy := folder / name):
+        if copy.is_file() and copy.read_bytes() == content:
+            return name
+        name = f"{(number := number + 1)}-{_plain_name(file)}"
+    copy.write_bytes(content)
+    return name
+
+
+def _save(document: dict[str, Any], metadata: Path) -> None:
+    """The library would write a crate that it loaded without that crate's own contexts."""
+    unfinished = metadata.with_name(f".{metadata.name}.{os.getpid()}")
+    try:
+        with unfinished.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            json.dump(document, file, indent=1, ensure_ascii=False)
+            file.write("\n")
+        if metadata.exists():
+            shutil.copymode(metadata, unfinished)
+        unfinished.replace(metadata)
+    finally:
+        unfinished.unlink(missing_ok=True)

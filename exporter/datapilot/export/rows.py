@@ -1,0 +1,97 @@
+"""The rows of exported tables: those that `runs` prints, and all else that an import needs to lose nothing."""
+
+import sqlite3
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from datapilot.attempts import Attempt, link_attempts
+from datapilot.records import Quality
+from datapilot.store import jobs, runs, stated_totals, tables
+from datapilot.store.summary import RunSummary
+
+Row = dict[str, Any]
+
+RUN_KEYS = (*tables.RUN_KEYS, "origin")
+JOB_KEYS = (
+    *(*tables.JOB_KEYS, "on_failure", "run_status", "run_started_at", "run_ended_at", "run_jobs"),
+    *("details", "timeline", "origin", "run_origin"),
+)
+MAX_OVERLAPS = 100
+
+
+def exact_time(timestamp: float | None) -> str | None:
+    if timestamp is None:
+        return None
+    moment = datetime.fromtimestamp(timestamp, UTC)
+    digits = "microseconds" if moment.microsecond % 1000 else "milliseconds"
+    return moment.isoformat(timespec=digits).replace("+00:00", "Z")
+
+
+def _stated(fields: Mapping[str, Any]) -> Row:
+    return {name: value for name, value in fields.items() if value not in (None, [], {})}
+
+
+def _plain(row: Row) -> Row:
+    """The ledger keeps every figure as a float."""
+    return {key: int(v) if isinstance(v, float) and v.is_integer() else v for key, v in row.items()}
+
+
+def _run_times(run: RunSummary) -> Row:
+    ended_at = run.ended_at
+    # Rounding each end by itself could change the wall time by a microsecond.
+    if run.started_at is not None and run.wall_seconds is not None:
+        ended_at = round(run.started_at, 6) + run.wall_seconds
+    return {"started_at": exact_time(run.started_at), "ended_at": exact_time(ended_at)}
+
+
+def _identity(db: sqlite3.Connection, run: RunSummary) -> Row:
+    row = runs.row_of(db, run.id)
+    return _stated({name: row[name] for name in ("launch", "run_id", "exit_code")})
+
+
+def run_row(db: sqlite3.Connection, run: RunSummary) -> Row:
+    (first_job,) = db.execute("SELECT min(id) FROM jobs WHERE run = ?", (run.id,)).fetchone()
+    query = (
+        "SELECT runs.run FROM overlaps JOIN runs ON id = other WHERE overlaps.run = ? ORDER BY NOT compared, runs.run"
+    )
+    origin = {
+        **_identity(db, run),
+        "first_job": None if first_job == stated_totals.STAND_IN else first_job,
+        "retried_jobs": run.retried_jobs,
+        "same_jobs_as": [name for (name,) in db.execute(query, (run.id,)).fetchmany(MAX_OVERLAPS)],
+    }
+    return _plain({**tables.run_row(run), **_run_times(run), "origin": _stated(origin) or None})
+
+
+def attempts_of(db: sqlite3.Connection, run: RunSummary) -> list[Attempt]:
+    """A run's real jobs, in the order in which they began."""
+    attempts = link_attempts(jobs.select(db, run.id, "id != ?", (stated_totals.STAND_IN,)))
+    return sorted(attempts, key=lambda a: (a.job.submitted_at or a.job.started_at or 0, a.label, a.job.id))
+
+
+def job_rows(db: sqlite3.Connection, run: RunSummary, attempts: list[Attempt]) -> list[Row]:
+    of_run = {"status": run.status, **_run_times(run), "jobs": run.job_count, "origin": _identity(db, run) or None}
+    shared = {f"run_{name}": value for name, value in of_run.items()}
+    return [_job_row(run, attempt) | shared for attempt in attempts]
+
+
+def _job_row(run: RunSummary, attempt: Attempt) -> Row:
+    job, row = attempt.job, _plain(tables.job_row(run.labels, attempt))
+    stored = {"attempt": job.attempt, "average_cpu_cores": job.measures.get("average_cpu_cores")}
+    origin = {
+        "id": job.id,
+        "name": None if job.name == attempt.label else job.name,
+        "task_id": job.task_id,
+        "fingerprint": job.fingerprint,
+        "quality": None if job.quality == Quality.REPORTED else job.quality,
+        "sequence": job.sequence or None,
+        "derived": [key for key, value in stored.items() if value is None and row[key] is not None],
+    }
+    return row | {
+        **{key: exact_time(getattr(job, key)) for key in ("submitted_at", "started_at", "ended_at")},
+        "on_failure": job.on_failure,
+        "details": job.details,
+        "timeline": job.timeline,
+        "origin": _stated(origin),
+    }
