@@ -32,9 +32,9 @@ LATEST = Scope(pin=" @ $asof")
 """Every run at the latest scrape, wherever the time picker stands."""
 FILTERED = LATEST._replace(matchers=tuple(map(matching, GROUP_LABELS)))
 _SWITCH = 'compared=~"$compared"'
-_START = FILTERED.fact("start_timestamp_seconds")
-OUT_OF_RANGE = f"({_START} < ${{__from}} / 1000 or {_START} > ${{__to}} / 1000)"
-"""A run with no start time is never out of range."""
+_START = FILTERED.select("datapilot_run_start_timestamp_seconds")
+OUT_OF_RANGE = f"(abs({_START} - (${{__from}} + ${{__to}}) / 2000) > (${{__to}} - ${{__from}}) / 2000)"
+"""By the distance from the range's middle, which reads the series once. A run with no start is never out."""
 
 
 def in_range(*matchers: str, keeping: str = "") -> str:
