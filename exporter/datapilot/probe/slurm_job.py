@@ -11,6 +11,17 @@ NO_WAIT = 0
 """Stands for "submitted when it began": the allocation's wait belongs to another wrapped command."""
 
 
+def details(environment: Mapping[str, str]) -> dict[str, object]:
+    """The allocation's identity, by which the ledger counts it once. `datapilot.slurm` reads it."""
+    if not (job := environment.get("SLURM_JOB_ID", "")).isdecimal():
+        return {}
+    identity = {"job": job, "cluster": environment.get("SLURM_CLUSTER_NAME", "")}
+    array, task = environment.get("SLURM_ARRAY_JOB_ID", ""), environment.get("SLURM_ARRAY_TASK_ID", "")
+    if array.isdecimal() and task.isdecimal():
+        identity["array_task"] = f"{array}_{task}"
+    return {"slurm": {name: value[:100] for name, value in identity.items() if value}}
+
+
 def requested(environment: Mapping[str, str]) -> dict[str, float]:
     def number(*names: str) -> int:
         return next((int(v) for name in names if (v := environment.get(name, "")).isdecimal()), 0)
@@ -47,7 +58,7 @@ def _times_of(job: str, environment: Mapping[str, str]) -> tuple[float | None, f
     plain = {name: value for name, value in environment.items() if not name.startswith("SQUEUE_")}
     try:
         listing = subprocess.run(
-            ["squeue", "--noheader", f"--jobs={job}", "--format=%A %V %S"],
+            ["squeue", "--noheader", f"--jobs={job}", "--format=%A %V %S %B"],
             env=plain | {"SLURM_TIME_FORMAT": "%s"},
             capture_output=True,
             timeout=SQUEUE_TIMEOUT_SECONDS,
@@ -57,6 +68,9 @@ def _times_of(job: str, environment: Mapping[str, str]) -> tuple[float | None, f
         return None, None
     # The id of an array's last task is also the array's, and lists all of its tasks.
     for fields in map(str.split, os.fsdecode(listing).splitlines()):
-        if len(fields) == 3 and fields[0] == job and fields[1].isdecimal() and fields[2].isdecimal():
+        if len(fields) == 4 and fields[0] == job and fields[1].isdecimal() and fields[2].isdecimal():
+            # Each node keeps its own claims, so only the allocation's first node may make one.
+            if fields[3] not in (environment.get("SLURMD_NODENAME", fields[3]), "n/a"):
+                return NO_WAIT, None
             return float(fields[1]), float(fields[2])
     return None, None

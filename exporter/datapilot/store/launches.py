@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from datapilot.errors import InputError, excerpt
 from datapilot.labels import UNKNOWN
 from datapilot.records import Job, Labels, Launch, Quality, Run
-from datapilot.store import jobs, restore, runs
+from datapilot.store import jobs, restore, runs, slurm
 from datapilot.store.ledger import add_to_counter
 from datapilot.store.matching import Pairs, holders_of_each, paired, runs_holding
 from datapilot.store.settle import link_overlap, settle
@@ -45,13 +45,14 @@ def store_file(
     db: sqlite3.Connection, launches: Sequence[Launch], labels: Labels, *, growing: bool = False
 ) -> list[Receipt]:
     """Store one file's launches under the user's labels, inside the caller's transaction."""
-    stored = []
-    for launch in launches:
+    is_listing = slurm.is_listing(launches)
+    stored = list(map(Stored._make, slurm.store_listing(db, launches, labels))) if is_listing else []
+    for launch in () if is_listing else launches:
         if launch.table is not None:
             stored.append(Stored(*restore.store(db, launch, labels)))
             continue
         store = _store_fragment if launch.fragment else _store_launch
-        stored.append(store(db, launch, launch.labels._replace(**labels.known())))
+        stored.append(slurm.beside_tasks(store, db, launch, launch.labels._replace(**labels.known())))
         _mark_followed(db, stored[-1], launch, growing)
     settle(db)
     receipts = []

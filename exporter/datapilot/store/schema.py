@@ -75,6 +75,25 @@ MIGRATIONS = (
     CREATE INDEX jobs_by_fingerprint ON jobs (fingerprint) WHERE fingerprint IS NOT NULL;
     CREATE INDEX jobs_cached ON jobs (fingerprint) WHERE status = 'cached';
     CREATE INDEX jobs_open ON jobs (run) WHERE status = 'pending' OR status = 'running';
+    CREATE INDEX jobs_by_slurm_job ON jobs (json_extract(details, '$.slurm.job')) WHERE details IS NOT NULL;
+    CREATE INDEX jobs_by_array_task ON jobs (json_extract(details, '$.slurm.array_task')) WHERE details IS NOT NULL;
+
+    -- What sacct and each agent said of a Slurm job. `store.slurm` derives rows of jobs from these.
+    CREATE TABLE slurm_accounts (
+        id INTEGER PRIMARY KEY,
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        job TEXT NOT NULL,
+        nextflow_task TEXT,
+        labels TEXT NOT NULL,
+        claim INTEGER NOT NULL,
+        record TEXT NOT NULL,
+        process TEXT,
+        heard_at REAL,
+        lost_after REAL
+    );
+    CREATE INDEX slurm_accounts_by_run ON slurm_accounts (run);
+    CREATE INDEX slurm_accounts_by_job ON slurm_accounts (job);
+    CREATE INDEX slurm_accounts_by_task ON slurm_accounts (nextflow_task) WHERE nextflow_task IS NOT NULL;
 
     -- Totals of each step's ended jobs, so that nothing has to read a million jobs.
     CREATE TABLE steps (

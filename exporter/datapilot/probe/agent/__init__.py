@@ -1,0 +1,1 @@
+"""`datapilot agent`: measures the Slurm jobs of one node from outside."""

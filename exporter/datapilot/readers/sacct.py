@@ -1,0 +1,96 @@
+"""What `sacct` prints: parsable, in columns, or as JSON. See sacct(1)."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from datapilot import slurm
+from datapilot.errors import excerpt
+from datapilot.labels import UNKNOWN
+from datapilot.measures import BY_COLUMN
+from datapilot.readers import sacct_json, sacct_text
+from datapilot.readers.instants import Instants
+from datapilot.readers.sacct_entries import Entry
+from datapilot.readers.source import ReadOptions, Source
+from datapilot.records import Job, Labels, Launch
+
+FORMAT = slurm.LISTING_FORMAT
+FIELDS_FOR = {
+    "work_seconds": "ElapsedRaw",
+    "pending_seconds": "Submit,Start",
+    "cpu_seconds": "TotalCPU",
+    **dict.fromkeys(("peak_resident_memory_bytes", "read_bytes"), "TRESUsageInTot"),
+    "written_bytes": "TRESUsageOutTot",
+}
+
+
+def recognises(source: Source) -> bool:
+    return sacct_json.recognises(source) or sacct_text.recognises(source)
+
+
+def read(source: Source, options: ReadOptions) -> list[Launch]:
+    """One launch for each run that a comment names, and one for each other job or array."""
+    if sacct_json.recognises(source):
+        entries, instants = sacct_json.entries(source), Instants(None)
+    else:
+        entries, instants = sacct_text.entries(source, options.timezone)
+    runs: dict[tuple[str | None, Labels], list[Job]] = defaultdict(list)
+    notes: dict[str, None] = dict.fromkeys(instants.notes())
+    for attempts in _attempts_by_job(source, entries):
+        # Accounting has the comment only once a job has ended, and so may have it for one attempt alone.
+        labels, faults = slurm.labels_in(next((e.allocation.comment for e in attempts if e.allocation.comment), ""))
+        notes |= dict.fromkeys(f"In the comment of a job, {fault}; that label was left out." for fault in faults[:1])
+        first = attempts[0].allocation
+        own = None if labels.run != UNKNOWN else f"{first.cluster} {slurm.own_run_name(first.key)}"
+        for entry in attempts:
+            notes |= dict.fromkeys(entry.doubts())
+            job = slurm.job_from(entry.outcome(), entry.usage(), slurm.SACCT, zoneless=instants.saw_zoneless)
+            runs[own, labels].append(job)
+    missing = _missing([job for jobs in runs.values() for job in jobs])
+    return [
+        Launch(source.location, FORMAT, slurm.own_run_name(slurm.key_of(jobs[0])), jobs)._replace(
+            notes=list(notes)[:10], shortfalls=missing, labels=labels
+        )
+        for (_, labels), jobs in runs.items()
+    ]
+
+
+def _attempts_by_job(source: Source, entries: Sequence[Entry]) -> list[list[Entry]]:
+    by_job: dict[tuple[str | None, str], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        by_job[entry.allocation.cluster, entry.allocation.key].append(entry)
+    return [_numbered(source, rows) for rows in by_job.values()]
+
+
+def _numbered(source: Source, rows: list[Entry]) -> list[Entry]:
+    """A requeue repeats a job's id. So do listings that were joined, and those rows count once."""
+    attempts: list[Entry] = []
+    for entry in sorted(rows, key=lambda entry: _began(entry.allocation) or 0):
+        if not attempts:
+            attempts.append(entry)
+            continue
+        before, now = attempts[-1].allocation, entry.allocation
+        if now.name != before.name and (_began(now) or 0) <= (before.ended_at or _began(now) or 0):
+            cause = f"job {now.key} is both {excerpt(before.name)} and {excerpt(now.name)}"
+            raise source.error(
+                f"{cause}; a spreadsheet turns the step 7.0 into the job 7, so use the original", entry.line
+            )
+        if _began(now) == _began(before) and (before.state != "REQUEUED" or now.state == "REQUEUED"):
+            if now.has_ended or not before.has_ended:
+                attempts[-1] = entry._replace(allocation=now._replace(attempt=before.attempt))
+        else:
+            is_retry = slurm.STATUSES[before.state] != "completed"
+            attempts.append(entry._replace(allocation=now._replace(attempt=before.attempt + is_retry)))
+    return attempts
+
+
+def _began(allocation: slurm.Allocation) -> float | None:
+    return allocation.submitted_at or allocation.started_at
+
+
+def _missing(jobs: Sequence[Job]) -> list[str]:
+    found = set().union(*(job.measures for job in jobs))
+    if not (missing := [column for column in FIELDS_FOR if column not in found]):
+        return []
+    titles = ", ".join(BY_COLUMN[column].title for column in missing)
+    fields = ",".join(dict.fromkeys(FIELDS_FOR[column] for column in missing))
+    return [f"Missing: {titles}. sacct gives them with the fields {fields}, without -X, once a job has ended."]

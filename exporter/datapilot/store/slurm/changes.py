@@ -1,0 +1,217 @@
+"""Take in accounts, and derive the rows of the jobs that they and other records have touched."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+
+from datapilot.labels import RUN_LABELS, UNKNOWN
+from datapilot.measures import JOB_MEASURES
+from datapilot.records import Job, Labels, Report
+from datapilot.slurm import SACCT, identity_of, key_of, own_run_name
+from datapilot.store import jobs, runs
+from datapilot.store.slurm import accounts, commands, placing
+from datapilot.store.slurm.accounts import Account, Claim
+from datapilot.store.slurm.combining import Attempt, attempts_from, is_same_attempt
+from datapilot.store.slurm.commands import Command
+
+IS_DERIVED = "id GLOB 'slurm:*' AND json_extract(details, '$.slurm.seen_by') IS NOT NULL"
+_NEVER_FALL = tuple(m.column for m in JOB_MEASURES if m.kind == "counter" or m.column.startswith("peak_"))
+
+
+def is_account(job: Job) -> bool:
+    return "seen_by" in identity_of(job) and job.id.startswith("slurm:")
+
+
+class Changes:
+    """Gathers what one batch of records touches. `reconcile` then brings the jobs up to date."""
+
+    def __init__(self, db: sqlite3.Connection, heard_at: float) -> None:
+        self._db, self._heard_at = db, heard_at
+        self._keys: dict[str, None] = {}
+        self._task_hashes: dict[int, list[str]] = {}
+        self._tasks: dict[int, placing.Tasks | None] = {}
+        self._heirs: dict[int, int] = {}
+
+    def take_account(self, report: Report) -> bool:
+        """Take a report if it is an agent's."""
+        if not (isinstance(job := report.record, Job) and is_account(job)):
+            return False
+        unnamed = report.labels.run == own_run_name(key_of(job))
+        labels = report.labels._replace(run=UNKNOWN) if unnamed else report.labels
+        claim = Claim.NOBODY if unnamed else Claim.COMMENT_OR_AGENT
+        self.add(Account(None, 0, job, labels, claim, report.process, self._heard_at, report.lost_after))
+        return True
+
+    def add(self, arrived: Account) -> tuple[Account | None, Account]:
+        """Return the account as it was before, and as it is now. Its `run` is 0 where one is to be found."""
+        key = key_of(arrived.job)
+        own = (account for account in accounts.of_job(self._db, key) if account.seen_by == arrived.seen_by)
+        fitting = [account for account in own if is_same_attempt(account.job, arrived.job)]
+        before = min(fitting, key=lambda account: account.job.id != arrived.job.id, default=None)
+        account = arrived if before is None else _merged(before, arrived)
+        if before is None or account.labels.run != before.labels.run:
+            run = arrived.run or placing.run_to_join(self._db, account.job, account.labels, self._heard_at)
+            account = account._replace(run=run)
+            if before is not None:
+                self._leave(before.run, run)
+        if account != before:
+            accounts.save(self._db, account)
+            self._keys[key] = None
+        return before, account
+
+    def run_holding(self, report: Report) -> int | None:
+        """Where a wrapped command is that named no run. It may have moved to the one that its job names."""
+        if not isinstance(job := report.record, Job) or not identity_of(job):
+            return None
+        if report.run_id is not None or report.labels.run != own_run_name(key_of(job)):
+            return None
+        return next((command.run for command in commands.with_id(self._db, key_of(job), job.id)), None)
+
+    def note_jobs(self, run: int, stored: Iterable[Job]) -> None:
+        """These may be wrapped commands or an engine's tasks, and so stand for an account."""
+        for job in stored:
+            identity = identity_of(job)
+            self._keys |= dict.fromkeys(identity[name] for name in ("job", "array_task") if name in identity)
+            if job.fingerprint:
+                self._task_hashes.setdefault(run, []).append(job.fingerprint)
+
+    def note_keys(self, keys: Iterable[str]) -> None:
+        self._keys |= dict.fromkeys(keys)
+
+    def reconcile(self) -> None:
+        if not (self._keys or self._task_hashes):
+            return
+        if not self._db.execute("SELECT 1 FROM slurm_accounts").fetchone():
+            return
+        for run, hashes in self._task_hashes.items():
+            self.note_keys(self._keys_beside_tasks(run, hashes))
+        for key in self._keys:
+            self._derive(key)
+        for run, heir in self._heirs.items():
+            for _ in self._heirs:
+                if self._db.execute("SELECT 1 FROM runs WHERE id = ?", (heir,)).fetchone():
+                    placing.dissolve_if_empty(self._db, run, heir)
+                    break
+                heir = self._heirs.get(heir, heir)  # noqa: PLW2901 - the heir has been dissolved in its turn
+
+    def _keys_beside_tasks(self, run: int, hashes: list[str]) -> list[str]:
+        rows = self._db.execute(
+            f"""
+            SELECT job FROM slurm_accounts WHERE nextflow_task IN (SELECT value FROM json_each(:hashes))
+            UNION SELECT job FROM slurm_accounts WHERE run = :run AND (
+                json_extract(record, '$.step') NOT GLOB '{placing.NEXTFLOW_PREFIX}*'
+                OR EXISTS (SELECT 1 FROM jobs WHERE run = :run AND id = json_extract(record, '$.id'))
+            )
+            """,
+            {"run": run, "hashes": json.dumps(hashes)},
+        )
+        return [key for (key,) in rows]
+
+    def _leave(self, run: int, heir: int) -> None:
+        if run != heir:
+            self._heirs[run] = heir
+
+    def _derive(self, key: str) -> None:
+        if not (attempts := attempts_from(accounts.of_job(self._db, key))):
+            return
+        stale = self._derived_rows(key, {account.run for attempt in attempts for account in attempt.accounts})
+        wrapped = commands.with_id(self._db, key)
+        for attempt, inside in zip(attempts, commands.by_attempt(wrapped, [a.job for a in attempts]), strict=True):
+            run, is_stood_for = self._place(attempt, inside)
+            if inside:
+                self._correct(inside, commands.in_zone_of(inside, attempt.job))
+            elif not is_stood_for:
+                self._write(run, attempt, stale.pop((run, attempt.job.id), None))
+        for run, job_id in stale:
+            self._db.execute("DELETE FROM jobs WHERE run = ? AND id = ?", (run, job_id))
+            runs.update(self._db, run)
+
+    def _derived_rows(self, key: str, holders: set[int]) -> dict[tuple[int, str], Job]:
+        """Those in other runs are copies, which an exported table brought."""
+        field = "array_task" if "_" in key else "job"
+        rows = self._db.execute(
+            f"SELECT run, id FROM jobs WHERE details IS NOT NULL AND json_extract(details, '$.slurm.{field}') = ?"
+            f" AND {IS_DERIVED}",
+            (key,),
+        ).fetchall()
+        ours = [(run, job_id) for run, job_id in rows if run in holders or run in self._heirs]
+        found = {(run, job_id): jobs.select(self._db, run, "id = ?", (job_id,))[0] for run, job_id in ours}
+        return {place: job for place, job in found.items() if key_of(job) == key}
+
+    def _place(self, attempt: Attempt, inside: list[Command]) -> tuple[int, bool]:
+        """Bring the attempt's accounts and commands into one run. Say also whether tasks there stand for it."""
+        db = self._db
+        by_claim = sorted(attempt.accounts, key=lambda a: (a.claim, a.seen_by == SACCT), reverse=True)
+        unnamed = [c for c in inside if placing.is_unnamed(runs.row_of(db, c.run), c.job)]
+        named = [command.run for command in inside if command not in unnamed]
+        run = min(named) if named else unnamed[0].run if unnamed and not by_claim[0].claim else by_claim[0].run
+        of_task = None if inside else placing.run_of_task(db, attempt.job, run)
+        run = of_task or run
+        for command in unnamed:
+            self._move(command, run)
+            inside[inside.index(command)] = command._replace(run=run)
+        for account in by_claim:
+            runs.fill_unknown_labels(db, runs.row_of(db, run), account.labels._replace(run=UNKNOWN))
+            if account.run != run:
+                db.execute("UPDATE slurm_accounts SET run = ? WHERE id = ?", (run, account.id))
+                self._leave(account.run, run)
+        placing.name_pipeline(db, run, attempt.job)
+        if inside or of_task:
+            return run, True
+        if run not in self._tasks:
+            self._tasks[run] = placing.tasks_in(db, run)
+        return run, (tasks := self._tasks[run]) is not None and placing.stand_for(tasks, attempt.job)
+
+    def _move(self, command: Command, run: int) -> None:
+        if command.run != run:
+            db = self._db
+            given = json.loads(runs.row_of(db, command.run)["given_labels"])
+            labels = Labels(**{name: given[name] for name in RUN_LABELS[1:] if name in given})
+            runs.fill_unknown_labels(db, runs.row_of(db, run), labels)
+            db.execute(
+                "UPDATE OR REPLACE jobs SET run = ? WHERE run = ? AND id = ?", (run, command.run, command.job.id)
+            )
+            runs.update(db, run)
+            runs.update(db, command.run)
+            self._leave(command.run, run)
+
+    def _correct(self, inside: list[Command], attempt: Job) -> None:
+        for run, stored in inside:
+            if (job := commands.corrected(stored, attempt)) != stored:
+                jobs.save(self._db, run, [job])
+                runs.update(self._db, run)
+
+    def _write(self, run: int, attempt: Attempt, stored: Job | None) -> None:
+        job = attempt.job
+        # Only a newer heartbeat takes back the ledger's finding that the agent is gone.
+        if stored and stored.status == "lost" and job.status == "running" and job.sequence <= stored.sequence:
+            job = job._replace(status="lost")
+        if job == stored:
+            return
+        jobs.save(self._db, run, [job])
+        runs.update(self._db, run)
+        latest = max(attempt.accounts, key=lambda account: account.heard_at or 0)
+        # An ended job keeps the time at which its end was first heard: alerts count from then.
+        if stored is None or stored.status != job.status or job.status == "running":
+            self._db.execute(
+                "UPDATE jobs SET process = ?, heard_at = ?, lost_after = ? WHERE run = ? AND id = ?",
+                (latest.process, latest.heard_at, latest.lost_after, run, job.id),
+            )
+
+
+def _merged(stored: Account, arrived: Account) -> Account:
+    job = jobs.merged(stored.job, arrived.job)
+    ours, theirs = stored.job.measures, arrived.job.measures
+    # An agent that was restarted counts from what still runs, and a listing may have fewer fields.
+    highest = {c: max(ours[c], theirs[c]) for c in _NEVER_FALL if c in ours and c in theirs}
+    details = {"slurm": {**identity_of(stored.job), **identity_of(arrived.job), **identity_of(job)}}
+    job = job._replace(
+        measures={**job.measures, **highest},
+        attempt=max(stored.job.attempt or 1, arrived.job.attempt or 1),
+        details=details,
+    )
+    is_older = arrived.job.sequence < stored.job.sequence
+    weaker, stronger = (arrived, stored) if arrived.claim < stored.claim or is_older else (stored, arrived)
+    labels = weaker.labels._replace(**stronger.labels.known())
+    heard = stored if job == stored.job or is_older else arrived
+    return heard._replace(id=stored.id, run=stored.run, job=job, labels=labels, claim=max(stored.claim, arrived.claim))
