@@ -12,7 +12,8 @@ from datapilot import readers
 from datapilot.cli import output
 from datapilot.errors import DatapilotError, InputError
 from datapilot.labels import GROUP_LABELS
-from datapilot.readers.folders import files_in
+from datapilot.readers import snakemake_benchmark
+from datapilot.readers.folders import Found, files_in
 from datapilot.readers.manifest import Entry
 from datapilot.readers.source import ReadOptions, Source
 from datapilot.records import Labels, Launch, Run
@@ -73,6 +74,13 @@ class Outcome(NamedTuple):
     errors: list[str]
 
 
+class _Waiting(NamedTuple):
+    """A file to read, or a folder with the benchmark files that make up its run."""
+
+    entry: Entry
+    benchmarks: Sequence[Path] = ()
+
+
 class _File(NamedTuple):
     """What was read from one file, or from the many small files of one work folder."""
 
@@ -92,7 +100,7 @@ class Importer:
 
     def run(self, entries: Sequence[Entry], *, growing: bool = False) -> Outcome:
         self._runs, self._outcome = {}, Outcome([], {}, [])
-        waiting = [file for file in self._files(entries) if not growing or self._needs_reading(file.path)]
+        waiting = [file for file in self._files(entries) if not growing or self._has_changed(file)]
         with output.progress_bar() as progress:
             files = self._read(progress.track(waiting, description="Importing"), growing)
             # Reading comes first, so that the ledger is locked only while it is written.
@@ -109,21 +117,28 @@ class Importer:
         self._outcome.notes.update(_near_labels(self._outcome.runs))
         return self._outcome
 
-    def _read(self, entries: Iterable[Entry], growing: bool) -> Iterator[_File]:
+    def _read(self, waiting: Iterable[_Waiting], growing: bool) -> Iterator[_File]:
         """Fragments come last and together: stored one by one, each would total its whole run again."""
         fragments: dict[tuple[str, Labels], list[tuple[Entry, Launch]]] = {}
-        for entry in entries:
+        for entry, benchmarks in waiting:
             launches = None
             with self._noting_errors(entry):
-                launches = readers.read(Source(entry.path), ReadOptions(entry.timezone, growing))
+                if benchmarks:
+                    launches = [snakemake_benchmark.read_run(entry.path, map(Source, benchmarks))]
+                else:
+                    launches = readers.read(Source(entry.path), ReadOptions(entry.timezone, growing))
             if launches and len(launches) == 1 and launches[0].fragment:
                 fragments.setdefault((launches[0].source, entry.labels), []).append((entry, launches[0]))
             elif launches is not None:
-                yield _File(entry, launches)
+                yield _File(entry, launches, len(benchmarks) or 1)
         for parts in fragments.values():
             entry, first = parts[0]
             jobs = {job.id: job for _, launch in parts for job in launch.jobs}
             yield _File(entry, [first._replace(jobs=list(jobs.values()))], len(parts))
+
+    def _has_changed(self, file: _Waiting) -> bool:
+        # Each one is asked, so that each one's state is remembered.
+        return sum(map(self._needs_reading, file.benchmarks or [file.entry.path])) > 0
 
     def _needs_reading(self, path: Path) -> bool:
         try:
@@ -135,20 +150,28 @@ class Importer:
         before, self._seen[path] = self._seen.get(path), state
         return before != state
 
-    def _files(self, entries: Sequence[Entry]) -> Iterator[Entry]:
+    def _files(self, entries: Sequence[Entry]) -> Iterator[_Waiting]:
         labelled: dict[str, Labels] = {}
+        runs: dict[tuple[str, Labels], tuple[Entry, list[Path]]] = {}
+
+        def is_new(path: Path, entry: Entry) -> bool:
+            if (real_path := os.path.realpath(path)) not in labelled:
+                labelled[real_path] = entry.labels
+                return True
+            if labelled[real_path] != entry.labels:
+                with self._noting_errors(entry):
+                    raise InputError(path, "is listed twice, with different labels; the first ones stand")
+            return False
+
         for entry in entries:
-            paths = [] if os.path.isdir(entry.path) else [entry.path]
+            found, folder = Found([], []), entry.path if os.path.isdir(entry.path) else entry.path.parent
             with self._noting_errors(entry):
-                paths = paths or files_in(entry.path)
-            for path in paths:
-                real_path = os.path.realpath(path)
-                if real_path not in labelled:
-                    labelled[real_path] = entry.labels
-                    yield entry._replace(path=path)
-                elif labelled[real_path] != entry.labels:
-                    with self._noting_errors(entry):
-                        raise InputError(path, "is listed twice, with different labels; the first ones stand")
+                found = files_in(entry.path)
+            yield from (_Waiting(entry._replace(path=path)) for path in found.files if is_new(path, entry))
+            if benchmarks := [path for path in found.benchmarks if is_new(path, entry)]:
+                key = (os.path.realpath(folder), entry.labels)
+                runs.setdefault(key, (entry._replace(path=folder), []))[1].extend(benchmarks)
+        yield from (_Waiting(*run) for run in runs.values())
 
     @contextmanager
     def _noting_errors(self, entry: Entry) -> Iterator[None]:

@@ -22,5 +22,6 @@ def command(arguments: tuple[str, ...], flags: dict[str, str], **own: str | None
 
     The command keeps its stdin, stdout, terminal, signals and exit status, and runs even where
     nothing can be recorded. Labels are inherited from `datapilot run` and DATAPILOT_* variables.
+    For `docker run` and `podman run`, the container is measured and not its client.
     """
     job.measure(flags | {key: value for key, value in own.items() if value}, list(arguments))
