@@ -6,7 +6,10 @@ Usage: python scripts/metric_reference.py
 from collections.abc import Iterable
 from pathlib import Path
 
+from datapilot.analysis.comparison import VERDICTS
 from datapilot.measures import BY_COLUMN
+from datapilot.metrics.comparison_series import COMPARISON_FAMILIES
+from datapilot.metrics.comparisons import MAX_SERIES, Compared
 from datapilot.metrics.exposition import Scrape
 from datapilot.metrics.families import FAMILIES, Family
 from datapilot.metrics.health import Health
@@ -51,6 +54,17 @@ One series for each daemon, which holds what it did during the run. A folded run
 
 {rclone}
 
+## Comparisons
+
+The answers of [`datapilot compare`](comparing.md), for wall time and cost. They carry `pipeline`, `samples`,
+`compute` and `storage`, and no `run`. They have a cap of their own, {max_comparison_series:,} series, beside
+`--max-series`. Past it, the pipelines and sample counts that ran longest ago are left out whole.
+
+{comparison}
+
+`measure` is `wall_seconds` or `cost`, and for a step the job time that it is in. `phase` is `work`, `setup` or
+`pending`. `verdict` is one of {verdicts}.
+
 ## The exporter
 
 These carry no run labels. `datapilot serve` adds the usual `process_*` metrics.
@@ -74,7 +88,7 @@ def _table(titles: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def _exporter_families() -> list[Family]:
-    example = Health(Scrape([], 0, {"detailed": 0}), 0, 0, 0, 0)
+    example = Health(Scrape([], 0, {"detailed": 0}), Compared(), 0, 0, 0, 0)
     return [Family(m.samples[0].name, m.type, tuple(m.samples[0].labels), m.documentation) for m in example.collect()]
 
 
@@ -82,7 +96,7 @@ def _metrics_table(subject: str) -> str:
     prefix = f"datapilot_{subject}_"
     titles = ["Metric", "Type", "Labels", "Meaning", *(["Over a run"] if subject in ("job", "rclone") else [])]
     rows = []
-    for family in (*FAMILIES, *_exporter_families()):
+    for family in (*FAMILIES, *COMPARISON_FAMILIES, *_exporter_families()):
         if family.name.startswith(prefix):
             measure = BY_COLUMN.get(family.name.removeprefix(prefix).removesuffix("_total"))
             combined = _code([measure.combine] if measure else [])
@@ -94,7 +108,9 @@ def _metrics_table(subject: str) -> str:
 
 def page() -> str:
     return TEMPLATE.format(
-        **{subject: _metrics_table(subject) for subject in ("run", "job", "rclone", "exporter")},
+        **{subject: _metrics_table(subject) for subject in ("run", "job", "rclone", "comparison", "exporter")},
+        max_comparison_series=MAX_SERIES,
+        verdicts=_code(VERDICTS),
         run_statuses=_code(RUN_STATUSES),
         job_statuses=_code(JOB_STATUSES),
         roles=_code(ROLES),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
+from datapilot.metrics.comparisons import Comparisons
 from datapilot.metrics.exposition import Exposition, compressed
 from datapilot.metrics.folding import Limits
 from datapilot.metrics.health import Health
@@ -21,21 +22,23 @@ class Exporter:
     def __init__(self, spool_dir: Path, limits: Limits, *, with_process_metrics: bool = False) -> None:
         self._spool_dir = spool_dir
         self._exposition = Exposition(limits)
+        self._comparisons = Comparisons()
         self._with_process_metrics = with_process_metrics
 
     def gzip_members(self, ledger: Ledger) -> list[bytes]:
         with settled(ledger) as db:
             scrape = self._exposition.scrape(db)
+            compared = self._comparisons.scrape(db)
             taken, refused = counter(db, "records_taken"), counter(db, "records_refused")
         waiting = intake.backlog(self._spool_dir)
         oldest = None
         with contextlib.suppress(OSError, IndexError):
             oldest = (self._spool_dir / waiting[0]).lstat().st_mtime
         registry = CollectorRegistry()
-        registry.register(Health(scrape, taken, refused, len(waiting), oldest))
+        registry.register(Health(scrape, compared, taken, refused, len(waiting), oldest))
         if self._with_process_metrics:
             ProcessCollector(registry=registry)
-        return [*scrape.members, compressed(generate_latest(registry))]
+        return [*scrape.members, *compared.members, compressed(generate_latest(registry))]
 
 
 def plain(members: list[bytes]) -> Iterator[bytes]:

@@ -9,6 +9,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from datapilot import __version__
+from datapilot.metrics.comparisons import MAX_SERIES, Compared
 from datapilot.metrics.exposition import Scrape
 
 PREFIX = "datapilot_exporter_"
@@ -19,6 +20,7 @@ class Health:
     """A prometheus_client collector of one moment's figures."""
 
     scrape: Scrape
+    compared: Compared
     records_taken: int
     records_refused: int
     spool_files: int
@@ -55,3 +57,18 @@ class Health:
         for exposure, count in self.scrape.runs_by_exposure.items():
             runs.add_metric([exposure], count)
         yield runs
+        yield GaugeMetricFamily(
+            f"{PREFIX}comparison_series",
+            f"Series exposed about comparisons, {MAX_SERIES:,} at most.",
+            self.compared.series,
+        )
+        yield GaugeMetricFamily(
+            f"{PREFIX}comparisons_omitted",
+            "Pairs of pipeline and sample count whose comparison did not fit under that cap.",
+            self.compared.omitted,
+        )
+        yield GaugeMetricFamily(
+            f"{PREFIX}prices_invalid",
+            "1 while datapilot.yaml cannot be read, so that no run has a cost. The log says why.",
+            self.compared.prices_invalid,
+        )

@@ -1,0 +1,133 @@
+"""What a run cost. Where a price or a measure that it needs is missing, the run has no cost."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from datapilot.analysis.prices import ComputePrice, Prices, StoragePrice, price_for
+from datapilot.errors import excerpt
+from datapilot.store.summary import RunSummary
+
+HOUR = 3600
+MONTH = 730 * HOUR
+GB = 2**30
+"""Clouds and schedulers write GB, and bill by this."""
+
+
+class NoCostError(Exception):
+    """Says what is missing."""
+
+
+class NodeUse(NamedTuple):
+    """What a run's jobs held on one node. A figure that any of them lacks is None."""
+
+    node: str | None
+    instance_type: str | None
+    seconds: float | None
+    """From the first job's start to the last one's end."""
+    core_seconds: float | None
+    byte_seconds: float | None
+
+
+def _if_all_have(needed: str, figure: str) -> str:
+    return f"iif(count({needed}) = count(*), {figure}, NULL)"
+
+
+def node_uses(db: sqlite3.Connection, run: int) -> list[NodeUse]:
+    # A job that was aborted in the queue never held a node.
+    rows = db.execute(
+        f"""
+        SELECT node, instance_type,
+            {_if_all_have("ended_at - started_at", "max(ended_at) - min(started_at)")},
+            {_if_all_have("held * cpus", "total(held * cpus)")},
+            {_if_all_have("held * memory_bytes", "total(held * memory_bytes)")}
+        FROM (
+            SELECT node, CAST(json_extract(details, '$.instance_type') AS TEXT) AS instance_type, cpus, memory_bytes,
+                started_at, ended_at, coalesce(execution_seconds, ended_at - started_at) AS held
+            FROM jobs WHERE run = ?
+                AND NOT (status = 'aborted' AND coalesce(started_at, execution_seconds, work_seconds) IS NULL)
+        ) GROUP BY node, instance_type
+        """,
+        (run,),
+    )
+    return [NodeUse(*row) for row in rows]
+
+
+def cost_parts(run: RunSummary, prices: Prices, uses: Callable[[], list[NodeUse]]) -> dict[str, float]:
+    """The run's cost by what it is for. `uses` reads its jobs, so it is called only where a price needs them."""
+    parts: dict[str, float] = {}
+    if (compute := price_for(prices.compute, run.labels.compute)) is not None:
+        parts.update(_compute_parts(run, compute, uses))
+    elif prices.instance_types:
+        parts["Instances"] = _by_instance_type(run, prices, uses())
+    elif prices.compute:
+        raise NoCostError(f"compute {excerpt(run.labels.compute)} has no price")
+    if prices.storage:
+        if (storage := price_for(prices.storage, run.labels.storage)) is None:
+            raise NoCostError(f"storage {excerpt(run.labels.storage)} has no price")
+        parts.update(_storage_parts(run, storage))
+    return parts
+
+
+def _wall_seconds(run: RunSummary) -> float:
+    if "resumed" in run.caveats:
+        raise NoCostError("the wall time of a resumed run leaves out its cached jobs")
+    if run.wall_seconds is None:
+        raise NoCostError("the wall time is unknown")
+    return run.wall_seconds
+
+
+def _instance_seconds(run: RunSummary, uses: list[NodeUse]) -> list[float]:
+    """One instance is paid for throughout the run. Several are each paid for while they had its jobs."""
+    wall = _wall_seconds(run)
+    if len(uses) <= 1:
+        return [wall]
+    seconds = [use.seconds for use in uses if use.seconds is not None and use.node is not None]
+    if len(seconds) < len(uses) or len({use.node for use in uses}) < len(uses):
+        raise NoCostError("it used several instances, and some jobs lack their node, instance type, start or end")
+    return seconds
+
+
+def _by_instance_type(run: RunSummary, prices: Prices, uses: list[NodeUse]) -> float:
+    rates = []
+    for name in [use.instance_type or run.labels.compute for use in uses] or [run.labels.compute]:
+        if (rate := price_for(prices.instance_types, name)) is None:
+            kind = "compute" if name == run.labels.compute else "instance type"
+            raise NoCostError(f"{kind} {excerpt(name)} has no price")
+        rates.append(rate)
+    return sum(rate * seconds for rate, seconds in zip(rates, _instance_seconds(run, uses), strict=True)) / HOUR
+
+
+def _compute_parts(
+    run: RunSummary, price: ComputePrice, uses: Callable[[], list[NodeUse]]
+) -> Iterator[tuple[str, float]]:
+    if price.instance_hour:
+        seconds = price.instances * _wall_seconds(run) if price.instances else sum(_instance_seconds(run, uses()))
+        yield "Instances", price.instance_hour * seconds / HOUR
+    if price.core_hour:
+        yield "Cores", price.core_hour * _allocated([use.core_seconds for use in uses()], "CPUs") / HOUR
+    if price.gb_hour:
+        yield "Memory", price.gb_hour * _allocated([use.byte_seconds for use in uses()], "memory") / GB / HOUR
+
+
+def _allocated(amounts: list[float | None], what: str) -> float:
+    if not amounts or None in amounts:
+        raise NoCostError(f"some jobs lack their requested {what} or their time on the node")
+    return sum(filter(None, amounts))
+
+
+def _storage_parts(run: RunSummary, price: StoragePrice) -> Iterator[tuple[str, float]]:
+    if price.gb_month:
+        size = 0
+        for role in price.files:
+            if (files := run.files.get(role)) is None or files.size_bytes is None or not files.complete:
+                raise NoCostError(f"the size of its {role} files is unknown or incomplete")
+            size += files.size_bytes
+        seconds = _wall_seconds(run) if price.days is None else price.days * 24 * HOUR
+        yield "Storage", price.gb_month * size / GB * seconds / MONTH
+    if price.transfer_gb:
+        if (transferred := run.rclone.get("transferred_bytes")) is None:
+            raise NoCostError("no Rclone daemon counted its transfers")
+        if "shared_daemon" in run.caveats:
+            raise NoCostError("its Rclone daemon also counted another run's transfers")
+        yield "Transfer", price.transfer_gb * transferred / GB

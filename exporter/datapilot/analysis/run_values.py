@@ -1,0 +1,103 @@
+"""What runs can be compared by, and each run's value. Less is better in every case."""
+
+import math
+import sqlite3
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from datapilot.analysis.cost import NoCostError, NodeUse, cost_parts, node_uses
+from datapilot.analysis.prices import Prices
+from datapilot.measures import DAEMON_MEASURES, JOB_METRICS
+from datapilot.store.summary import RunSummary
+from datapilot.units import counted
+
+
+class Criterion(NamedTuple):
+    """A figure of a run, under its column in the run table."""
+
+    key: str
+    title: str
+    unit: str
+    """A unit of `measures`, or money."""
+
+
+WALL = Criterion("wall_seconds", "Wall time", "seconds")
+COST = Criterion("cost", "Cost", "money")
+CRITERIA = {
+    criterion.key: criterion
+    for criterion in (
+        WALL,
+        COST,
+        *(Criterion(m.column, m.title, m.unit) for m in JOB_METRICS),
+        *(Criterion(f"rclone_{m.column}", f"Rclone: {m.title}", m.unit) for m in DAEMON_MEASURES if m.kind != "gauge"),
+    )
+}
+Version = tuple[int, int]
+
+
+def version_of(run: RunSummary) -> Version:
+    return run.id, run.revision
+
+
+class RunValues:
+    """Reads what a run's summary lacks, once for each revision of the run."""
+
+    def __init__(self, db: sqlite3.Connection, prices: Prices | None) -> None:
+        self.db = db
+        self.prices = prices
+        self._uses: dict[Version, list[NodeUse]] = {}
+        self._steps: dict[Version, dict[str, dict[str, float | None]]] = {}
+
+    def keep_only(self, versions: set[Version]) -> None:
+        self._uses = {version: uses for version, uses in self._uses.items() if version in versions}
+        self._steps = {version: steps for version, steps in self._steps.items() if version in versions}
+
+    def has_read_jobs(self, run: RunSummary) -> bool:
+        return version_of(run) in self._uses
+
+    def uses(self, run: RunSummary) -> list[NodeUse]:
+        if not self.has_read_jobs(run):
+            self._uses[version_of(run)] = node_uses(self.db, run.id)
+        return self._uses[version_of(run)]
+
+    def steps(self, run: RunSummary, column: str) -> dict[str, float | None]:
+        """Each step's total of a job measure."""
+        by_column = self._steps.setdefault(version_of(run), {})
+        if column not in by_column:
+            rows = self.db.execute(f"SELECT step, {column} FROM steps WHERE run = ?", (run.id,))
+            by_column[column] = {sys.intern(step): value for step, value in rows}
+        return by_column[column]
+
+    def cost_parts(self, run: RunSummary) -> dict[str, float]:
+        if self.prices is None:
+            raise NoCostError("datapilot.yaml has no prices")
+        return cost_parts(run, self.prices, lambda: self.uses(run))
+
+    def value_or_reason(self, run: RunSummary, criterion: Criterion) -> float | str:
+        """The run's value, or why it has none."""
+        if criterion == COST:
+            try:
+                return math.fsum(self.cost_parts(run).values())
+            except NoCostError as error:
+                return str(error)
+        if criterion == WALL:
+            if "resumed" in run.caveats:
+                return "the wall time of a resumed run leaves out its cached jobs"
+            value = run.wall_seconds
+        elif criterion.key.startswith("rclone_"):
+            value = run.rclone.get(criterion.key.removeprefix("rclone_"))
+        else:
+            value = run.totals.get(criterion.key)
+        return f"{criterion.key} was not recorded" if value is None else value
+
+    def value(self, run: RunSummary, criterion: Criterion) -> float | None:
+        found = self.value_or_reason(run, criterion)
+        return None if isinstance(found, str) else found
+
+    def left_out(self, runs: Iterable[RunSummary], criterion: Criterion) -> list[str]:
+        """A sentence for each reason why compared runs have no value, the commonest first."""
+        found = (self.value_or_reason(run, criterion) for run in runs if run.compared)
+        reasons = Counter(reason for reason in found if isinstance(reason, str))
+        return [f"No {criterion.key} for {counted(runs, 'run')}: {reason}." for reason, runs in reasons.most_common()]

@@ -1,0 +1,101 @@
+"""Comparisons in words, the same on the command line and in the report."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from datapilot.analysis.comparison import ALONE, BEST, MAX_MORE_RUNS, UNDECIDED, Standing
+from datapilot.analysis.gaps import Gap, Part
+from datapilot.analysis.student import Difference
+from datapilot.store.steps import short_name
+from datapilot.units import MISSING, counted
+
+NOTABLE_SHARE = 0.1
+STEPS_NAMED = 3
+# From this magnitude on: the size of the unit, and its name. Minutes go far, as gaps are small beside means.
+_UNITS = {
+    "seconds": ((0, 0.001, "ms"), (1, 1, "s"), (600, 60, "min"), (60_000, 3600, "h")),
+    "bytes": tuple((n and 1024**n, 1024**n, name) for n, name in enumerate(("B", "KiB", "MiB", "GiB", "TiB", "PiB"))),
+}
+
+
+class Scale(NamedTuple):
+    """One unit for figures that are read side by side."""
+
+    size: float
+    name: str
+    decimals: int
+
+    @classmethod
+    def suiting(cls, figures: Iterable[float], unit: str, currency: str = "") -> "Scale":
+        magnitudes = [abs(figure) for figure in figures if figure] or [1]
+        steps = _UNITS.get(unit, ((0, 1, currency if unit == "money" else ""),))
+        _, size, name = [step for step in steps if max(magnitudes) >= step[0]][-1]
+        # The least of them keeps three digits.
+        decimals = 2 - math.floor(math.log10(min(magnitudes) / size))
+        return cls(size, name, min(max(decimals, 2 if unit == "money" else 1), 8))
+
+    def number(self, value: float) -> str:
+        return f"{value / self.size:z,.{self.decimals}f}"
+
+    def text(self, value: float | None) -> str:
+        return MISSING if value is None else f"{self.number(value)} {self.name}".rstrip()
+
+    def interval(self, low: float | None, high: float | None) -> str:
+        return MISSING if low is None or high is None else f"{self.number(low)} to {self.number(high)}"
+
+    def with_interval(self, difference: Difference) -> str:
+        if difference.standard_error is None:
+            return self.text(difference.value)
+        return f"{self.text(difference.value)} ({self.interval(*difference.interval())})"
+
+
+def verdict_text(standing: Standing, best: Standing) -> str:
+    """The verdict, with what would settle it."""
+    if standing.verdict != UNDECIDED:
+        return standing.verdict
+    if standing.more_runs is not None:
+        return f"{UNDECIDED}: about {counted(standing.more_runs, 'more run')} of each"
+    if standing.mean.runs == best.mean.runs == 1:
+        return f"{UNDECIDED}: needs a second run of each"
+    return f"{UNDECIDED}: too close for {MAX_MORE_RUNS:,} more runs"
+
+
+def headline(standings: Sequence[Standing], scale: Scale) -> str:
+    best, *others = standings
+    if best.verdict == ALONE:
+        return f"Only {best.combination} has this figure, so there is nothing to compare."
+    if best.verdict == BEST:
+        lead = scale.with_interval(others[0].difference)
+        return f"{best.combination} is best: {lead} less than {others[0].combination}."
+    close = [str(one.combination) for one in others if one.verdict == UNDECIDED]
+    named = close if len(close) <= 3 else [*close[:2], counted(len(close) - 2, "other")]
+    return f"Cannot tell yet: {best.combination} has the lowest mean, but {_listed(named, 'or')} may be as good."
+
+
+def explanation(gap: Gap) -> str:
+    """Empty where nothing is known of the gap's parts."""
+    sentences = []
+    notable = [part for part in gap.phases if (part.share or 0) >= NOTABLE_SHARE]
+    if notable and len(gap.phases) > 1:
+        rest = [part.name for part in gap.phases if part not in notable]
+        denial = f", not {_listed(rest, 'or')}" if rest else ""
+        sentences.append(f"The gap is in {_listed([_with_share(p, p.name) for p in notable], 'and')}{denial}.")
+    if grown := [part for part in gap.steps[:STEPS_NAMED] if part.difference.value > 0]:
+        names = step_names(grown)
+        sentences.append(f"Steps that add most: {', '.join(_with_share(part, names[part.name]) for part in grown)}.")
+    return " ".join(sentences)
+
+
+def step_names(parts: Sequence[Part]) -> dict[str, str]:
+    """Short names, except where one process is used by several workflows."""
+    short = [short_name(part.name) for part in parts]
+    return {part.name: name if short.count(name) == 1 else part.name for part, name in zip(parts, short, strict=True)}
+
+
+def _with_share(part: Part, name: str) -> str:
+    return name if part.share is None else f"{name} ({part.share:.0%})"
+
+
+def _listed(words: Sequence[str], joint: str) -> str:
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} {joint} {words[-1]}"
