@@ -3,10 +3,10 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 
 DEMO_TOOLS = prometheus rclone fuse
-TEST_TOOLS = $(DEMO_TOOLS) alertmanager chromium rclone-current compose node
+TEST_TOOLS = $(DEMO_TOOLS) alertmanager chromium rclone-current compose node victoria-metrics
 GRAFANA_LIBRARIES = tests/grafana/node_modules/.installed
 
-.PHONY: demo test lint test-tools dashboards bench clean
+.PHONY: demo test lint test-tools dashboards bench faults clean
 
 demo: .venv/.runtime
 	@$(PYTHON) scripts/tools.py $(DEMO_TOOLS)
@@ -29,7 +29,11 @@ dashboards: .venv/.dev
 	.venv/bin/python -m grafana.generator
 
 bench: test-tools
-	.venv/bin/python -m benchmarks $(BENCH_FLAGS)
+	@$(PYTHON) scripts/tools.py pushgateway time
+	.venv/bin/python -m benchmarks $(BENCHMARKS)
+
+faults: test-tools
+	FAULT_KILLS=200 .venv/bin/pytest --timeout 1800 tests/faults
 
 clean:
 	rm -rf .venv .tools .demo tests/grafana/node_modules
@@ -39,6 +43,7 @@ clean:
 
 .venv/.runtime: pyproject.toml | .venv/pyvenv.cfg
 	.venv/bin/python -m pip install --quiet --editable .
+	@.venv/bin/python -m compileall -q exporter
 	@touch $@
 
 .venv/.dev: pyproject.toml | .venv/pyvenv.cfg

@@ -36,6 +36,9 @@ KNOWN = {
         "prometheus-alertmanager",
         {"alertmanager": "usr/bin/prometheus-alertmanager", "amtool": "usr/bin/amtool"},
     ),
+    "pushgateway": Tool("prometheus-pushgateway", {"pushgateway": "usr/bin/prometheus-pushgateway"}),
+    "victoria-metrics": Tool("victoria-metrics", {"victoria-metrics": "usr/bin/victoria-metrics"}),
+    "time": Tool("time", {"time": "usr/bin/time"}),
     "rclone": Tool("rclone", {"rclone": "usr/bin/rclone"}),
     "fuse": Tool("fuse3", {"fusermount3": "bin/fusermount3", "fusermount": "bin/fusermount3"}, True),
     "chromium": Tool("chromium", {"chromium": "usr/lib/chromium/chromium"}, True),
@@ -85,12 +88,18 @@ def unpack_debian(package: str, *, with_dependencies: bool = False) -> None:
 def write_launcher(name: str, program: Path, *, with_libraries: bool) -> None:
     launcher = BIN / name
     launcher.unlink(missing_ok=True)
-    if not with_libraries:
+    if name == "alertmanager":
+        # Debian's build reads its templates from /usr/share alone, so it gets them there in a namespace.
+        bind = 'PATH=$PATH:/usr/bin:/bin; mount --bind "$0" /usr/share && exec "$@"'
+        unshare = [shutil.which("unshare") or "unshare", "--map-root-user", "--mount"]
+        start = shlex.join([*unshare, "/bin/sh", "-c", bind, str(UNPACKED / "usr/share"), str(program)])
+    elif with_libraries:
+        folders = [*UNPACKED.glob("**/lib/*-linux-gnu"), *UNPACKED.glob("usr/lib/*-linux-gnu/pulseaudio")]
+        start = shlex.join(["/usr/bin/env", f"LD_LIBRARY_PATH={':'.join(map(str, folders))}", str(program)])
+    else:
         launcher.symlink_to(os.path.relpath(program, BIN))
         return
-    folders = [*UNPACKED.glob("**/lib/*-linux-gnu"), *UNPACKED.glob("usr/lib/*-linux-gnu/pulseaudio")]
-    libraries = shlex.quote(":".join(map(str, folders)))
-    launcher.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {shlex.quote(str(program))} "$@"\n')
+    launcher.write_text(f'#!/bin/sh\nexec {start} "$@"\n')
     launcher.chmod(0o755)
 
 
@@ -124,6 +133,8 @@ def make_virtual_environment() -> None:
         unpack_debian("python3-pip-whl")
         wheel = next(UNPACKED.glob("usr/share/python-wheels/pip-*.whl"))
         subprocess.run([python, wheel / "pip", "install", "--quiet", "--no-index", wheel], check=True)
+    # The commands that an older pip writes import `re` first, which is a quarter of a job's start.
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "pip>=25.2"], check=True)
 
 
 def main(names: list[str]) -> int:

@@ -2,18 +2,16 @@
 
 import json
 import re
-import shlex
 import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from typing import NamedTuple
 
 import bcrypt
 
 from tests.support.site import Exporter, Prometheus
-from tests.support.tools import DATAPILOT, require, running, tool, wait_for
+from tests.support.tools import DATAPILOT, running, tool, wait_for
 
 TOKEN = "a-token-of-sound-length"
 ANY_PORTS = {
@@ -66,21 +64,8 @@ def programs(folder, *names):
     if "prometheus" in names:
         (folder / "prometheus").symlink_to(tool("prometheus"))
     if "alertmanager" in names:
-        launcher = folder / "prometheus-alertmanager"
-        launcher.write_text(f'#!/bin/sh\nexec {shlex.join(alertmanager_command())} "$@"\n')
-        launcher.chmod(0o755)
+        (folder / "prometheus-alertmanager").symlink_to(tool("alertmanager"))
     return str(folder)
-
-
-def alertmanager_command():
-    """Debian's build reads its templates from /usr/share. Unpacked elsewhere, it gets them there in a namespace."""
-    program = Path(tool("alertmanager")).resolve()
-    share, template = program.parents[1] / "share", "prometheus/alertmanager/default.tmpl"
-    if Path("/usr/share", template).exists() or not (share / template).exists():
-        return [str(program)]
-    unshare = [tool("unshare"), "--map-root-user", "--mount"]
-    require(subprocess.run([*unshare, "true"], check=False).returncode == 0, "prometheus-alertmanager installed")
-    return [*unshare, "/bin/sh", "-c", f'{tool("mount")} --bind "$0" /usr/share && exec "$@"', str(share), str(program)]
 
 
 class Up(NamedTuple):

@@ -16,5 +16,7 @@ class Mean(NamedTuple):
 
 
 def mean_of(values: Sequence[float]) -> Mean:
-    error = statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
-    return Mean(len(values), statistics.fmean(values), error)
+    runs, mean = len(values), statistics.fmean(values)
+    # statistics.stdev works in fractions, and was half of the time that a large report takes.
+    squares = math.fsum((value - mean) ** 2 for value in values) if min(values) < max(values) else 0
+    return Mean(runs, mean, math.sqrt(squares / (runs - 1) / runs) if runs > 1 else None)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import zip_longest
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from datapilot.errors import InputError, excerpt
@@ -77,15 +78,25 @@ def find_header(text: str, known_columns: Callable[[list[str]], int]) -> Header 
         end = text.find("\n", start)
         end = len(text) if end < 0 else end + 1
         line = text[start : min(end, start + 100 * MAX_COLUMNS)].rstrip("\n")
-        candidates = [
-            Header([column_name(cell) for cell in _split_header(line, separator)], separator, number, end)
-            for separator in _separators_in(line)
-        ]
-        best = max(candidates, key=lambda header: known_columns(header.names))
-        if known_columns(best.names):
-            return best
+        # Every reader looks at every file, so rows of figures are passed over quickly.
+        if number == 1 or not _is_mostly_figures(line):
+            separator, names = max(_readings_of(line), key=lambda reading: known_columns(reading[1]))
+            if known_columns(names):
+                return Header(list(names), separator, number, end)
         start = end
     return None
+
+
+def _is_mostly_figures(line: str) -> bool:
+    encoded = line.encode(errors="replace")
+    return 2 * len(encoded.translate(None, b"0123456789.\t,;")) < len(encoded.strip(b"\t,; "))
+
+
+@lru_cache(maxsize=MAX_LINES_ABOVE_HEADER + 1)
+def _readings_of(line: str) -> list[tuple[str, list[str]]]:
+    """The line as column names, by each separator that it could have."""
+    separators = dict.fromkeys(_separators_in(line))
+    return [(separator, [column_name(cell) for cell in _split_header(line, separator)]) for separator in separators]
 
 
 def _separators_in(line: str) -> list[str]:

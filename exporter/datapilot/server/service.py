@@ -49,6 +49,9 @@ class Service:
                 if len(intake.backlog(self.spool_dir)) <= intake.FILES_PER_COMMIT:
                     with self.ledger() as ledger:
                         intake.refresh(ledger, self.spool_dir, listening_since=self._started_at)
+            except DatapilotError:
+                # What is stored can still be served, as on a full disk. The keeper reports the cause.
+                pass
             finally:
                 self._intake_lock.release()
         with self.ledger() as ledger:

@@ -1,9 +1,10 @@
 """Open the SQLite ledger, and hold its transactions."""
 
 import fcntl
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +19,23 @@ class LedgerError(DatapilotError):
     """The ledger cannot be used. It is left as it was."""
 
 
+@contextmanager
+def claim(data_dir: Path, *, exclusive: bool) -> Iterator[None]:
+    """Every open ledger shares the data directory. A restore needs it alone."""
+    descriptor = os.open(data_dir, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
+        except BlockingIOError:
+            raise LedgerError(f"the ledger in {data_dir} is in use; stop the exporter first") from None
+        except OSError:
+            # Some file systems cannot lock a folder.
+            pass
+        yield
+    finally:
+        os.close(descriptor)
+
+
 class Ledger:
     """One connection, for one thread at a time. Any number may be open on one host."""
 
@@ -25,15 +43,14 @@ class Ledger:
         self.path = data_dir / FILE_NAME
         try:
             data_dir.mkdir(parents=True, exist_ok=True)
-            with self._explaining_errors():
+            with ExitStack() as opened, self._explaining_errors():
+                opened.enter_context(claim(data_dir, exclusive=False))
                 self.db = sqlite3.connect(
                     self.path, timeout=BUSY_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
                 )
-                try:
-                    self._prepare()
-                except BaseException:
-                    self.db.close()
-                    raise
+                opened.callback(self.db.close)
+                self._prepare()
+                self._opened = opened.pop_all()
         except OSError as error:
             cause = f"cannot use the data directory {data_dir}: {error.strerror}"
             raise LedgerError(f"{cause}. Choose another with --data-dir.") from None
@@ -44,6 +61,7 @@ class Ledger:
         with self.reading():
             self._refuse_if_not_ours()
             current = schema.version_of(db) == schema.VERSION and not schema.missing_measure_columns(db)
+            current = current and db.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA foreign_keys = ON")
         db.execute("PRAGMA cache_size = -32768")
@@ -73,7 +91,7 @@ class Ledger:
         except sqlite3.DatabaseError as error:
             name = getattr(error, "sqlite_errorname", "")
             if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                advice = "It is left as it is: move it aside, or restore a backup"
+                advice = "It is left as it is: move it aside, or use `datapilot ledger restore`"
                 raise LedgerError(f"the ledger {self.path} is damaged ({error}). {advice}.") from None
             if isinstance(error, sqlite3.OperationalError) and name != "SQLITE_ERROR":
                 raise LedgerError(f"cannot use the ledger {self.path}: {error}") from None
@@ -107,7 +125,7 @@ class Ledger:
             yield db
 
     def close(self) -> None:
-        self.db.close()
+        self._opened.close()
 
     def __enter__(self) -> Self:
         return self

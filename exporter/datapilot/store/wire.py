@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from datapilot.errors import InputError, excerpt
@@ -70,7 +71,18 @@ _flag = _one_of((True, False))
 def _measures(table: Iterable[Measure]) -> Check:
     # Clock rounding makes some spans negative, and they are kept so.
     checks = {m.column: _signed if m.unit == "seconds" and m.kind == "gauge" else _amount for m in table}
-    return lambda value: _checked_fields(value, checks)
+
+    def check(given: object) -> object:
+        # Nearly all are sound, and that is seen many times faster than what is wrong with one.
+        if (
+            isinstance(given, dict)
+            and given.keys() <= checks.keys()
+            and all(type(value) in (int, float) and 0 <= value <= MAX_NUMBER for value in given.values())
+        ):
+            return given
+        return _checked_fields(given, checks)
+
+    return check
 
 
 def _details(value: object) -> object:
@@ -174,7 +186,12 @@ def labels_from(given: object) -> Labels:
         raise ValueError("labels must be an object of text values")
     if strange := given.keys() - set(RUN_LABELS):
         raise ValueError(f"unknown label {excerpt(min(strange))}")
-    return Labels(**{name: checked_label(name, value) for name, value in given.items()})
+    return _checked_labels(tuple(given.items()))
+
+
+@lru_cache(maxsize=256)
+def _checked_labels(pairs: tuple[tuple[str, str], ...]) -> Labels:
+    return Labels(**{name: checked_label(name, value) for name, value in pairs})
 
 
 def load_json(content: bytes) -> dict[str, Any]:

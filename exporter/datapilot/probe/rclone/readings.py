@@ -15,7 +15,7 @@ NO_JOB = "(run)"
 GLANCE_SECONDS = 0.25
 CLOCK_TICK_SECONDS = 0.02
 ACTIVITY_BYTES = 64 * 1024
-"""Far more than a reading itself makes a daemon read."""
+"""Far more than a reading itself makes a daemon move."""
 
 
 def serving(context: Context, mentioned: Sequence[str] = ()) -> list[MountDaemon]:
@@ -50,7 +50,7 @@ class Readings:
         self._context, self._job, self._mentioned = context, job, mentioned
         self._daemons: dict[str, MountDaemon] = {}
         self._lines: dict[str, list[bytes]] = {}
-        self._read_bytes: dict[str, float] = {}
+        self._moved: dict[str, float] = {}
         # A process's start is known to a clock tick, and a script may mount in its first.
         self._since = time.time() - CLOCK_TICK_SECONDS
         self._mount_points: set[str] = set()
@@ -71,7 +71,10 @@ class Readings:
             self.take()
         for identity, daemon in self._daemons.items():
             with contextlib.suppress(OSError):
-                if daemon.io()["read_bytes"] > self._read_bytes.get(identity, 0) + ACTIVITY_BYTES:
+                counters = daemon.io()
+                moved = counters["read_bytes"] + counters["written_bytes"]
+                if moved > self._moved.get(identity, 0) + ACTIVITY_BYTES:
+                    self._moved[identity] = moved
                     self.add(daemon)
 
     def add(self, daemon: MountDaemon, seen_by_wrapper: Mapping[str, float] | None = None) -> None:
@@ -82,7 +85,6 @@ class Readings:
             # The wrapper knows only the kernel's counters, so the last full reading stays too.
             measures, slot = {c: v for c, v in (seen_by_wrapper or {}).items() if c in procfs.IO_COLUMNS.values()}, 2
         if measures:
-            self._read_bytes[daemon.identity] = measures.get("read_bytes", 0)
             record: dict[str, object] = {
                 "id": daemon.identity,
                 "node": self._context.node,

@@ -1,0 +1,96 @@
+"""Check, back up and restore the ledger. No ledger is ever overwritten, however damaged."""
+
+import os
+import sqlite3
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from datapilot.errors import DatapilotError
+from datapilot.store import schema
+from datapilot.store.ledger import FILE_NAME, Ledger, LedgerError, claim
+
+SQLITE_SUFFIXES = ("", "-wal", "-shm")
+
+
+def check(ledger: Ledger) -> int:
+    """Read every page, and return the number of runs."""
+    with ledger.reading() as db:
+        if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+            finding = verdict.splitlines()[-1]
+            raise LedgerError(f"the ledger {ledger.path} is damaged ({finding}). Use `datapilot ledger restore`.")
+        return int(db.execute("SELECT count(*) FROM runs").fetchone()[0])
+
+
+def back_up(ledger: Ledger, target: Path) -> int:
+    """Copy one moment of the ledger while others go on writing, and return the number of runs."""
+    if os.path.lexists(target):
+        raise DatapilotError(f"{target} exists; a backup never replaces a file")
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".datapilot-") as folder:
+            runs = _verified_copy(ledger.db, Path(folder), ledger.path)
+            _move_durably(Path(folder, FILE_NAME), target)
+    except OSError as error:
+        raise DatapilotError(f"cannot write {target}: {error.strerror}") from None
+    return runs
+
+
+def restore(backup: Path, data_dir: Path) -> tuple[int, Path | None]:
+    """Return the number of runs, and the folder to which the present ledger was moved."""
+    if not backup.is_file() or not backup.stat().st_size:
+        raise DatapilotError(f"{backup} is not a backup: it is missing or empty")
+    try:
+        data_dir.mkdir(parents=True, exist_ok=True)
+        with (
+            claim(data_dir, exclusive=True),
+            tempfile.TemporaryDirectory(dir=data_dir, prefix=".restore-") as folder,
+            closing(sqlite3.connect(f"{backup.absolute().as_uri()}?mode=ro", uri=True)) as source,
+        ):
+            runs = _verified_copy(source, Path(folder), backup)
+            set_aside = _set_aside(data_dir)
+            _move_durably(Path(folder, FILE_NAME), data_dir / FILE_NAME)
+    except (OSError, sqlite3.Error) as error:
+        raise DatapilotError(f"cannot restore {backup} into {data_dir}: {error}") from None
+    return runs, set_aside
+
+
+def _verified_copy(source: sqlite3.Connection, folder: Path, origin: Path) -> int:
+    try:
+        if source.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
+            raise LedgerError(f"{origin} is not a Datapilot ledger")
+        with closing(sqlite3.connect(folder / FILE_NAME)) as copy:
+            source.backup(copy)
+    except sqlite3.DatabaseError as error:
+        raise LedgerError(f"cannot copy {origin}: {error}") from None
+    try:
+        with Ledger(folder) as ledger:
+            runs = check(ledger)
+            # Without a write-ahead log it is one file, which opens on read-only media too.
+            ledger.db.execute("PRAGMA journal_mode = DELETE")
+    except LedgerError as error:
+        raise LedgerError(str(error).replace(str(folder / FILE_NAME), str(origin))) from None
+    return runs
+
+
+def _set_aside(data_dir: Path) -> Path | None:
+    if not (present := [path for s in SQLITE_SUFFIXES if (path := data_dir / f"{FILE_NAME}{s}").exists()]):
+        return None
+    folder = Path(tempfile.mkdtemp(dir=data_dir, prefix=time.strftime("before-restore-%Y%m%d-%H%M%S-")))
+    for path in present:
+        path.rename(folder / path.name)
+    return folder
+
+
+def _move_durably(path: Path, target: Path) -> None:
+    _sync(path)
+    path.rename(target)
+    _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
