@@ -111,7 +111,7 @@ class _Provenance:
         return wanted in _values(self._elements[kind].get(key, []), "prov:type")
 
     def _index(self, kind: str, subject: str, attribute: str) -> dict[str, list[str]]:
-        found = defaultdict(list)
+        found: dict[str, list[str]] = defaultdict(list)
         for relation in (relation for relations in self._elements[kind].values() for relation in relations):
             found[relation.get(subject)] += _values([relation], attribute)
         return found

@@ -106,7 +106,7 @@ def _text_table(source: Source) -> Table:
 
 
 def _json_table(source: Source) -> Table:
-    rows = []
+    rows: list[tuple[int, dict[str, Any]]] = []
     for number, line in enumerate(source.text.split("\n"), 1):
         if line.strip():
             check_row_count(source, len(rows) + 1, number)

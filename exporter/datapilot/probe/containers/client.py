@@ -55,7 +55,7 @@ def launching(command: list[str]) -> Launching | None:
 
 def _options(command: list[str], position: int, short_switches: dict[str, str]) -> tuple[dict[str, str], int]:
     """The options from `position` on, and where the first other word is."""
-    options = {}
+    options: dict[str, str] = {}
     while position < len(command) and (word := command[position]).startswith("-"):
         position += 1
         if word == "--":

@@ -136,11 +136,12 @@ def _wrapped(step: Step, arguments: Any, options: dict[str, Any]) -> Wrapped:
     shell, executable = options.pop("shell", False), options.pop("executable", None)
     command = [executable or "/bin/sh", "-c", arguments] if shell else list(arguments)
     own = os.environ if options.get("env") is None else options["env"]
+    description: Any = (step.flags(), step.described())
     search_path = (str(Path(datapilot.__file__).parent.parent), *map(os.path.abspath, sys.path))
     options["env"] = {
         **os.environ,
         **{JOB_VARIABLE_PREFIX.decode() + name: value for name, value in own.items()},
-        DESCRIPTION_VARIABLE: marshal.dumps((step.flags(), step.described())).hex(),
+        DESCRIPTION_VARIABLE: marshal.dumps(description).hex(),
         "PYTHONPATH": os.pathsep.join(search_path),
     }
     return Wrapped([*WRAPPER, *command], **options)
