@@ -36,7 +36,7 @@ def _guarded(value: str) -> str:
 
 
 def cell_of(value: object) -> str:
-    """A value as CSV holds it. An apostrophe keeps text as text, and `text` takes it off again."""
+    """A value as CSV holds it. An apostrophe keeps text as text, and `unguarded` takes it off again."""
     if value is None or value == "":
         return ""
     if isinstance(value, str):
@@ -48,8 +48,14 @@ def cell_of(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
+def unguarded(cell: str) -> str:
+    """Some spreadsheets take the apostrophe off themselves, so one that guards nothing is part of the text."""
+    cell = cell.strip()
+    return cell[1:] if cell.startswith("'") and _guarded(cell[1:]) == cell else cell
+
+
 def text(cell: str) -> str:
-    return tidy_name(cell.strip().removeprefix("'"))
+    return tidy_name(unguarded(cell))
 
 
 def one_of(choices: Iterable[str], synonyms: Mapping[str, str]) -> Callable[[str], str]:

@@ -13,7 +13,7 @@ from datapilot.measures import DAEMON_MEASURES, JOB_COLUMNS, JOB_MEASURES, JOB_M
 from datapilot.readers import exported_table_cells as cells
 from datapilot.readers.instants import Instants
 from datapilot.readers.source import ReadOptions, Source
-from datapilot.readers.table import Table
+from datapilot.readers.table import MISSING, Table
 from datapilot.readers.values import MAX_NUMBER
 from datapilot.records import FAILURE_ACTIONS, JOB_STATUSES, ROLES, RUN_STATUSES, Job, Labels, Launch, Quality, Run
 
@@ -47,6 +47,7 @@ _job_status = cells.one_of(
 _run_status = cells.one_of(RUN_STATUSES, dict.fromkeys(_SUCCESS, "succeeded") | _FAILURE)
 _count = cells.whole(0, MAX_NUMBER)
 _SUM_ROW = re.compile(r"(?:grand |sub)?(?:totals?|sum|average|mean):?", re.IGNORECASE)
+_SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 _KEPT_FROM_ORIGIN = ("id", "name", "task_id", "fingerprint", "quality", "sequence")
 
 
@@ -65,6 +66,10 @@ def launches_from(table: Table, source: Source, options: ReadOptions, format_nam
     if _ends_with_sums(table):
         notes.append(f"Line {table.rows[-1][0]} holds totals, and was left out.")
         table = Table(table.path, table.names, table.rows[:-1])
+    if "origin" in table.names:
+        table = _with_literal_text(table)
+    if any(_SHORTENED.fullmatch(cell) for name in FIGURES.intersection(table.names) for cell in table.cells(name)):
+        notes.append("Some figures look like 1.2E+11. If a spreadsheet wrote them so, they have lost digits.")
     times = chain.from_iterable(table.cells(name) for name in table.names if name.endswith("_at"))
     instants = Instants(options.timezone, list(times))
     name = tidy_name(source.path.name.partition(".")[0])[:MAX_LABEL_LENGTH] or "table"
@@ -73,6 +78,16 @@ def launches_from(table: Table, source: Source, options: ReadOptions, format_nam
     notes += instants.notes()
     shared = {"runs_in_file": len(launches)}
     return [launch._replace(notes=notes, table={**(launch.table or {}), **shared}) for launch in launches]
+
+
+def _with_literal_text(table: Table) -> Table:
+    """An export leaves what is unknown blank, so there NA is a name whose apostrophe a spreadsheet took off."""
+    for place, name in enumerate(table.names):
+        if name in ("run", "pipeline", "compute", "storage", "node"):
+            for _, row in table.rows:
+                if row[place].lower() in MISSING:
+                    row[place] = cells.cell_of(row[place])
+    return Table(table.path, table.names, table.rows)
 
 
 def _ends_with_sums(table: Table) -> bool:
@@ -115,7 +130,7 @@ def _rows_by_run(table: Table) -> dict[Labels, list[int]]:
     def label(name: str) -> Callable[[str], str]:
         def parse(cell: str) -> str:
             try:
-                return checked_label(name, cell.removeprefix("'"))
+                return checked_label(name, cells.unguarded(cell))
             except ValueError as error:
                 raise ValueError(f"is no label: {error}") from None
 

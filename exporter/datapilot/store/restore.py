@@ -17,7 +17,6 @@ from datapilot.store.matching import Pairs
 from datapilot.store.settle import link_overlap, settle
 from datapilot.store.stated import Stated, checked
 from datapilot.store.summary import summary_of
-from datapilot.units import counted
 
 SAME_MOMENT_SECONDS = 0.0011
 """`runs list` writes its times in milliseconds."""
@@ -116,7 +115,7 @@ def _store_jobs(db: sqlite3.Connection, run: int, launch: Launch, stated: Stated
             db.executemany("DELETE FROM jobs WHERE run = ? AND id = ?", ((run, job_id) for job_id in gone))
             runs.update(db, run)
         if replaced := len(gone) + sum(job.id in stored for job in changed):
-            notes.append(f"The file has changed: {counted(replaced, 'job')} of it were replaced or removed.")
+            notes.append(f"The file has changed. Jobs that were replaced or removed: {replaced:,}.")
     else:
         changed = [job for twin, arrived in pairs if (job := _filled(twin, arrived)) != twin]
     if changed:

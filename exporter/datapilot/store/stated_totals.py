@@ -46,7 +46,8 @@ def store(db: sqlite3.Connection, run: int, launch: Launch, stated: Stated, *, i
     details["caveats"] = [caveat for caveat in stated.caveats if caveat in CAVEATS and caveat != "counted_elsewhere"]
     job = Job(STAND_IN, STAND_IN, OTHER_STEPS, "completed", stated.totals or {}, details=details)
     row = runs.row_of(db, run)
-    may_change = is_new or row["source"] == launch.source or row["status"] in ("running", "lost")
+    is_corrected = row["source"] == launch.source and launch.run.status != "running"
+    may_change = is_new or is_corrected or row["status"] in ("running", "lost")
     if job != stored and may_change:
         jobs.save(db, run, [job])
         runs.update(db, run)

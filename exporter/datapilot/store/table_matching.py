@@ -5,9 +5,9 @@ import sqlite3
 
 from datapilot.attempts import link_attempts
 from datapilot.labels import UNKNOWN
-from datapilot.records import Job, Labels, Launch, Quality
+from datapilot.records import Job, Labels, Launch
 from datapilot.store import jobs, matching, runs, stated_totals, steps
-from datapilot.store.matching import ZONE_STEP_SECONDS, Pairs
+from datapilot.store.matching import Pairs
 from datapilot.store.settle import settle
 from datapilot.store.stated import Stated
 from datapilot.store.summary import summary_of
@@ -81,9 +81,5 @@ def _began_together(pair: tuple[Job | None, Job]) -> bool:
     stored, arrived = pair
     if stored is None or not (stored.started_at and arrived.started_at) or stored.status in ("pending", "running"):
         return True
-    if stored.fingerprint == arrived.fingerprint and stored.fingerprint and not stored.fingerprint.startswith("~"):
-        return True
-    apart = abs(stored.started_at - arrived.started_at)
-    if min(stored.quality, arrived.quality) <= Quality.ROUNDED and apart <= 26 * 3600:
-        apart = abs(apart - round(apart / ZONE_STEP_SECONDS) * ZONE_STEP_SECONDS)
-    return apart < 1
+    is_same_job = stored.fingerprint is not None and stored.fingerprint == arrived.fingerprint
+    return is_same_job or abs(stored.started_at - arrived.started_at) < 1
