@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from operator import itemgetter, methodcaller
 from typing import Any
 
 from datapilot.measures import JOB_COLUMNS, JOB_MEASURES
@@ -49,7 +50,9 @@ def save(db: sqlite3.Connection, run: int, jobs: Iterable[Job]) -> None:
     for name in columns.keys() & _DOCUMENTS:
         columns[name] = [json.dumps(value, separators=(",", ":")) if value else None for value in columns[name]]
     known = set().union(*measures)
-    columns |= {column: [figures.get(column) for figures in measures] for column in JOB_COLUMNS if column in known}
+    is_dense = all(len(figures) == len(known) for figures in measures)
+    for column in filter(known.__contains__, JOB_COLUMNS):
+        columns[column] = list(map(itemgetter(column) if is_dense else methodcaller("get", column), measures))
     db.executemany(_upsert(tuple(columns)), zip([run] * len(jobs), *columns.values(), strict=True))
 
 
