@@ -1,6 +1,7 @@
 """Writing crates, and adding usage to those of others."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from rocrate.rocrate import ROCrate
 from datapilot.records import Labels
 from tests.export.crates import METADATA, UNIT, action, complaints, document_of, entities_of, export, foreign, ref, term
 from tests.export.ledgers import RESUMED, TRACE, measured, write
+from tests.support.tools import tool
 
 OWN = "https://w3id.org/ro/terms/datapilot#"
 
@@ -79,7 +81,7 @@ def with_column(name, value):
         (with_column("script", "login hunter2"), "its script column may hold secrets"),
         (with_column("env", "KEY=hunter2"), "its env column may hold secrets"),
         (f"$ nextflow run x --key hunter2\n{TRACE}", "does not start with a plain header"),
-        (RESUMED, "now holds jobs of another run"),
+        (RESUMED, "holds jobs of another run"),
         (None, "is not there any more"),
     ],
     ids=["script", "env", "title", "overwritten", "gone"],
@@ -147,3 +149,13 @@ def test_namesakes_are_paired_by_time_and_never_guessed(empty):
         before = document_of(folder)
         assert cause in export(empty, "r", folder, ok=False)
         assert document_of(folder) == before
+
+
+def test_a_run_from_cwltools_provenance_folder_brings_its_workflow(empty):
+    step = {"class": "CommandLineTool", "baseCommand": "true", "inputs": [], "outputs": []}
+    steps = {"rest": {"run": step, "in": [], "out": []}}
+    write("w.cwl", json.dumps({"cwlVersion": "v1.2", "class": "Workflow", "inputs": [], "outputs": [], "steps": steps}))
+    subprocess.run([tool("cwltool"), "--no-container", "--provenance=made", "w.cwl"], check=True, capture_output=True)
+    empty.take("made")
+    assert "Wrote a Provenance Run Crate of 1 job" in export(empty, "made")
+    assert Path("crate/packed.cwl").read_text() == Path("made/workflow/packed.cwl").read_text()

@@ -15,7 +15,7 @@ from datapilot.labels import tidy_name
 from datapilot.measures import JOB_COLUMNS
 from datapilot.records import Job, Labels, Run
 from tests.export.ledgers import T0, TRACE, Desk, measured, write
-from tests.support.tools import tool
+from tests.support.tools import CORPUS, needs_corpus, tool
 
 FORMATS = ("csv", "tsv", "json")
 COUNTS = ("jobs", "completed_jobs", "cached_jobs", "failed_jobs", "retried_jobs", "caveats")
@@ -217,3 +217,15 @@ def test_any_jobs_come_back(jobs, kind):
         assert second.jobs("r") == first.jobs("r")
         assert second.summaries()["r"].totals == pytest.approx(first.summaries()["r"].totals)
         assert first.take(file) == {"r": "unchanged"}
+
+
+@needs_corpus
+def test_runs_of_public_files_come_back(tmp_path, empty):
+    site, folders = Desk(tmp_path / "site"), [CORPUS / name for name in ("cwl-metrics", "slurm")]
+    site.take(*folders)
+    site("export", "-o", "runs.csv")
+    site("export", "--level=job", "-o", "jobs.csv")
+    empty.take("jobs.csv", "runs.csv")
+    assert empty.runs() == site.runs()
+    empty.take(folders[0])
+    assert empty.runs() == site.runs()

@@ -12,7 +12,7 @@ from rocrate.model import ComputerLanguage, ContextEntity
 from rocrate.rocrate import ROCrate
 
 from datapilot.errors import DatapilotError, InputError, excerpt
-from datapilot.export import crate_trace, rows
+from datapilot.export import crate_files, rows
 from datapilot.export.crate_usage import Usage
 from datapilot.labels import UNKNOWN
 from datapilot.readers.ro_crate_graph import METADATA_NAME, Graph
@@ -55,14 +55,19 @@ def write(
         done = f"Added the usage of {counted(len(attempts), 'job')} to the crate {folder}."
     else:
         _require_room(folder)
+        workflow = workflow or crate_files.workflow_of(db, run)
         profile = "Process Run Crate" if not workflow else "Provenance Run Crate" if attempts else "Workflow Run Crate"
         crate = _new_crate(run, profile, workflow, licence)
         graph = Graph(crate.metadata.generate())
         done = f"Wrote a {profile} of {counted(len(attempts), 'job')} to {folder}."
-        done += "" if workflow else " With --workflow FILE it would be a Provenance Run Crate."
+        done += (
+            f" It holds a copy of {workflow}."
+            if workflow
+            else " With --workflow FILE it would be a Provenance Run Crate."
+        )
 
     usage = Usage(graph)
-    trace, notes = (trace, []) if trace else crate_trace.of_run(db, run)
+    trace, notes = (trace, []) if trace else crate_files.trace_of(db, run)
     try:
         whole = usage.add(rows.run_row(db, run), attempts, rows.job_rows(db, run, attempts))
     except ValueError as error:

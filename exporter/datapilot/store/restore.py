@@ -143,8 +143,8 @@ def _filled(stored: Job | None, arrived: Job) -> Job:
 
 
 def _identify(db: sqlite3.Connection, run: int, stated: Stated) -> None:
-    """Let the run's reports and live records find it. They would double the totals of one that has no jobs."""
-    if stated.totals is not None:
+    """Let the run's reports and live records find it. They would double the totals of one from a run table."""
+    if stated_totals.stand_in(db, run) is not None:
         return
     row = runs.row_of(db, run)
     gaps = {name: getattr(stated, name) for name in ("launch", "run_id", "exit_code") if row[name] is None}

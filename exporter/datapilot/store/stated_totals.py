@@ -12,6 +12,10 @@ from datapilot.store.summary import CAVEATS, RunSummary
 
 STAND_IN = "(all jobs)"
 ALL_DAEMONS = "(all daemons)"
+TOTALS_ONLY = (
+    f"Only its totals are known, as one job called {STAND_IN}. Import its job table for the single jobs."
+    " Its trace would make a second run, so delete this one before importing that."
+)
 
 
 def stand_in(db: sqlite3.Connection, run: int) -> Job | None:
@@ -51,7 +55,7 @@ def store(db: sqlite3.Connection, run: int, launch: Launch, stated: Stated, *, i
     if job != stored and may_change:
         jobs.save(db, run, [job])
         runs.update(db, run)
-    return ["A run table has totals only. Import the job table too for steps and single jobs."] if is_new else []
+    return [TOTALS_ONLY] if is_new else []
 
 
 def restated(db: sqlite3.Connection, run: int, summary: dict[str, Any]) -> dict[str, Any]:

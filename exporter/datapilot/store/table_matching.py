@@ -34,7 +34,7 @@ def twins_of(db: sqlite3.Connection, launch: Launch, stated: Stated, labels: Lab
         pairs = _paired_by_label(stored, launch) if stated.typed else matching.paired(stored, launch)
         # A table that its author corrected is still of the same run, while some row is as it was.
         is_corrected = is_reread and {job.fingerprint for job in stored} & {job.fingerprint for job in launch.jobs}
-        if identities or is_corrected or (matching.is_same_launch(stored, pairs) and all(map(_began_together, pairs))):
+        if identities or is_corrected or _are_same_jobs(stored, pairs, stated):
             found[run] = pairs
     return found
 
@@ -74,6 +74,12 @@ def _paired_by_label(stored: list[Job], launch: Launch) -> Pairs:
     """Typed rows have no ids, only the job and attempt that a table shows."""
     by_label = {(attempt.label, attempt.number): attempt.job for attempt in link_attempts(stored)}
     return [(by_label.get((attempt.label, attempt.number)), attempt.job) for attempt in link_attempts(launch.jobs)]
+
+
+def _are_same_jobs(stored: list[Job], pairs: Pairs, stated: Stated) -> bool:
+    # Jobs that have identities of their own are not the same for merely looking alike.
+    shared = (twin.id == job.id or twin.fingerprint == (job.fingerprint or "") for twin, job in pairs if twin)
+    return (stated.typed or any(shared)) and matching.is_same_launch(stored, pairs) and all(map(_began_together, pairs))
 
 
 def _began_together(pair: tuple[Job | None, Job]) -> bool:

@@ -1,13 +1,14 @@
-"""Find the engine's trace of a run, where it is fit to be published unasked."""
+"""Find a run's trace and workflow beside the file that it was imported from, where they are fit to be published."""
 
 import os
 import re
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
 from datapilot import readers
 from datapilot.errors import InputError
-from datapilot.readers import nextflow_report, nextflow_trace, sacct, snakemake_benchmark
+from datapilot.readers import cwl_provenance, nextflow_report, nextflow_trace, sacct, snakemake_benchmark
 from datapilot.readers.source import ReadOptions, Source
 from datapilot.store import matching, runs
 from datapilot.store.summary import RunSummary
@@ -17,7 +18,7 @@ _MAY_HOLD_SECRETS = re.compile(r"script|env|command|cmd|submit_?line|comment|par
 _PLAIN_HEADER = re.compile(r"""(?:["']?[A-Za-z%][\w%:]*["']?[ \t,;|]*)++""")
 
 
-def of_run(db: sqlite3.Connection, run: RunSummary) -> tuple[Path | None, list[str]]:
+def trace_of(db: sqlite3.Connection, run: RunSummary) -> tuple[Path | None, list[str]]:
     """The file that the run was imported from, or else why that is not attached."""
     location = runs.row_of(db, run.id)["source"]
     if location is None or os.path.isdir(location):
@@ -44,8 +45,20 @@ def _objection(db: sqlite3.Connection, run: RunSummary, source: Source) -> str |
         return "it does not start with a plain header, so it may hold command lines"
     if found := _MAY_HOLD_SECRETS.search(header):
         return f"its {found[0]} column may hold secrets"
-    # Engines write each launch's trace over the last one's.
-    launches = reader.read(source, ReadOptions())
-    if len(launches) != 1 or run.id not in matching.runs_holding(db, launches[0]):
-        return "it now holds jobs of another run"
+    return None if _is_of(db, run, source) else "it holds jobs of another run"
+
+
+def _is_of(db: sqlite3.Connection, run: RunSummary, source: Source) -> bool:
+    """Engines write each launch's files over the last one's."""
+    launches = readers.read(source, ReadOptions())
+    return len(launches) == 1 and run.id in matching.runs_holding(db, launches[0])
+
+
+def workflow_of(db: sqlite3.Connection, run: RunSummary) -> Path | None:
+    """Only cwltool's provenance folder keeps the workflow as it ran. Any other file may have changed since."""
+    source = Source(Path(runs.row_of(db, run.id)["source"] or ""))
+    packed = source.path.parent.parent.parent / "workflow/packed.cwl"
+    with suppress(InputError):
+        if os.path.isfile(packed) and os.path.isfile(source.path) and cwl_provenance.recognises(source):
+            return packed if _is_of(db, run, source) else None
     return None
