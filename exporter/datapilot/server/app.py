@@ -8,7 +8,7 @@ from werkzeug.exceptions import HTTPException
 
 from datapilot.errors import DatapilotError
 from datapilot.metrics.exporter import plain
-from datapilot.server import ingest, launches, pages, runbook
+from datapilot.server import cluster_page, ingest, launches, pages, runbook
 from datapilot.server.service import Service
 from datapilot.store.ledger import LedgerError
 
@@ -27,6 +27,7 @@ def create_app(service: Service, guard: Callable[[], None]) -> Flask:
     app.register_blueprint(pages.blueprint(service))
     app.register_blueprint(ingest.blueprint(service))
     app.register_blueprint(launches.blueprint(service))
+    app.register_blueprint(cluster_page.blueprint(service.data_dir))
     app.add_url_rule("/runbook", "runbook", runbook.page)
 
     @app.get("/metrics")

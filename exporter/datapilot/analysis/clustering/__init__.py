@@ -1,0 +1,1 @@
+"""Group jobs by behaviour: `datasets` and a `profile` give `features`, and those a `hierarchy` with `findings`."""

@@ -1,0 +1,71 @@
+"""Guess a profile from a table's column names and values."""
+
+import re
+
+import numpy as np
+
+from datapilot.analysis.clustering.datasets import Dataset
+from datapilot.analysis.clustering.profile import Formula, Kind, Profile
+from datapilot.analysis.clustering.spanning_tree import Floats
+from datapilot.errors import InputError
+
+MAX_CATEGORIES = 12
+MIN_SHARE_OF_NUMBERS = 0.8
+"""Of a column's filled cells. With fewer it is text, and with more the others are malformed."""
+
+_APPLICATIONS = ("step", "application", "app", "program", "executable", "exe", "process", "rule", "tool", "jobname")
+_NAMES = ("job", "name", "job_id", "jobid", "id")
+# Numbers that name something. Clustering by them would find the names again.
+_CODES = re.compile(
+    r"(^|_)(id|jobid|uid|gid|pid|index|row|code|exit|status|attempt|user|group|label|class|cluster|category|kind"
+    r"|type|node|run|job|step|app|application|samples|year|seed)$"
+)
+_MOMENTS = re.compile(r"time|date|start|end|submit|complete|_at$")
+
+
+def _is_bookkeeping(name: str, known: Floats) -> bool:
+    """A row number, or a moment in Unix seconds or milliseconds."""
+    is_running = len(known) > 9 and known[0] in (0, 1) and bool((np.diff(known) == 1).all())
+    middle = np.median(known)
+    return is_running or (bool(_MOMENTS.search(name)) and (9e8 < middle < 4e9 or 9e11 < middle < 4e12))
+
+
+def _kind(known: Floats) -> Kind:
+    # A few negative values among amounts are faults, such as -1 for a failed reading.
+    if (known < 0).mean() > 0.01:
+        return "numbers"
+    return "ratios" if known.max() <= 1 else "volumes"
+
+
+def _first_named(wanted: tuple[str, ...], names: list[str]) -> str | None:
+    exact = (word for word in wanted if word in names)
+    suffixed = (name for word in wanted for name in names if name.endswith(f"_{word}"))
+    return next(exact, None) or next(suffixed, None)
+
+
+def infer(data: Dataset) -> Profile:
+    features: dict[Kind, list[Formula]] = {"volumes": [], "ratios": [], "numbers": []}
+    variety: dict[str, int] = {}
+    for name in data.names:
+        if not _CODES.search(name):
+            column = data.numbers(name)
+            known = column[np.isfinite(column)]
+            if len(known) > MIN_SHARE_OF_NUMBERS * np.count_nonzero(~np.isnan(column)):
+                if not _is_bookkeeping(name, known):
+                    features[_kind(known)].append(Formula(name))
+                continue
+        if distinct := len(set(data.texts(name)) - {""}):
+            variety[name] = distinct
+    if not any(features.values()):
+        raise InputError(data.title, "has no column of numbers to cluster by")
+    repeating = [name for name in variety if 2 * variety[name] <= len(data.places)]
+    application = _first_named(_APPLICATIONS, repeating) or next((n for n in repeating if variety[n] > 1), None)
+    categories = sorted(repeating, key=lambda n: (n != application, "user" not in n, variety[n] == 1))[:MAX_CATEGORIES]
+    job_name = _first_named(_NAMES, [name for name in variety if name not in categories or name == "job"])
+    return Profile(
+        "inferred",
+        features,
+        tuple(map(Formula, categories)),
+        Formula(application) if application else None,
+        Formula(job_name) if job_name else None,
+    )
