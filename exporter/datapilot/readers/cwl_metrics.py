@@ -92,7 +92,7 @@ def _json_table(source: Source) -> Table:
             check_row_count(source, len(rows) + 1, 0)
             # The document is one line, so there is none to name.
             rows.append((0, [json_document.as_cell(fields.get(JSON_NAMES.get(name, name))) for name in COLUMNS]))
-    except (TypeError, KeyError, AttributeError, OverflowError):
+    except (TypeError, KeyError, AttributeError, OverflowError, ValueError):
         raise source.error(f"{JSON_KEY} is not a list of workflows, each with its steps by container id") from None
     return Table(source.path, COLUMNS, rows)
 
@@ -103,7 +103,7 @@ def _steps(workflows: Any) -> Iterator[Row]:
             sizes = list((step.get("input_files") or {}).values())
             own = {
                 "container_id": container,
-                "total_inputfile_size": sum(sizes) if sizes and None not in sizes else None,
+                "total_inputfile_size": sum(map(float, sizes)) if sizes and None not in sizes else None,
             }
             yield workflow | (workflow.get("platform") or {}) | step | (step.get("metrics") or {}) | own
 

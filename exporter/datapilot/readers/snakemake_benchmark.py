@@ -129,15 +129,19 @@ def _mapping(text: str) -> dict[Any, Any] | None:
     """JSON, or in a TSV a Python literal. That may hold objects of any class, and is then unknown."""
     for parse in (json.loads, ast.literal_eval) if len(text) <= MAX_LITERAL_LENGTH else ():
         try:
-            found = parse(text)
+            found = parse(text.replace("\N{NO-BREAK SPACE}", " "))
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
         return found if isinstance(found, dict) else None
     return None
 
 
-def _is_amount(value: object) -> bool:
-    return isinstance(value, int | float) and 0 <= value <= values.MAX_NUMBER / MIB
+def _amount_in(value: object) -> float | None:
+    """Snakemake also writes such things as <TBD> for a resource."""
+    try:
+        return _amount(str(value))
+    except ValueError:
+        return None
 
 
 def _jobs(source: Source, table: Table, path: Path) -> Iterator[Job]:
@@ -147,7 +151,7 @@ def _jobs(source: Source, table: Table, path: Path) -> Iterator[Job]:
     for index, (line, _) in enumerate(table.rows):
         row = {name: column[index] for name, column in columns.items()}
         if row["s"] is None:
-            raise source.error("s, the job's seconds, is blank", line)
+            raise source.error("s, the job's seconds, is missing", line)
         # A rule may well be called "none".
         rule = tidy_name(table.cells("rule_name")[index] or table.cells("rule")[index])
         wildcards = ", ".join(f"{name}={value}" for name, value in (row["wildcards"] or {}).items())
@@ -182,8 +186,9 @@ def _facts(row: dict[str, Any]) -> dict[str, float]:
     facts = dict.fromkeys(("cpus", "threads"), row["threads"]) if row["threads"] is not None else {}
     resources, inputs = row["resources"] or {}, row["input_size_mb"]
     for name, unit in (("mem_mb", 10**6), ("mem_mib", MIB)):
-        if _is_amount(resources.get(name)):
-            facts["memory_bytes"] = round(resources[name] * unit)
-    if inputs is not None and all(map(_is_amount, inputs.values())) and _is_amount(sum(inputs.values())):
-        facts["input_bytes"] = round(sum(inputs.values()) * MIB)
+        if (amount := _amount_in(resources.get(name))) is not None:
+            facts["memory_bytes"] = round(amount * unit)
+    sizes = [None] if inputs is None else list(map(_amount_in, inputs.values()))
+    if None not in sizes and (total := _amount_in(sum(filter(None, sizes)))) is not None:
+        facts["input_bytes"] = round(total * MIB)
     return facts
