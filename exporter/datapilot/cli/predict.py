@@ -120,12 +120,11 @@ def _print_jobs(history: Sequence[Example], table: PlanTable, table_format: str)
     shown = [_column(name) for name in given if name in SHOWN_TO_PEOPLE]
     output.print_rows(rows, [*given, *added], [*shown, *ADDED_COLUMNS], table_format)
     _say_warnings(jobs)
-    for title, target in (("Work", WORK_TARGET), ("Memory", MEMORY_TARGET)):
-        found = accuracy_for(history, jobs, target)
-        for accuracy in found:
-            output.say(f"{title}: {accuracy}.")
-        if not found and target is WORK_TARGET:
-            output.say("Warning: too little history to measure the error on held-out runs.")
+    for target in (WORK_TARGET, MEMORY_TARGET):
+        for what, accuracy in accuracy_for(history, jobs, target).items():
+            output.say(
+                f"{what}: {accuracy}." if accuracy else f"Warning: too little history to measure the error of {what}."
+            )
 
 
 def _print_requests(history: Sequence[Example], table: PlanTable | None, labels: Labels, scheduler: str) -> None:

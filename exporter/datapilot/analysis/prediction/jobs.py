@@ -6,6 +6,7 @@ from typing import NamedTuple
 from datapilot.analysis.prediction import validation
 from datapilot.analysis.prediction.history import MEMORY, WORK, Example, Plan, TooLittleHistoryError
 from datapilot.analysis.prediction.predictor import Estimate, Predictor, StepKey, Target
+from datapilot.measures import BY_COLUMN
 
 # Most steps run once for each sample, so more samples mean more jobs rather than longer ones.
 WORK_TARGET = Target(WORK, {"input_bytes": 0.7, "samples": 0})
@@ -34,8 +35,14 @@ def predict_jobs(history: Sequence[Example], plans: Sequence[Plan]) -> list[JobE
     ]
 
 
-def accuracy_for(history: Sequence[Example], jobs: Sequence[JobEstimate], target: Target) -> list[validation.Accuracy]:
-    """The error to expect of these estimates: one figure for places with history, and one for those without."""
+def accuracy_for(
+    history: Sequence[Example], jobs: Sequence[JobEstimate], target: Target
+) -> dict[str, validation.Accuracy | None]:
+    """The error to expect of these estimates: one figure for places with history, and one for those without.
+
+    Each is keyed by a description, and is None where the history is too short to measure it.
+    """
+    title = BY_COLUMN[target.measure].title
     direct, new_places = set(), set()
     for job in jobs:
         estimate = job.work if target is WORK_TARGET else job.memory
@@ -43,10 +50,10 @@ def accuracy_for(history: Sequence[Example], jobs: Sequence[JobEstimate], target
             new_places.add(job.plan.place)
         elif isinstance(estimate, Estimate) and job.step:
             direct.add((job.step, job.plan.place))
-    found = []
+    found = {}
     if direct:
         steps, places = {step for step, _ in direct}, {place for _, place in direct}
-        found.append(validation.on_held_out_runs(history, target, steps, places))
+        found[title] = validation.on_held_out_runs(history, target, steps, places)
     if new_places:
-        found.append(validation.on_held_out_places(history, target, new_places))
-    return [accuracy for accuracy in found if accuracy]
+        found[f"{title} in a new place"] = validation.on_held_out_places(history, target, new_places)
+    return found

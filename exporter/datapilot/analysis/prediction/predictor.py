@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from datapilot.analysis.prediction import transfer
+from datapilot.analysis.prediction.curves import Floats
 from datapilot.analysis.prediction.history import Example, Place, Plan, TooLittleHistoryError
 from datapilot.analysis.prediction.step_model import SETTINGS, Guess, Inputs, StepModel
 from datapilot.labels import UNKNOWN
@@ -185,10 +187,13 @@ class Predictor:
                 moves = [(here, here._replace(**{Place._fields[side]: place[side]})) for here in origins]
             for here, there in moves:
                 if here != there and here in seen and there in seen:
-                    models = (self._model(key, Inputs(size)) for size in (*self._target.growth, None))
-                    model = next(m for m in models if m and here in m.places and there in m.places)
-                    donors.append(transfer.Donor(key[1], model, here, there))
+                    donors.append(transfer.Donor(key[1], cache(partial(self._observed, key, here, there))))
         return donors
+
+    def _observed(self, key: StepKey, source: Place, target: Place) -> Floats:
+        models = (self._model(key, Inputs(size)) for size in (*self._target.growth, None))
+        model = next(model for model in models if model and source in model.places and target in model.places)
+        return transfer.observed(model, source, target)
 
 
 def _listed(places: Sequence[Place]) -> str:

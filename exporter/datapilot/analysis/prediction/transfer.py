@@ -7,7 +7,8 @@ steps count for more where their name and their length resemble those of the ste
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,20 +33,20 @@ class Donor(NamedTuple):
     """A step that ran in both places."""
 
     step: str
-    model: StepModel
-    source: Place
-    target: Place
+    observe: Callable[[], Floats]
+    """Gives `observed`. It is called only for the donors that are used, as it fits their model."""
 
 
-def words_of(step: str) -> set[str]:
-    return set(re.findall(r"[^\W_]+", short_name(step).lower()))
+@lru_cache(maxsize=4096)
+def words_of(step: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[^\W_]+", short_name(step).lower()))
 
 
 def log_ratios(step: str, lengths: Floats, donors: Sequence[Donor]) -> tuple[Floats, Floats]:
     """The ratio of target to source and its standard deviation, for jobs of these `lengths` in the source."""
     words = words_of(step)
     donors = sorted(donors, key=lambda donor: -len(words & words_of(donor.step)))[:MAX_DONORS]
-    seen = [_observed(donor) for donor in donors]
+    seen = [donor.observe() for donor in donors]
     owners = np.repeat(np.arange(len(donors)), [part.shape[1] for part in seen])
     seen_lengths, ratios, noise = np.concatenate(seen, axis=1)
     typical = np.array([np.median(part[1]) for part in seen])
@@ -66,9 +67,8 @@ def log_ratios(step: str, lengths: Floats, donors: Sequence[Donor]) -> tuple[Flo
     return np.interp(lengths, grid, ratios @ weights), np.interp(lengths, grid, np.sqrt(variance))
 
 
-def _observed(donor: Donor) -> Floats:
+def observed(model: StepModel, source: Place, target: Place) -> Floats:
     """At a few of its sizes: a donor's length in the source, its ratio, and that ratio's variance."""
-    _, model, source, target = donor
     size = model.inputs.size
     by_size = {getattr(plan, size) if size else 0: plan._replace(name=None) for plan in model.plans[target]}
     sizes = sorted(by_size)
@@ -83,7 +83,7 @@ def _observed(donor: Donor) -> Floats:
 
 def _name_likeness(steps: Sequence[str]) -> Floats:
     """From 0 to 1 for each pair. A word that many steps share, such as SAMTOOLS, says less than a rare one."""
-    words = [words_of(step) or {step} for step in steps]
+    words = [words_of(step) or frozenset([step]) for step in steps]
     counts = Counter(word for name in words for word in name)
     vectors = np.array(
         [[(word in name) * math.log(1 + len(steps) / n) for word, n in counts.items()] for name in words]

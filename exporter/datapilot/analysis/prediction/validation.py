@@ -1,15 +1,19 @@
 """The predictor's error on history that it was not shown, beside that of a naive guess."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from datapilot.analysis.prediction.history import Example, Place
 from datapilot.analysis.prediction.predictor import MIN_EXAMPLES, Estimate, Predictor, StepKey, Target
 from datapilot.units import counted
 
 FOLDS = 5
+MAX_STEPS = 100
+"""Of more steps than this, an even sample is checked: each is fitted again for every fold."""
+Item = TypeVar("Item")
 
 Split = tuple[list[Example], list[Example]]
 """What is shown, and what is held out."""
@@ -37,7 +41,8 @@ def on_held_out_runs(
     history: Sequence[Example], target: Target, steps: Collection[StepKey], places: Collection[Place]
 ) -> Accuracy | None:
     """Each run in these places is held out once. Where a place has a single run, its jobs are held out in turn."""
-    examples = [example for example in history if (example.plan.pipeline, example.plan.step) in steps]
+    checked = set(_at_most(MAX_STEPS, sorted(steps)))
+    examples = [example for example in history if (example.plan.pipeline, example.plan.step) in checked]
     asked = {seen for seen in {example.plan.place for example in examples} if any(map(seen.may_be, places))}
     runs: dict[tuple[str, Place], dict[int, int]] = defaultdict(dict)
     for run, plan, _ in examples:
@@ -63,10 +68,14 @@ def on_held_out_places(history: Sequence[Example], target: Target, places: Colle
     chosen = [cell for cell in cells if any(map(cell[1].may_be, places))]
 
     def splits() -> Iterator[Split]:
-        for cell in chosen[:: -(-len(chosen) // FOLDS) or 1]:
+        for cell in _at_most(FOLDS, chosen):
             yield _split(history, [(example.plan.pipeline, example.plan.place) == cell for example in history])
 
     return _accuracy(splits(), target, target.noun, " of other pipelines, with their history there held out")
+
+
+def _at_most(count: int, items: list[Item]) -> list[Item]:
+    return items[:: math.ceil(len(items) / count) or 1]
 
 
 def _split(examples: Sequence[Example], is_held_out: Sequence[bool]) -> Split:
@@ -79,7 +88,8 @@ def _split(examples: Sequence[Example], is_held_out: Sequence[bool]) -> Split:
 def _accuracy(splits: Iterable[Split], target: Target, noun: str, of_what: str) -> Accuracy | None:
     errors, baseline_errors, held = [], [], []
     for shown, hidden in splits:
-        held_out = [example for example in hidden if example.outcome.get(target.measure, 0) > 0]
+        steps = set(_at_most(MAX_STEPS, sorted({example.plan.step for example in hidden})))
+        held_out = [one for one in hidden if one.plan.step in steps and one.outcome.get(target.measure, 0) > 0]
         if not held_out:
             continue
         # One fewer, so that the least history that gives an estimate also gives its error.
