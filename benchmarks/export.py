@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.traces import trace
 from tests.support.tools import DATAPILOT
 
-RUNS, JOBS = 100, 500
+RUNS, JOBS = 20, 500
 
 
 def measure(title: str, folder: Path, ledger: str, *arguments: str) -> None:

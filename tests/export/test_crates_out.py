@@ -64,10 +64,6 @@ def test_each_claimed_profile_passes_the_validator(home):
     # This profile builds on the three others that such a crate claims.
     export(home, "traced", "full", "--workflow", write("run.sh", "true"))
     assert complaints("full", "provenance-run-crate") == []
-    spoiled = document_of("full")
-    del next(entity for entity in spoiled["@graph"] if "unitCode" in entity)["propertyID"]
-    write(f"full/{METADATA}", json.dumps(spoiled))
-    assert "MUST have a propertyID" in str(complaints("full", "provenance-run-crate"))
 
 
 def with_column(name, value):
@@ -119,6 +115,9 @@ def test_usage_is_added_to_a_crate_that_keeps_all_it_had(home, empty):
     )
     write("theirs/trace.txt", "another file")
     before = document_of("theirs")
+    # One fault of its own shows that the validator is looking.
+    del before["@graph"][2]["programmingLanguage"]
+    write(f"theirs/{METADATA}", json.dumps(before))
     export(home, "traced", "theirs")
     after = entities_of("theirs")
     for entity in before["@graph"]:
@@ -130,7 +129,8 @@ def test_usage_is_added_to_a_crate_that_keeps_all_it_had(home, empty):
     assert usage_of(after, "#task/ab000002" + "0" * 24)["read_bytes"] == "2000"
     # The failed attempt had no action.
     assert sum(entity["@type"] == "CreateAction" for entity in after.values()) == 4
-    assert complaints("theirs", "workflow-run-crate") == []
+    (fault,) = complaints("theirs", "workflow-run-crate")
+    assert "programmingLanguage" in fault
     empty.take(f"theirs/{METADATA}")
     assert empty.runs()["traced"] == home.runs()["traced"]
     assert empty.jobs("traced")[1].details["resource_usage"][0]["values"] == {"#joules": 5}

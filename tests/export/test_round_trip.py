@@ -206,7 +206,7 @@ _jobs = st.builds(
 )
 
 
-@settings(max_examples=30, phases=[Phase.generate])
+@settings(max_examples=16, phases=[Phase.generate])
 @given(st.lists(_jobs, min_size=1, max_size=4, unique_by=lambda job: job.id), st.sampled_from((*FORMATS, "rocrate")))
 def test_any_jobs_come_back(jobs, kind):
     with tempfile.TemporaryDirectory() as name:

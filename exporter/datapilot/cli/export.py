@@ -6,9 +6,8 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from io import TextIOWrapper
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import click
 
@@ -135,11 +134,11 @@ def _job_rows(db: sqlite3.Connection, found: Sequence[RunSummary], steps: Sequen
         output.say(f"Left out, as the ledger has no single jobs of them: {counted(without_jobs, 'run')}.")
 
 
-def _deliver(table: TextIOWrapper, target: Path | None) -> None:
+def _deliver(table: IO[str], target: Path | None) -> None:
     table.seek(0)
     if target is None:
         # As bytes: the table is UTF-8, whatever the terminal's locale.
-        shutil.copyfileobj(table.buffer, sys.stdout.buffer)
+        sys.stdout.buffer.writelines(line.encode() for line in table)
         sys.stdout.buffer.flush()
         return
     try:

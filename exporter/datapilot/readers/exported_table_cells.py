@@ -37,6 +37,8 @@ def _guarded(value: str) -> str:
 
 def cell_of(value: object) -> str:
     """A value as CSV holds it. An apostrophe keeps text as text, and `unguarded` takes it off again."""
+    if type(value) is int:
+        return str(value)
     if value is None or value == "":
         return ""
     if isinstance(value, str):
