@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from datapilot.labels import MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN, checked_label, tidy_name
-from datapilot.records import OPEN_JOB_STATUSES, Job, Labels
+from datapilot.records import OPEN_JOB_STATUSES, Job, Labels, Quality
 
 LISTING_FORMAT = "sacct listing"
 SACCT = "sacct"
@@ -63,7 +63,7 @@ def identity_of(job: Job) -> Mapping[str, Any]:
     found = (job.details or {}).get("slurm")
     if not isinstance(found, dict):
         return {}
-    kinds = {"node_count": int, "zoneless": bool, "reported": dict}
+    kinds = {"node_count": int, "zoneless": bool, "names_no_run": bool, "reported": dict}
     known = {name: value for name, value in found.items() if isinstance(value, kinds.get(name, str))}
     return known if "job" in known or "array_task" in known else {}
 
@@ -123,6 +123,8 @@ def job_from(allocation: Allocation, usage: Mapping[str, float], seen_by: str, *
         started_at=allocation.started_at,
         ended_at=allocation.ended_at if allocation.has_ended else None,
         on_failure="retry" if allocation.state == "REQUEUED" else None,
+        # So that a listing with sure times outranks one without.
+        quality=int(Quality.ROUNDED if zoneless or not allocation.submitted_at else Quality.REPORTED),
         details={"slurm": {name: value for name, value in identity.items() if value}},
     )
 

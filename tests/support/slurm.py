@@ -13,16 +13,18 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from tests.support.tools import PROJECT, SEARCH_PATH, require, wait_for
 
 SLURM_TOOLS = PROJECT / ".tools/slurm"
 ORDINARY_USER = "nobody"
 SACCT_FIELDS = (
-    "JobID,JobIDRaw,Cluster,JobName,Comment,State,ExitCode,Submit,Start,End,ElapsedRaw,NodeList,"
-    "AllocTRES,TotalCPU,TRESUsageInTot,TRESUsageOutTot"
+    "JobID,JobIDRaw,Cluster,JobName,State,Comment,ExitCode,Submit,Start,End,ElapsedRaw,NodeList,"
+    "AllocTRES,TotalCPU,TRESUsageInTot,TRESUsageOutTot,WorkDir"
 )
 
 SLURM_CONF = """
@@ -110,6 +112,19 @@ class Cluster:
         )
         assert not check or result.returncode == 0, result.stderr
         return result.stdout
+
+    @contextmanager
+    def running(self, *arguments, env=None, cwd=None, user=None, stderr=None):
+        """A program in the background on the node, as a psutil.Process. It gets SIGTERM on the way out."""
+        command = self.command(*arguments, cwd=cwd, user=user)
+        with subprocess.Popen(command, env=self.environment(env), stdin=subprocess.DEVNULL, stderr=stderr) as entering:
+            # nsenter forks, and passes no signal on.
+            (program,) = wait_for(psutil.Process(entering.pid).children, "the program")
+            try:
+                yield program
+            finally:
+                with suppress(psutil.NoSuchProcess):
+                    program.terminate()
 
     def submit(self, script, *flags, **options):
         """Submit shell text with `sbatch`, and return the job's id. The job inherits `env` and `cwd`."""

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from datapilot import slurm
-from datapilot.errors import excerpt
 from datapilot.labels import UNKNOWN
 from datapilot.measures import BY_COLUMN
 from datapilot.readers import sacct_json, sacct_text
@@ -21,6 +20,8 @@ FIELDS_FOR = {
     **dict.fromkeys(("peak_resident_memory_bytes", "read_bytes"), "TRESUsageInTot"),
     "written_bytes": "TRESUsageOutTot",
 }
+_INTERRUPTED = ("REQUEUED", "NODE_FAIL", "PREEMPTED", "RESIZING")
+"""States after which the same job can have another row."""
 
 
 def recognises(source: Source) -> bool:
@@ -69,18 +70,23 @@ def _numbered(source: Source, rows: list[Entry]) -> list[Entry]:
             attempts.append(entry)
             continue
         before, now = attempts[-1].allocation, entry.allocation
-        if now.name != before.name and (_began(now) or 0) <= (before.ended_at or _began(now) or 0):
-            cause = f"job {now.key} is both {excerpt(before.name)} and {excerpt(now.name)}"
-            raise source.error(
-                f"{cause}; a spreadsheet turns the step 7.0 into the job 7, so use the original", entry.line
-            )
-        if _began(now) == _began(before) and (before.state != "REQUEUED" or now.state == "REQUEUED"):
+        if _contradict(before, now):
+            advice = "a spreadsheet turns the step 7.0 into the job 7, so use the original file"
+            raise source.error(f"job {now.key} has two rows that differ and overlap in time; {advice}", entry.line)
+        if _began(now) == _began(before) and (before.state not in _INTERRUPTED or now.state == before.state):
             if now.has_ended or not before.has_ended:
                 attempts[-1] = entry._replace(allocation=now._replace(attempt=before.attempt))
         else:
             is_retry = slurm.STATUSES[before.state] != "completed"
             attempts.append(entry._replace(allocation=now._replace(attempt=before.attempt + is_retry)))
     return attempts
+
+
+def _contradict(before: slurm.Allocation, now: slurm.Allocation) -> bool:
+    if not (before.has_ended and now.has_ended) or before.state in _INTERRUPTED:
+        return False
+    overlap = _began(now) == _began(before) or (_began(now) or 0) < (before.ended_at or 0)
+    return overlap and now._replace(attempt=before.attempt) != before
 
 
 def _began(allocation: slurm.Allocation) -> float | None:

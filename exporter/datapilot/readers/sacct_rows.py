@@ -71,9 +71,7 @@ def rows_of(source: Source, header: Header, spans: list[slice]) -> Iterator[Row]
         cut = _unquoted_rows(source, header, spans)
     names = names_of(header)
     for line, given in cut:
-        cells = without_blank_tail(given, len(names))
-        if len(cells) > len(names):
-            cells = _rejoined(source, names, cells, header.separator, line)
+        cells = _rejoined(source, names, given, header.separator, line) if len(given) > len(names) else given
         if len(cells) < len(names):
             # Spreadsheets drop the empty cells at a row's end. sacct never does.
             if header.separator == "|" or (line > source.text.count("\n") and not source.text.endswith("\n")):
@@ -103,6 +101,10 @@ def _unquoted_rows(source: Source, header: Header, spans: list[slice]) -> Iterat
 def _rejoined(source: Source, names: list[str], cells: list[str], separator: str, line: int) -> list[str]:
     """Give the spare cells to the one text column with which the rest of the row makes sense."""
     spare = len(cells) - len(names)
+    # A job's row often ends with blank cells, so these are padding only where a spreadsheet may have added them.
+    unpadded = without_blank_tail(cells, len(names))
+    if separator != "|" and len(unpadded) == len(names) and all(map(_fits, names, unpadded)):
+        return unpadded
     readings = [
         [*cells[:at], separator.join(cells[at : at + spare + 1]), *cells[at + spare + 1 :]]
         for at, name in enumerate(names)

@@ -15,10 +15,11 @@ def store_reports(db: sqlite3.Connection, reports: Iterable[Report], heard_at: f
     found: dict[tuple[Labels, str | None], int] = {}
     allocations = slurm.Changes(db, heard_at)
     count = 0
-    for report in reports:
+    for arrived in reports:
         count += 1
-        if allocations.take_account(report):
+        if allocations.take_account(arrived):
             continue
+        report = slurm.marked(arrived)
         key = (report.labels, report.run_id)
         if (run := allocations.run_holding(report) or found.get(key)) is None:
             run = run_for(db, report, heard_at)

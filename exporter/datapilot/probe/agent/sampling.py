@@ -7,20 +7,18 @@ living processes, plus the last reading of each that ended and that no living on
 import os
 import time
 from collections.abc import Iterable
+from operator import add, sub
 
 from datapilot.probe import procfs
-from datapilot.probe.usage import CPU_TICK_FIELDS, KIB, LARGE_PROCESS_BYTES, SHARING_CHECK_SHARE, ProcessTree
-from datapilot.processes import PARENT_FIELD, START_TICK_FIELD, STATE_FIELD, read_proc
+from datapilot.probe.agent.process import COUNTERS, Counts, Process
+from datapilot.probe.usage import KIB, LARGE_PROCESS_BYTES, SHARING_CHECK_SHARE
+from datapilot.processes import read_proc
 
-THREADS_FIELD, VIRTUAL_FIELD, RESIDENT_FIELD = 17, 20, 21
-MINOR_FAULTS_FIELD, MAJOR_FAULTS_FIELD = 7, 9
-COUNTERS = ("cpu_seconds", *procfs.IO_COLUMNS.values())
-TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 READ_AGAIN = 3
 """How often a sample begins anew because a process ended during it."""
-
-Counts = list[float]
-"""In the order of COUNTERS."""
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+_NOTHING: Counts = (0,) * len(COUNTERS)
+_PEAK_RESIDENT, _PEAK_VIRTUAL = "peak_resident_memory_bytes", "peak_virtual_memory_bytes"
 
 
 class SharedPages:
@@ -30,7 +28,7 @@ class SharedPages:
         self._next_at = 0.0
         self._waiting: dict[int, Process] = {}
 
-    def ask(self, processes: Iterable["Process"]) -> None:
+    def ask(self, processes: Iterable[Process]) -> None:
         self._waiting |= {process.pid: process for process in processes}
 
     def read_some(self) -> None:
@@ -46,86 +44,35 @@ class SharedPages:
             self._next_at = began - 1 + (time.thread_time() - spent) / SHARING_CHECK_SHARE
 
 
-class Process:
-    """One process as it was last read. A file is parsed only if it has changed, and most have not."""
-
-    def __init__(self, pid: int) -> None:
-        self.pid = pid
-        self.counts: Counts = [0] * len(COUNTERS)
-        self.start = self.parent = self.threads = 0
-        self.resident = self.virtual = self.peak_resident = self.peak_virtual = 0
-        self.shared: int | None = None
-        self.has_io = self.is_mount = False
-        self._folder = f"/proc/{pid}/"
-        self._stat = self._io = self._name = b""
-        self._memory_signs: list[bytes] = []
-
-    def read(self) -> bool:
-        """False once it is gone."""
-        try:
-            if (stat := read_proc(self._folder + "stat")) != self._stat and not self._take_stat(stat):
-                return False
-            if (io := read_proc(self._folder + "io")) != self._io:
-                self._io, self.has_io = io, True
-                parsed = procfs.parse_io(io)
-                self.counts[1:] = (parsed.get(column, 0) for column in COUNTERS[1:])
-        except PermissionError:
-            # A zombie or a setuid program. Its IO shows once its parent has reaped it.
-            return bool(self._stat)
-        except OSError:
-            # Some kernels keep no IO counters.
-            return not self.has_io and bool(self._stat) and os.path.exists(self._folder)
-        return True
-
-    def _take_stat(self, stat: bytes) -> bool:
-        name, _, rest = stat.rpartition(b")")
-        fields = rest.split()
-        start = int(fields[START_TICK_FIELD])
-        if fields[STATE_FIELD] == b"X" or (self._stat and start != self.start):
-            return False
-        self._stat, self.start = stat, start
-        self.parent, self.threads = int(fields[PARENT_FIELD]), int(fields[THREADS_FIELD])
-        self.counts[0] = sum(map(int, fields[CPU_TICK_FIELDS])) / TICKS_PER_SECOND
-        if name != self._name:
-            self._name = name
-            if name.endswith(b"(rclone"):
-                arguments = os.fsdecode(read_proc(self._folder + "cmdline")).split("\0")
-                self.is_mount = any(command in arguments for command in procfs.RCLONE_MOUNT_COMMANDS)
-        signs = [fields[at] for at in (VIRTUAL_FIELD, RESIDENT_FIELD, MINOR_FAULTS_FIELD, MAJOR_FAULTS_FIELD)]
-        # Until its `exec`, a task is a copy of slurmstepd, whose memory is not the job's.
-        if signs != self._memory_signs and not name.endswith(b"(slurmstepd"):
-            self._memory_signs, status = signs, read_proc(self._folder + "status")
-            self.resident, self.virtual, self.peak_resident, self.peak_virtual = (
-                procfs.field(status, key) * KIB for key in (b"\nVmRSS:", b"\nVmSize:", b"\nVmHWM:", b"\nVmPeak:")
-            )
-        return True
-
-
 class JobSampler:
     """One job's processes on this node."""
 
-    def __init__(self, tree: ProcessTree, shared_pages: SharedPages) -> None:
-        self._tree, self._shared_pages = tree, shared_pages
+    def __init__(self, shared_pages: SharedPages) -> None:
+        self._shared_pages = shared_pages
         self._living: dict[int, Process] = {}
         """Parents first."""
         self._listed: set[int] = set()
-        self._apart: Counts = [0] * len(COUNTERS)
+        self._apart: Counts = _NOTHING
         """What ended processes add to the sum over the living, less what ended Rclone mounts did."""
+        self._totals: Counts = _NOTHING
         self._has_io = False
         self.measures: dict[str, float] = {}
 
     def add(self, pids: set[int]) -> None:
-        self._listed |= pids - self._living.keys()
+        """Processes that Slurm counts as the job's. Their children are found without it."""
+        self._listed |= set(filter(_is_ours, pids - self._living.keys()))
 
     def sample(self) -> bool:
         """Bring `measures` up to date, and say whether the job has any process."""
-        before = {pid: process.counts[:] for pid, process in self._living.items()}
-        # A child that is reaped between its parent's reading and its own would be in neither.
+        living = self._living
+        before = {pid: process.counts for pid, process in living.items()}
         ended: dict[int, Process] = {}
         for _ in range(READ_AGAIN):
-            if not (gone := [pid for pid, process in self._living.items() if not process.read()]):
+            if not (gone := [pid for pid, process in living.items() if not process.read()]):
                 break
-            ended |= {pid: self._living.pop(pid) for pid in gone}
+            # A child that was reaped between its parent's reading and its own is in neither.
+            for pid in gone:
+                ended[pid] = living.pop(pid)
         if ended:
             self._retire(ended, before)
         self._discover()
@@ -134,59 +81,59 @@ class JobSampler:
         return bool(self._living)
 
     def _retire(self, ended: dict[int, Process], before: dict[int, Counts]) -> None:
-        due: dict[int, list[Counts]] = {}
+        due: dict[int, Counts] = {}
         for process in ended.values():
-            heir, seen = process.parent, {process.pid}
-            while heir in ended and heir not in seen:
-                seen.add(heir)
+            heir = process.parent
+            for _ in ended:
+                if heir not in ended:
+                    break
                 heir = ended[heir].parent
-            due.setdefault(heir, []).append(process.counts)
+            due[heir] = tuple(map(add, due[heir], process.counts)) if heir in due else process.counts
             if process.is_mount:
-                self._apart = [total - own for total, own in zip(self._apart, process.counts, strict=True)]
-        for heir, counts in due.items():
+                self._apart = tuple(map(sub, self._apart, process.counts))
+        for heir, owed in due.items():
             # A parent outside the job takes nothing over for it, nor does one that ignores SIGCHLD.
-            now = self._living[heir].counts if heir in self._living else None
-            for at, owed in enumerate(map(sum, zip(*counts, strict=True))):
-                self._apart[at] += max(0, owed - (now[at] - before[heir][at] if now else 0))
+            gained = map(sub, self._living[heir].counts, before[heir]) if heir in self._living else _NOTHING
+            if max(short := tuple(map(sub, owed, gained))) > 0:
+                self._apart = tuple(map(add, self._apart, map(max, short, _NOTHING)))
 
     def _discover(self) -> None:
-        waiting = sorted(self._listed)
-        self._listed = set()
-        for process in self._living.values():
-            waiting += self._tree.children(process.pid, process.threads)
-        count = len(self._living)
+        living, listed = self._living, self._listed
+        waiting = [pid for process in living.values() for pid in process.children() if pid not in living]
+        waiting += listed
         for pid in waiting:
-            if pid not in self._living and _is_ours(pid) and (process := Process(pid)).read():
-                self._living[pid] = process
-                waiting += self._tree.children(pid, process.threads)
-        if len(self._living) > count:
-            self._living = dict(sorted(self._living.items(), key=lambda item: (item[1].start, item[0])))
+            if pid not in living and (process := Process(pid)).read():
+                living[pid] = process
+                waiting += process.children()
+        if listed:
+            self._listed = set()
+            self._living = dict(sorted(living.items(), key=lambda item: (item[1].start, item[0])))
 
     def _total(self) -> None:
-        # Rclone's figures are a daemon's, as with `datapilot job`.
-        processes = [process for process in self._living.values() if not process.is_mount]
-        measures = self.measures
-        self._has_io = self._has_io or any(process.has_io for process in processes)
-        totals = map(sum, zip(self._apart, *(process.counts for process in processes), strict=True))
-        for column, total in zip(COUNTERS if self._has_io else COUNTERS[:1], totals, strict=False):
-            if total > measures.get(column, -1):
-                measures[column] = max(0, round(total, 2))
-
+        totals, measures = self._apart, self.measures
         resident = virtual = peak_resident = peak_virtual = 0
-        for process in processes:
-            resident, virtual = resident + process.resident, virtual + process.virtual
-            peak_resident = max(peak_resident, process.peak_resident)
-            peak_virtual = max(peak_virtual, process.peak_virtual)
+        for process in self._living.values():
+            # Rclone's figures are a daemon's, as with `datapilot job`.
+            if not process.is_mount:
+                totals = tuple(map(add, totals, process.counts))
+                resident += process.resident
+                virtual += process.virtual
+                if process.peak_resident > peak_resident:
+                    peak_resident = process.peak_resident
+                if process.peak_virtual > peak_virtual:
+                    peak_virtual = process.peak_virtual
+                self._has_io |= process.has_io
+        self._totals = totals = tuple(map(max, totals, self._totals))
+        if self._has_io:
+            measures.update(zip(COUNTERS, totals, strict=True))
+        measures["cpu_seconds"] = totals[0] / TICKS_PER_SECOND
         if not resident:
             return
         if resident > 2 * LARGE_PROCESS_BYTES:
-            resident -= self._counted_twice(processes)
+            resident -= self._counted_twice([process for process in self._living.values() if not process.is_mount])
         measures["resident_memory_bytes"], measures["virtual_memory_bytes"] = resident, virtual
-        for column, peak in (
-            ("peak_resident_memory_bytes", max(resident, peak_resident)),
-            ("peak_virtual_memory_bytes", max(virtual, peak_virtual)),
-        ):
-            measures[column] = max(peak, measures.get(column, 0))
+        measures[_PEAK_RESIDENT] = max(resident, peak_resident, measures.get(_PEAK_RESIDENT, 0))
+        measures[_PEAK_VIRTUAL] = max(virtual, peak_virtual, measures.get(_PEAK_VIRTUAL, 0))
 
     def _counted_twice(self, processes: list[Process]) -> int:
         large = [process for process in processes if process.resident > LARGE_PROCESS_BYTES]

@@ -8,16 +8,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from datapilot import slurm
 from datapilot.errors import DatapilotError
+from datapilot.probe.agent.process import allow_many_open_files
+from datapilot.probe.agent.reporting import Reporter
 from datapilot.probe.agent.sampling import JobSampler, SharedPages
 from datapilot.probe.agent.scheduler import Scheduler
 from datapilot.probe.context import LOST_AFTER_SECONDS, Context
-from datapilot.probe.delivery import Delivery
 from datapilot.probe.timeline import Timeline
-from datapilot.probe.usage import ProcessTree
 from datapilot.processes import process_identity
 from datapilot.records import Labels, Quality, Report
 from datapilot.slurm import Allocation
-from datapilot.store import wire
 
 SAMPLE_SECONDS = 1
 HEARTBEAT_SECONDS = 30
@@ -28,7 +27,6 @@ ALL_PIDS_SECONDS = 30
 NEW_STEP_SECONDS = 3
 """A step's socket appears before its tasks do."""
 SINGLE_LISTINGS = 3
-MAX_UNDELIVERED = 10_000
 
 log = logging.getLogger(__name__)
 
@@ -49,36 +47,6 @@ class Watched:
                 self.timeline.add(now - self.allocation.started_at, self.sampler.measures)
 
 
-class Reporter:
-    """Delivers in a thread of its own, so that a slow spool or exporter costs no sample."""
-
-    def __init__(self, context: Context) -> None:
-        self._delivery = Delivery(context)
-        self._worker = ThreadPoolExecutor(1)
-        self._sending: Future[None] | None = None
-        self._undelivered: list[bytes] = []
-        self._problem: str | None = None
-
-    def send(self, reports: list[Report], *, heartbeat: bool = False) -> None:
-        if not (heartbeat and self._sending and not self._sending.done()):
-            self._sending = self._worker.submit(self._deliver, reports, heartbeat)
-
-    def _deliver(self, reports: list[Report], heartbeat: bool) -> None:
-        if not heartbeat:
-            self._undelivered = [*self._undelivered, *(wire.encode([r]) for r in reports)][-MAX_UNDELIVERED:]
-        if self._undelivered and self._delivery.deliver(b"".join(self._undelivered)):
-            self._undelivered = []
-        if heartbeat and reports:
-            self._delivery.deliver(wire.encode(reports), heartbeat=True)
-        self._delivery.catch_up(SAMPLE_SECONDS)
-        if self._delivery.problem not in (None, self._problem) and "backing off" not in str(self._delivery.problem):
-            log.warning("%s", self._delivery.problem)
-            self._problem = self._delivery.problem
-
-    def close(self) -> None:
-        self._worker.shutdown()
-
-
 class Agent:
     """Raises DatapilotError at its start where this is no Slurm node. After that it outlasts every fault."""
 
@@ -87,7 +55,8 @@ class Agent:
         self.node = self._scheduler.node
         self._labels, self._reporter = Labels(**context.labels), Reporter(context)
         self._identity, self._began = process_identity(os.getpid()), time.time()
-        self._tree, self._shared_pages = ProcessTree(), SharedPages()
+        self._shared_pages = SharedPages()
+        allow_many_open_files()
         self._watched: dict[str, Watched] = {}
         self._finished: set[tuple[str | None, int]] = set()
         self._steps: dict[str, str] = {}
@@ -146,7 +115,7 @@ class Agent:
 
     def _watch(self, job: str) -> Watched:
         if job not in self._watched:
-            self._watched[job] = Watched(JobSampler(self._tree, self._shared_pages))
+            self._watched[job] = Watched(JobSampler(self._shared_pages))
         return self._watched[job]
 
     def _follow_queue(self, clock: float, *, last: bool) -> None:

@@ -5,7 +5,7 @@ from its accounts whenever one of them changes, unless wrapped commands or an en
 """
 
 from datapilot.store.slurm.changes import Changes
-from datapilot.store.slurm.commands import as_reported
+from datapilot.store.slurm.commands import as_reported, marked
 from datapilot.store.slurm.listings import beside_tasks, is_listing, store_listing
 
-__all__ = ["Changes", "as_reported", "beside_tasks", "is_listing", "store_listing"]
+__all__ = ["Changes", "as_reported", "beside_tasks", "is_listing", "marked", "store_listing"]

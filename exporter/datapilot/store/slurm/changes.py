@@ -5,17 +5,15 @@ import sqlite3
 from collections.abc import Iterable
 
 from datapilot.labels import RUN_LABELS, UNKNOWN
-from datapilot.measures import JOB_MEASURES
 from datapilot.records import Job, Labels, Report
 from datapilot.slurm import SACCT, identity_of, key_of, own_run_name
 from datapilot.store import jobs, runs
 from datapilot.store.slurm import accounts, commands, placing
 from datapilot.store.slurm.accounts import Account, Claim
-from datapilot.store.slurm.combining import Attempt, attempts_from, is_same_attempt
+from datapilot.store.slurm.combining import Attempt, attempts_from, is_same_attempt, merged_reports
 from datapilot.store.slurm.commands import Command
 
 IS_DERIVED = "id GLOB 'slurm:*' AND json_extract(details, '$.slurm.seen_by') IS NOT NULL"
-_NEVER_FALL = tuple(m.column for m in JOB_MEASURES if m.kind == "counter" or m.column.startswith("peak_"))
 
 
 def is_account(job: Job) -> bool:
@@ -61,9 +59,7 @@ class Changes:
 
     def run_holding(self, report: Report) -> int | None:
         """Where a wrapped command is that named no run. It may have moved to the one that its job names."""
-        if not isinstance(job := report.record, Job) or not identity_of(job):
-            return None
-        if report.run_id is not None or report.labels.run != own_run_name(key_of(job)):
+        if not (isinstance(job := report.record, Job) and identity_of(job).get("names_no_run")):
             return None
         return next((command.run for command in commands.with_id(self._db, key_of(job), job.id)), None)
 
@@ -142,7 +138,7 @@ class Changes:
         """Bring the attempt's accounts and commands into one run. Say also whether tasks there stand for it."""
         db = self._db
         by_claim = sorted(attempt.accounts, key=lambda a: (a.claim, a.seen_by == SACCT), reverse=True)
-        unnamed = [c for c in inside if placing.is_unnamed(runs.row_of(db, c.run), c.job)]
+        unnamed = [c for c in inside if identity_of(c.job).get("names_no_run")]
         named = [command.run for command in inside if command not in unnamed]
         run = min(named) if named else unnamed[0].run if unnamed and not by_claim[0].claim else by_claim[0].run
         of_task = None if inside else placing.run_of_task(db, attempt.job, run)
@@ -200,16 +196,7 @@ class Changes:
 
 
 def _merged(stored: Account, arrived: Account) -> Account:
-    job = jobs.merged(stored.job, arrived.job)
-    ours, theirs = stored.job.measures, arrived.job.measures
-    # An agent that was restarted counts from what still runs, and a listing may have fewer fields.
-    highest = {c: max(ours[c], theirs[c]) for c in _NEVER_FALL if c in ours and c in theirs}
-    details = {"slurm": {**identity_of(stored.job), **identity_of(arrived.job), **identity_of(job)}}
-    job = job._replace(
-        measures={**job.measures, **highest},
-        attempt=max(stored.job.attempt or 1, arrived.job.attempt or 1),
-        details=details,
-    )
+    job = merged_reports(stored.job, arrived.job)
     is_older = arrived.job.sequence < stored.job.sequence
     weaker, stronger = (arrived, stored) if arrived.claim < stored.claim or is_older else (stored, arrived)
     labels = weaker.labels._replace(**stronger.labels.known())

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from datapilot.measures import BY_COLUMN, TIMES
+from datapilot.labels import UNKNOWN
+from datapilot.measures import BY_COLUMN, JOB_MEASURES, TIMES
 from datapilot.records import Job, Quality
 from datapilot.slurm import SACCT, identity_of
+from datapilot.store import jobs
 from datapilot.store.matching import ZONE_STEP_SECONDS
 from datapilot.store.slurm.accounts import Account
 
@@ -13,6 +15,7 @@ WIDEST_ZONE_GAP_SECONDS = 26 * 3600
 UNFINISHED = ("pending", "running", "lost")
 _STATED = frozenset((*(measure.column for measure in TIMES), "cpus", "memory_bytes"))
 """Measures that Slurm states of the whole job. The rest are what its processes used."""
+_NEVER_FALL = tuple(m.column for m in JOB_MEASURES if m.kind == "counter" or m.column.startswith("peak_"))
 
 
 class Attempt(NamedTuple):
@@ -54,7 +57,7 @@ def is_same_attempt(one: Job, other: Job) -> bool:
 def _could_be_one(one: Job, other: Job) -> bool:
     # Output in columns cuts a name, and marks that with a plus sign.
     shorter, longer = sorted((job.step.removesuffix("+") for job in (one, other)), key=len)
-    if "unknown" not in (shorter, longer) and not longer.startswith(shorter):
+    if UNKNOWN not in (shorter, longer) and not longer.startswith(shorter):
         return False
     first, second = sorted((one, other), key=lambda job: job.attempt or 1)
     if first.on_failure == "retry" and first.attempt != second.attempt and second.on_failure != "retry":
@@ -63,6 +66,28 @@ def _could_be_one(one: Job, other: Job) -> bool:
         return True
     mine, theirs = one.measures.get("work_seconds"), other.measures.get("work_seconds")
     return one.status == other.status and (mine is None or theirs is None or abs(mine - theirs) <= 2)
+
+
+def merged_reports(stored: Job, arrived: Job) -> Job:
+    """Two reports of one agent, or two listings, which may differ in their fields."""
+    job, both = jobs.merged(stored, arrived), (arrived, stored)
+    timed = max(both, key=lambda j: (bool(j.submitted_at), j.quality, "cluster" in identity_of(j)))
+    named = max(both, key=lambda j: (j.step != UNKNOWN, not j.step.endswith("+")))
+    # An agent that was restarted counts from what still runs.
+    highest = {c: max(j.measures[c] for j in both) for c in _NEVER_FALL if all(c in j.measures for j in both)}
+    identity = {**identity_of(stored), **identity_of(arrived), **identity_of(job)}
+    if not identity_of(timed).get("zoneless"):
+        identity.pop("zoneless", None)
+    if job.submitted_at and timed.submitted_at:
+        job = shifted(job, timed.submitted_at - job.submitted_at)
+    return job._replace(
+        id=timed.id,
+        name=named.name,
+        step=named.step,
+        measures={**job.measures, **highest},
+        attempt=max(j.attempt or 1 for j in both),
+        details={"slurm": identity},
+    )
 
 
 def attempts_from(accounts: Sequence[Account]) -> list[Attempt]:

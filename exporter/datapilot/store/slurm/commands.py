@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from datapilot.records import Job
-from datapilot.slurm import identity_of
+from datapilot.records import Job, Report
+from datapilot.slurm import identity_of, key_of, own_run_name
 from datapilot.store import jobs
 from datapilot.store.slurm.combining import UNFINISHED, could_share_cluster, is_zone_gap, shifted
 
@@ -21,6 +21,16 @@ class Command(NamedTuple):
 
     run: int
     job: Job
+
+
+def marked(report: Report) -> Report:
+    """Note on a wrapped command that it named no run, and so follows its job into whichever that names."""
+    if not (isinstance(job := report.record, Job) and (identity := identity_of(job))):
+        return report
+    if report.run_id is not None or report.labels.run != own_run_name(key_of(job)):
+        return report
+    details = {**(job.details or {}), "slurm": {**identity, "names_no_run": True}}
+    return report._replace(record=job._replace(details=details))
 
 
 def with_id(db: sqlite3.Connection, key: str, job_id: str | None = None) -> list[Command]:

@@ -64,7 +64,7 @@ def _are_related(one: Job, other: Job) -> bool:
     return is_zone_gap(one.submitted_at - other.submitted_at)
 
 
-def is_unnamed(row: sqlite3.Row, job: Job) -> bool:
+def _is_unnamed(row: sqlite3.Row, job: Job) -> bool:
     """Whether the run is the one that the job got because nobody named another."""
     name = own_run_name(key_of(job))
     return row["run_id"] is None and row["given_name"] == name and str(row["run"]).startswith(name)
@@ -75,7 +75,9 @@ def name_pipeline(db: sqlite3.Connection, run: int, job: Job) -> None:
     row = runs.row_of(db, run)
     step = checked_label("pipeline", job.step[:MAX_LABEL_LENGTH])
     wanted = json.loads(row["given_labels"]).get("pipeline", step)
-    if is_unnamed(row, job) and row["pipeline"] in (UNKNOWN, step) and row["pipeline"] != wanted:
+    # Output in columns cuts a name, and marks that with a plus sign.
+    is_derived = row["pipeline"] in (UNKNOWN, step, f"{step[: len(row['pipeline']) - 1]}+")
+    if _is_unnamed(row, job) and is_derived and row["pipeline"] != wanted:
         runs.update(db, run, pipeline=wanted)
 
 
