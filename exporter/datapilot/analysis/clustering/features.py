@@ -140,7 +140,7 @@ def prepare(data: Dataset, profile: Profile) -> Prepared:
     ]
     if len(terms) > MAX_FEATURES:
         raise InputError(data.title, f"has {len(terms)} features, over the limit of {MAX_FEATURES}; use a profile")
-    io = [term for term in matcher.terms(profile.io_bytes._replace(title="IO"))] if profile.io_bytes else []
+    io = list(matcher.terms(profile.io_bytes._replace(title="IO"))) if profile.io_bytes else []
     kept, dropped = _sift(data, _faults(data, terms, io, profile.min_io))
 
     features, uninformative = [], []

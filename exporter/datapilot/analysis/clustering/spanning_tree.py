@@ -55,27 +55,50 @@ def _split(points: Floats, members: Indices) -> Iterator[Indices]:
         waiting += [part[side], part[~side]]
 
 
+def _compact_parts(points: Floats) -> list[Indices]:
+    """One stray would stretch a block until it could never be skipped, so strays get blocks of their own."""
+    parts, strays = [], []
+    for part in _split(points, np.arange(len(points))):
+        from_middle = ((points[part] - np.median(points[part], axis=0)) ** 2).sum(axis=1)
+        is_stray = from_middle > 4 * np.median(from_middle)
+        parts.append(part[~is_stray])
+        strays.append(part[is_stray])
+    return [part for part in (*parts, *_split(points, np.concatenate(strays))) if len(part)]
+
+
 class _Blocks:
     """The points, reordered so that each block is a slice."""
 
     def __init__(self, points: Floats) -> None:
-        parts = list(_split(points, np.arange(len(points))))
+        parts = _compact_parts(points)
         self.order = np.concatenate(parts)
         self.starts = np.cumsum([0, *map(len, parts)])[:-1]
         self.slices = [slice(start, start + len(part)) for start, part in zip(self.starts, parts, strict=True)]
+        self._block_of = np.repeat(np.arange(len(parts)), list(map(len, parts)))
         self._left, self._right = _factors(points[self.order])
-        self._centres = _factors(np.array([points[part].mean(axis=0).round() for part in parts]))[1]
-        self._radii = np.sqrt(
-            [(self._left[s] @ centre).max() for s, centre in zip(self.slices, self._centres, strict=True)]
-        )
+        centres, self._centres = _factors(np.array([points[part].mean(axis=0).round() for part in parts]))
+        self._spacing = np.maximum(np.sqrt(centres @ self._centres.T), 1)
+        self._radii, self._frontiers = np.empty(len(parts)), np.empty((len(parts), len(parts)))
+        for number, block in enumerate(self.slices):
+            to_centres = self._centres @ self._left[block].T
+            self._radii[number] = np.sqrt(to_centres[number].max())
+            self._frontiers[number] = (to_centres - to_centres[number]).min(axis=1)
 
     def distances(self, rows: Indices, block: slice) -> Floats:
         return self._left[rows] @ self._right[block].T
 
     def nearest_first(self, rows: Indices) -> Iterator[tuple[int, Floats]]:
-        """Each block's number, with the least distance that any of its points can have from each row."""
-        to_centres = np.sqrt(self._centres @ self._left[rows].T)
-        bounds = np.maximum(to_centres - self._radii[:, None] - 1e-6, 0) ** 2
+        """Each block's number, with the least distance that any of its points can have from each row.
+
+        A block lies inside a ball. It also lies behind a plane across the line from the row's centre to its own,
+        which says far more in many dimensions. Along that line, the difference between the squared distances to
+        the two centres grows by twice their spacing for each step.
+        """
+        to_centres, own = self._centres @ self._left[rows].T, self._block_of[rows]
+        to_ball = np.sqrt(to_centres) - self._radii[:, None]
+        along = to_centres[own, np.arange(len(rows))] - to_centres
+        to_plane = (self._frontiers[:, own] - along) / (2 * self._spacing[:, own])
+        bounds = np.maximum(np.maximum(to_ball, to_plane) - 1e-6, 0) ** 2
         for number in np.argsort(to_centres.mean(axis=1), kind="stable"):
             yield int(number), bounds[number]
 

@@ -1,5 +1,6 @@
 """Tables in which a few rows may be malformed. Such a row is dropped, and does not stop the others."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from datapilot.errors import InputError
 from datapilot.readers import values
 from datapilot.readers.any_table import number_column, read_any_table
 from datapilot.readers.source import Source
-from datapilot.readers.table import MISSING, Header, Table, find_header, quoted_rows, without_blank_tail
+from datapilot.readers.table import MISSING, Table, find_header, quoted_rows, without_blank_tail
 
 MOST_OVERLONG_SHARE = 0.1
 """With more rows that are longer than the header, the fault is the file's."""
@@ -29,22 +30,40 @@ def read(path: Path, named: list[str]) -> Read:
     try:
         return Read(read_any_table(path, named=named))
     except InputError as error:
-        if "cells, but the header has" not in error.cause or not path.is_file():
+        if not path.is_file():
             raise
-        width = int(error.cause.partition("the header has ")[2].partition(";")[0])
-        source = Source(path)
-        header = find_header(source.text, lambda names: len(names) == width and 2 * sum(map(bool, names)) > width)
-        if header is None or (found := _with_long_rows(source, header)) is None:
+        found = None
+        if long_row := re.search(r"cells, but the header has (\d+)", error.cause):
+            found = _with_row_numbers(Source(path)) or _with_long_rows(Source(path), int(long_row[1]))
+        elif error.cause.startswith("needs a header"):
+            found = _with_row_numbers(Source(path))
+        if found is None:
             raise
         return found
 
 
-def _with_long_rows(source: Source, header: Header) -> Read | None:
-    rows, width = list(quoted_rows(source, header)), len(header.names)
-    if rows[0][1][0] in ("0", "1") and all(len(cells) == width + 1 and cells[0].isdecimal() for _, cells in rows):
-        # R and pandas can write row numbers with no cell above them.
-        note = f"{source.path.name} has one more cell in every row than in its header, read as the row's number."
-        return Read(Table(source.path, ["", *header.names], rows), note=note)
+def _words(names: list[str]) -> int:
+    return sum(any(map(str.isalpha, name)) for name in names)
+
+
+def _with_row_numbers(source: Source) -> Read | None:
+    """R and pandas can write row numbers with no cell above them."""
+    header = find_header(source.text, _words)
+    if header is None or len(header.separator) > 1 or len(set(header.names)) < len(header.names):
+        return None
+    rows = list(quoted_rows(source, header))
+    is_numbered = all(len(cells) == len(header.names) + 1 and cells[0].isdecimal() for _, cells in rows)
+    if not (rows and is_numbered and rows[0][1][0] in ("0", "1")):
+        return None
+    note = f"{source.path.name} has one more cell in every row than in its header, read as the row's number."
+    return Read(Table(source.path, ["", *header.names], rows), note=note)
+
+
+def _with_long_rows(source: Source, width: int) -> Read | None:
+    header = find_header(source.text, lambda names: len(names) == width and 2 * _words(names) > width)
+    if header is None:
+        return None
+    rows = list(quoted_rows(source, header))
     overlong = frozenset(line for line, cells in rows if len(without_blank_tail(cells, width)) > width)
     if len(overlong) > MOST_OVERLONG_SHARE * len(rows):
         return None
