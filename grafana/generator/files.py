@@ -5,11 +5,12 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from grafana.generator import consistency, home, report_groups, rules, run
+from grafana.generator import consistency, home, report_groups, rules, run, where
 
 PROJECT = Path(__file__).resolve().parents[2]
 DASHBOARDS = {
     "home": home.dashboard,
+    "where": where.dashboard,
     "main": report_groups.main,
     "additional": report_groups.additional,
     "consistency": consistency.dashboard,

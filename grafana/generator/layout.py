@@ -10,7 +10,7 @@ from grafana_foundation_sdk.models import dashboard as models
 from datapilot.report.sections import GROUPS
 from grafana.generator import variables
 
-TITLES = {"home": "Home", **GROUPS, "run": "Run"}
+TITLES = {"home": "Home", "where": "Where to run", **GROUPS, "run": "Run"}
 ALL_HISTORY = "now-20y"
 
 

@@ -41,8 +41,9 @@ def table(
     height: int = 8,
     width: int = 24,
     highest_first: str | None = None,
+    order: Sequence[str] | None = None,
 ) -> Panel:
-    """Rows are in the order of their labels, unless `highest_first` names a column."""
+    """Rows go by the column `highest_first`, or else by `order`: labels and columns, by default all labels."""
     fields = [panels.value_field(index, len(columns)) for index in range(len(columns))]
     unseen = ["Time", *(field for field, column in zip(fields, columns, strict=True) if column.title is None)]
     steps = [panels.transformation("merge")]
@@ -53,9 +54,11 @@ def table(
         # Merging leaves gaps that would derail the sort. The conversion turns them into nulls.
         steps += [panels.convert(key, "number"), panels.sort_by(key, descending=True)]
     else:
-        steps += [panels.sort_by(label) for label in reversed(labels)]
-    order = {name: index for index, name in enumerate((*labels, *fields))}
-    steps.append(panels.transformation("organize", indexByName=order, excludeByName=dict.fromkeys(unseen, True)))
+        by_title = {column.title: field for column, field in zip(columns, fields, strict=True)}
+        steps += [panels.convert(by_title[key], "number") for key in order or () if key in by_title]
+        steps += [panels.sort_by(by_title.get(key, key)) for key in reversed(order or labels)]
+    positions = {name: index for index, name in enumerate((*labels, *fields))}
+    steps.append(panels.transformation("organize", indexByName=positions, excludeByName=dict.fromkeys(unseen, True)))
 
     built = (
         panels.panel("table", about, "none", height=height, width=width)

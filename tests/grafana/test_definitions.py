@@ -17,6 +17,7 @@ FIELD_CONFIGS = {
     "barchart": "barchart.FieldConfig",
     "timeseries": "timeseries.FieldConfig",
     "table": "table.FieldConfig",
+    "xychart": "xychart.FieldConfig",
 }
 TRANSFORMATION_OPTIONS = {
     "convertFieldType": "ConvertFieldTypeTransformerOptions",

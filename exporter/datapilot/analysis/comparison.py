@@ -40,6 +40,10 @@ class Combination(NamedTuple):
         return f"{self.compute} / {self.storage}"
 
 
+Members = dict[Combination, list[tuple[RunSummary, float]]]
+"""The runs that have a figure, each with its value."""
+
+
 class Standing(NamedTuple):
     """One combination's place in a ranking."""
 
@@ -58,7 +62,7 @@ class Standing(NamedTuple):
 
 
 class TradeOff(NamedTuple):
-    """A combination's time and cost, over its runs that have both."""
+    """A combination's time and cost, each as in its ranking."""
 
     time: Mean
     cost: Mean
@@ -76,20 +80,24 @@ def by_workload(runs: Iterable[RunSummary]) -> dict[Workload, list[RunSummary]]:
     return {workload: found[workload] for workload in order}
 
 
-def _combination(run: RunSummary) -> Combination:
-    return Combination(run.labels.compute, run.labels.storage)
+def _members(runs: Iterable[RunSummary], criterion: Criterion, values: RunValues) -> Members:
+    members: Members = defaultdict(list)
+    for run in runs:
+        if (value := values.value(run, criterion)) is not None:
+            members[Combination(run.labels.compute, run.labels.storage)].append((run, value))
+    return members
+
+
+def _means(members: Members) -> dict[Combination, Mean]:
+    return {combination: mean_of([value for _, value in own]) for combination, own in members.items()}
 
 
 def ranking(runs: Iterable[RunSummary], criterion: Criterion, values: RunValues) -> list[Standing]:
     """One workload's combinations, lowest mean first."""
-    members, figures = defaultdict(list), defaultdict(list)
-    for run in runs:
-        if (value := values.value(run, criterion)) is not None:
-            members[_combination(run)].append(run)
-            figures[_combination(run)].append(value)
-    if not figures:
+    if not (measured := _members(runs, criterion, values)):
         return []
-    means = {combination: mean_of(found) for combination, found in figures.items()}
+    means = _means(measured)
+    members = {combination: [run for run, _ in own] for combination, own in measured.items()}
     first, *others = sorted(means, key=lambda combination: (means[combination].mean, combination))
     best = means[first]
     differences = {combination: welch(means[combination], best) for combination in others}
@@ -139,11 +147,10 @@ def runs_to_settle(one: Mean, other: Mean, alpha: float) -> int | None:
 
 def trade_offs(runs: Sequence[RunSummary], values: RunValues) -> dict[Combination, TradeOff]:
     """One workload's combinations that have a cost, quickest first."""
-    pairs = defaultdict(list)
-    for run in runs:
-        if (time := values.value(run, WALL)) is not None and (cost := values.value(run, COST)) is not None:
-            pairs[_combination(run)].append((time, cost))
-    means = {c: (mean_of([time for time, _ in own]), mean_of([cost for _, cost in own])) for c, own in pairs.items()}
+    if values.prices is None:
+        return {}
+    times, costs = (_means(_members(runs, criterion, values)) for criterion in (WALL, COST))
+    means = {combination: (times[combination], cost) for combination, cost in costs.items() if combination in times}
     points = {combination: (time.mean, cost.mean) for combination, (time, cost) in means.items()}
     found, cheapest = {}, (math.inf, math.inf)
     for combination in sorted(points, key=points.__getitem__):

@@ -50,6 +50,10 @@ class RunValues:
         self._uses: dict[Version, list[NodeUse]] = {}
         self._steps: dict[Version, dict[str, dict[str, float | None]]] = {}
 
+    @property
+    def currency(self) -> str:
+        return self.prices.currency if self.prices else ""
+
     def keep_only(self, versions: set[Version]) -> None:
         self._uses = {version: uses for version, uses in self._uses.items() if version in versions}
         self._steps = {version: steps for version, steps in self._steps.items() if version in versions}

@@ -40,12 +40,8 @@ class Question(NamedTuple):
     explain: bool
     table_format: str
 
-    @property
-    def currency(self) -> str:
-        return self.values.prices.currency if self.values.prices else ""
-
     def scale(self, figures: Sequence[float], criterion: Criterion | None = None) -> Scale:
-        return Scale.suiting(figures, (criterion or self.criterion).unit, self.currency)
+        return Scale.suiting(figures, (criterion or self.criterion).unit, self.values.currency)
 
     def explainer(self, base: Sequence[RunSummary]) -> Explainer:
         return Explainer(base, self.criterion, self.values, None if self.explain else wording.STEPS_NAMED)
@@ -152,7 +148,7 @@ def _ranking_row(question: Question, answer: Answer, standing: Standing) -> dict
     if trade_off := answer.trade_offs.get(standing.combination):
         row |= {"wall_seconds": trade_off.time.mean, "cost": trade_off.cost.mean, "unbeaten": trade_off.unbeaten}
     if trade_off or question.criterion == COST:
-        row["currency"] = question.currency or None
+        row["currency"] = question.values.currency or None
     return row
 
 

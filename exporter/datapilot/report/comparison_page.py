@@ -1,11 +1,11 @@
-"""The report: every section of the catalogue, the consistency checks and the list of runs."""
+"""The report: where to run, every section of the catalogue, the consistency checks and the list of runs."""
 
 import sqlite3
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from datapilot.analysis.consistency import CHECKS, Finding, findings
-from datapilot.report import rendering, run_page
+from datapilot.report import rendering, run_page, where_to_run
 from datapilot.report.chart_data import ChartData, series_label
 from datapilot.report.model import Comparison, compare_runs
 from datapilot.report.sections import GROUPS, SECTIONS, Section
@@ -66,7 +66,7 @@ def render(
         sections=[_section(section, comparison, by_check) for section in SECTIONS],
         checks=CHECKS,
         findings={check: found for check, found in by_check.items() if found or check in _ALWAYS_LISTED},
-        data=charts.document() | {"runs": listed},
+        data=charts.document() | {"runs": listed, "answers": where_to_run.document(db, runs)},
         # A file has no server to ask, so it carries its runs' pages along.
         run_data=run_page.outlines(db, runs, by_run) if root is None else None,
     )

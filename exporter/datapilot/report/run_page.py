@@ -1,13 +1,15 @@
 """One run: in full for its live page, or in outline for the report file."""
 
+import json
 import sqlite3
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from datapilot.analysis.consistency import CHECKS, Finding, findings
-from datapilot.attempts import link_attempts
+from datapilot.attempts import Attempt, link_attempts
 from datapilot.measures import DAEMON_MEASURES, JOB_MEASURES, JOB_METRICS, Measure
+from datapilot.records import TIMELINE_COLUMNS
 from datapilot.report import rendering
 from datapilot.report.model import step_totals
 from datapilot.store import jobs
@@ -15,6 +17,8 @@ from datapilot.store.summary import RunSummary, summaries
 
 OUTLINE_ROWS = 30
 """Of a run's steps, and of its daemons. Thousands of runs must still make a file that can be sent."""
+MAX_SAMPLED_JOBS = 1000
+"""A run's page holds the samples of this many jobs, the longest: each takes about 5 kB."""
 STEP_COLUMNS = ("work_seconds", "cpu_seconds", "peak_resident_memory_bytes", "read_bytes", "written_bytes")
 
 
@@ -84,11 +88,21 @@ def _details(db: sqlite3.Connection, run: RunSummary, found: list[Finding], rows
 
 def _jobs(db: sqlite3.Connection, run: RunSummary) -> dict[str, Any]:
     """Rows without keys, and only the measures that the run has: there may be 100,000."""
-    attempts = sorted(link_attempts(jobs.select(db, run.id)), key=lambda a: a.job.submitted_at or a.job.started_at or 0)
+    found = jobs.select(db, run.id, timelines=False)
+    attempts = sorted(link_attempts(found), key=lambda a: a.job.submitted_at or a.job.started_at or 0)
     facts = ("step", "status", "exit_code", "node", "submitted_at", "started_at", "ended_at")
     measures = [measure.column for measure in JOB_MEASURES if measure.column in run.totals]
     rows = [
         (label, number, *[getattr(job, fact) for fact in facts], *map(job.measures.get, measures))
         for job, label, number, _ in attempts
     ]
-    return {"keys": ("job", "attempt", *facts, *measures), "rows": rows}
+    return {"keys": ("job", "attempt", *facts, *measures), "rows": rows, "samples": _samples(db, run, attempts)}
+
+
+def _samples(db: sqlite3.Connection, run: RunSummary, attempts: Sequence[Attempt]) -> dict[str, Any]:
+    """Timelines, by their job's row."""
+    query = "SELECT id, timeline FROM jobs WHERE run = ? AND timeline IS NOT NULL ORDER BY work_seconds DESC LIMIT ?"
+    longest = db.execute(query, (run.id, MAX_SAMPLED_JOBS + 1)).fetchall()
+    timelines = dict(longest[:MAX_SAMPLED_JOBS])
+    by_row = {row: json.loads(timelines[job.id]) for row, (job, *_) in enumerate(attempts) if job.id in timelines}
+    return {"columns": TIMELINE_COLUMNS, "by_row": by_row, "left_out": len(longest) > MAX_SAMPLED_JOBS}

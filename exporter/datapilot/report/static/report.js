@@ -46,7 +46,8 @@ function drawOne(section, selection) {
 function drawAll() {
   const selection = new ReportSelection(report, choices);
   // Sections change height, so the one being read is held in its place.
-  const reading = scrollY > 0 && sections.find((section) => section.getBoundingClientRect().bottom > innerHeight / 3);
+  const isStuck = scrollY > 0 && controls.getBoundingClientRect().top < 1;
+  const reading = isStuck && sections.find((section) => section.getBoundingClientRect().bottom > innerHeight / 3);
   const top = reading && reading.getBoundingClientRect().top;
   document.getElementById("how-to-read").textContent = howToRead();
   document.querySelectorAll("#legend button").forEach((entry, index) => {
@@ -134,6 +135,13 @@ new ResizeObserver(() => {
   document.documentElement.style.setProperty("--toolbar-height", `${controls.offsetHeight}px`);
 }).observe(controls);
 
+drawWhereToRun(
+  document.querySelector("#where-to-run .body"),
+  report.answers,
+  report.series.storage,
+  (choices.picked["where-to-run"] ??= {}),
+  remember,
+);
 drawLegend();
 drawAll();
 document.getElementById("runs").append(runsTable());

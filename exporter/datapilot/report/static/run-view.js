@@ -1,7 +1,7 @@
 // One run's figures, for its live page and for the report file alike.
 "use strict";
 
-/** `more` may hold a `timeline` and a table of `jobs`, which only the live page has. */
+/** `more` may hold a `timeline`, one job's `usage` and a table of `jobs`, which only the live page has. */
 function runView(run, legend, more = {}) {
   const measures = new Map(legend.job.map((measure) => [measure.key, measure]));
   return [
@@ -11,6 +11,7 @@ function runView(run, legend, more = {}) {
       return el("p.note", el("b", title), detail ? `: ${detail}. ` : ". ", el("span.muted", withCode(meaning)));
     }),
     runPart("timeline", "Timeline", more.timeline),
+    runPart("usage", "One job over time", more.usage),
     runPart("failures", "Failures", run.failures.length > 0 && failuresPart(run)),
     runPart(
       "steps",

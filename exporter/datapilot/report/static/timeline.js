@@ -120,6 +120,7 @@ function timelineTraces(spans, lanes, from, to, onAxis) {
       y: own.map((bar) => bar.y),
       width: own.map((bar) => bar.thickness),
       hovertext: own.map((bar) => bar.text),
+      customdata: own.map((bar) => bar.job?.row ?? null),
     };
   });
   const loads = [
@@ -141,7 +142,8 @@ function timelineTraces(spans, lanes, from, to, onAxis) {
   return [...bars, ...loads];
 }
 
-function timeline(jobs, now) {
+/** `onPick`, if given, takes the job whose bar was clicked. */
+function timeline(jobs, now, onPick) {
   const spans = jobs.flatMap((job) => spansOf(job, now)).sort((a, b) => a.from - b.from);
   if (!spans.length)
     return el("p.empty", "No job of this run has times of its own. Cached jobs ran in an earlier launch.");
@@ -157,6 +159,7 @@ function timeline(jobs, now) {
     const [from, to] = element.layout.xaxis.range.map((position) => start + position * scale.size);
     if (to > from) Plotly.react(element, timelineTraces(spans, lanes, from, to, onAxis), element.layout);
   };
+  const followClick = ({ points: [{ customdata: row }] }) => row != null && onPick?.(jobs[row]);
   const element = plot(height + 50, "Timeline of the run's jobs", () => {
     const longest = element.clientWidth < 600 ? 14 : 32;
     const ticktext = lanes.map(({ title }) =>
@@ -188,7 +191,7 @@ function timeline(jobs, now) {
       traces: timelineTraces(spans, lanes, start, end, onAxis),
       layout,
       zoomable: true,
-      on: { plotly_relayout: followZoom },
+      on: { plotly_relayout: followZoom, plotly_click: followClick },
     };
   });
   const phases = new Set(spans.map((span) => span.phase));

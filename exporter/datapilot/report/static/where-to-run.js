@@ -1,0 +1,182 @@
+// The report's answer: a ranking, what explains a gap, and cost against time. where_to_run.py has the figures.
+"use strict";
+
+const VERDICT_TONES = { best: "good", worse: "bad", "best so far": "warning", "cannot tell yet": "warning" };
+
+/** Columns for rows that have a difference: its text, and its interval drawn on one scale that holds zero. */
+function differenceColumns(rows, hasOne = () => true) {
+  const [from, to] = extent([0, ...rows.flatMap(({ difference, low, high }) => [difference, low ?? 0, high ?? 0])]);
+  const at = (value) => `${((value - from) / (to - from || 1)) * 100}%`;
+  const drawing = ({ difference, low, high }) =>
+    el(
+      "span.interval",
+      { ariaHidden: true, style: { "--zero": at(0), "--at": at(difference), "--low": at(low), "--high": at(high) } },
+      low !== null && el("i"),
+      el("b"),
+    );
+  const value = (row) => (hasOne(row) ? row.difference : null);
+  return [
+    { title: "Difference", numeric: true, value, show: (row) => row.difference_text },
+    { title: "95% interval", numeric: true, value: (row) => row.low, show: (row) => row.interval_text },
+    { title: "Against zero", numeric: true, value: (row) => row.difference, show: drawing },
+  ];
+}
+
+function rankingTable(rows) {
+  const verdict = (row) => [
+    el(`span.badge.${VERDICT_TONES[row.verdict] ?? "plain"}`, row.verdict),
+    el("small.muted", row.verdict_text.slice(row.verdict.length + 1)),
+  ];
+  const columns = [
+    textColumn("Compute / storage", "name"),
+    figureColumn("Runs", "runs", "count"),
+    { title: "Mean ± SE", numeric: true, value: (row) => row.mean, show: (row) => row.mean_text },
+    ...differenceColumns(rows, (row) => row.rank > 1),
+    { title: "Verdict", value: (row) => row.verdict_text, show: verdict },
+  ];
+  return dataTable(columns, rows, { pageSize: 12, noun: "combination" });
+}
+
+function gapPart([best, ...behind], picked, pick) {
+  const explained = behind.filter((row) => row.gap.parts.length);
+  if (!explained.length) return null;
+  const row = explained.find(({ name }) => name === picked.against) ?? explained[0];
+  const options = explained.map(({ name }) => el("option", { value: name, selected: name === row.name }, name));
+  const onchange = ({ target }) => pick({ against: target.value }, "select");
+  const columns = [
+    textColumn("Part", "name"),
+    textColumn("Kind", "kind"),
+    ...differenceColumns(row.gap.parts),
+    { title: "Share", numeric: true, value: (part) => part.share, show: (part) => `${Math.round(part.share * 100)}%` },
+  ];
+  return el(
+    "div.gap-part",
+    el("h4.part", "What explains the gap"),
+    el("label.picker", el("select", { ariaLabel: "Combination", onchange }, options), `against ${best.name}`),
+    el("p.answer", row.gap.text, row.verdict !== "worse" && " The gap itself may be chance."),
+    dataTable(columns, row.gap.parts, { noun: "part" }),
+    row.gap.is_summed && el("p.hint", "These are sums over jobs. Jobs overlap, so they do not add up to wall time."),
+  );
+}
+
+function tradeOffPlot(points, currency, styleByName) {
+  const ends = (key) => points.map((point) => point[key].mean + point[key].standard_error);
+  const time = rangeFromZero(ends("time"), "seconds", 0.12);
+  const whiskers = (key, size) => ({
+    ...{ type: "data", color: MUTED, thickness: 1, width: 0 },
+    array: points.map((point) => (point[key].standard_error ?? NaN) / size),
+  });
+  const places = (some) => ({
+    x: some.map((point) => point.time.mean / time.scale.size),
+    y: some.map((point) => point.cost.mean),
+  });
+  const unbeaten = points.filter((point) => point.unbeaten);
+  const frontier = { ...places(unbeaten), mode: "lines", line: { ...REFERENCE_LINE, shape: "hv" }, hoverinfo: "skip" };
+  const marks = {
+    ...places(points),
+    ...{ mode: "markers", hoverinfo: "text", cliponaxis: false },
+    hovertext: points.map(({ name, time, cost }) => tooltip(name, time.text, cost.text, counted(cost.runs, "run"))),
+    marker: {
+      size: 12,
+      color: points.map(({ name }) => styleByName(name).colour),
+      symbol: points.map(({ name, unbeaten }) => styleByName(name).shape + (unbeaten ? "" : "-open")),
+      line: { width: points.map(({ unbeaten }) => (unbeaten ? 1 : 2)), color: INK },
+    },
+    error_x: whiskers("time", time.scale.size),
+    error_y: whiskers("cost", 1),
+  };
+  const costTitle = plotText(`Cost per run${currency ? ` (${currency})` : ""}`);
+  return plot(320, "Mean cost against mean wall time", () => ({
+    traces: [frontier, marks],
+    layout: {
+      margin: { l: 60, r: 16, t: 12, b: 44 },
+      xaxis: figureAxis(time.scale, { range: time.range, title: { text: "Wall time" } }),
+      yaxis: axis({ range: [0, extent(ends("cost"))[1] * 1.12 || 1], title: { text: costTitle }, automargin: true }),
+    },
+    zoomable: true,
+  }));
+}
+
+function tradeOffPart(answers, workload, styleByName) {
+  const points = workload.trade_offs;
+  const mean = (title, key) => ({ title, numeric: true, value: (p) => p[key].mean, show: (p) => p[key].text });
+  const columns = [
+    { ...textColumn("Compute / storage", "name"), show: ({ name }) => [swatch(styleByName(name)), name] },
+    mean("Wall time", "time"),
+    mean("Cost per run", "cost"),
+    { title: "Unbeaten", value: ({ unbeaten }) => (unbeaten ? "yes" : "no") },
+  ];
+  const reading = " Nothing beats a filled point on both means. Whiskers are one standard error.";
+  return el(
+    "div.cost-part",
+    points.length + workload.without_cost.length > 0 && el("h4.part", "Cost against time"),
+    points.length > 0 &&
+      el(
+        "div.trade-offs",
+        el("div.card", tradeOffPlot(points, answers.currency, styleByName)),
+        dataTable(columns, points, { pageSize: 12, noun: "combination" }),
+      ),
+    el("p.hint", withCode(answers.cost_note), points.length > 0 && reading),
+    workload.without_cost.map((sentence) => el("p.note", sentence)),
+  );
+}
+
+/** `picked` holds the reader's workload, measure and combination. `onPick` follows a change. */
+function drawWhereToRun(container, answers, series, picked, onPick) {
+  const { workloads } = answers;
+  if (!workloads.length) return replaceContent(container, el("p.empty", "No run has succeeded yet."));
+  const styleByName = (name) => styleOf(series.find(({ label }) => label === name).style);
+  const current = {
+    workload: workloads.find(({ title }) => title === picked.workload) ?? workloads[0],
+    measure: Math.min(picked.measure ?? 0, workloads[0].rankings.length - 1),
+  };
+  const details = el("div");
+  const overview = el("div.overview");
+  const tabs = el("div.tabs");
+
+  function pick(change, control) {
+    Object.assign(picked, change);
+    onPick();
+    drawDetails();
+    if (control) details.querySelector(control).focus({ preventScroll: true });
+  }
+
+  function drawDetails() {
+    const { workload, measure } = current;
+    const { headline, rows, left_out, title } = workload.rankings[measure];
+    [...tabs.children].forEach((tab, index) => (tab.ariaPressed = index === measure));
+    for (const link of overview.querySelectorAll(".pick")) link.ariaPressed = link.textContent === workload.title;
+    replaceContent(
+      details,
+      el("h4.part", workload.title),
+      headline && el("p.answer.headline", headline),
+      rows.length > 0 && rankingTable(rows),
+      title !== "Cost" && left_out.map((sentence) => el("p.note", sentence)),
+      gapPart(rows, picked, pick),
+      tradeOffPart(answers, workload, styleByName),
+    );
+  }
+
+  function drawOverview() {
+    const link = (workload) => {
+      const onclick = () => pick({ workload: (current.workload = workload).title });
+      return el("button.pick", { type: "button", ariaPressed: workload === current.workload, onclick }, workload.title);
+    };
+    const columns = [
+      { ...textColumn("Pipeline and samples", "title"), show: link },
+      { title: "Answer", value: (workload) => workload.rankings[current.measure].headline },
+    ];
+    if (workloads.length > 1) overview.replaceChildren(dataTable(columns, workloads, { pageSize: 6, noun: "answer" }));
+  }
+
+  workloads[0].rankings.forEach(({ title }, measure) => {
+    const onclick = () => {
+      pick({ measure: (current.measure = measure) });
+      drawOverview();
+    };
+    tabs.append(el("button", { type: "button", onclick }, title));
+  });
+  replaceContent(container, tabs, overview, details);
+  drawOverview();
+  drawDetails();
+}

@@ -1,0 +1,70 @@
+"""What a sweep has done so far, in a folder beside its file. Trials write their own outcomes there."""
+
+import fcntl
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from datapilot.errors import DatapilotError
+from datapilot.sweep.definition import Definition
+from datapilot.sweep.trials import Trial, digest
+
+log = logging.getLogger(__name__)
+
+
+class State:
+    """Nothing is written until `held`."""
+
+    def __init__(self, sweep: Definition) -> None:
+        self.folder = sweep.path.with_name(f"{sweep.path.stem}.state")
+        self._steps = digest(list(sweep.steps.items()))
+        self._steps_file = self.folder / f"steps-{digest(sweep.pipeline)}"
+
+    def log(self, trial: Trial) -> Path:
+        return self.folder / f"{trial.key}.log"
+
+    def outcome(self, trial: Trial) -> Path:
+        return self.folder / f"{trial.key}.status"
+
+    def exit_status(self, trial: Trial) -> int | None:
+        """None for a trial that has not run to its end."""
+        try:
+            return int(self.outcome(trial).read_text())
+        except (OSError, ValueError):
+            return None
+
+    def refresh(self) -> None:
+        """NFS remembers that a file was missing, until its folder is listed."""
+        os.listdir(self.folder)
+
+    def forget(self, trials: Sequence[Trial]) -> None:
+        for trial in trials:
+            self.outcome(trial).unlink(missing_ok=True)
+
+    def refuse_changed_steps(self, trials: Sequence[Trial]) -> None:
+        is_changed = self._steps_file.exists() and self._steps_file.read_text() != self._steps
+        if is_changed and any(self.exit_status(trial) == 0 for trial in trials):
+            raise DatapilotError(
+                "the commands have changed since this sweep's earlier runs, and the means would mix the two."
+                " Give the pipeline a new name, or delete those runs and use --restart."
+            )
+
+    def note_steps(self) -> None:
+        self._steps_file.write_text(self._steps)
+
+    @contextmanager
+    def held(self) -> Iterator[IO[bytes]]:
+        """The lock's file. A local trial keeps it open, so the lock lasts even if the sweep itself is killed."""
+        self.folder.mkdir(exist_ok=True)
+        with (self.folder / "lock").open("a+b") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise DatapilotError("this sweep, or one of its trials, is already running") from None
+            except OSError as error:
+                # Lustre and some NFS mounts have no locks.
+                log.warning("cannot lock %s (%s); start this sweep only once", self.folder, error.strerror)
+            yield lock

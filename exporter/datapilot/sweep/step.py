@@ -1,0 +1,28 @@
+"""One step of a trial: `datapilot job`, with what the grid gave the job as its facts."""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+
+from datapilot.probe import job
+
+
+def _input_bytes(path: str) -> int:
+    if not os.path.isdir(path):
+        return os.path.getsize(path)
+    return sum(os.path.getsize(os.path.join(folder, name)) for folder, _, names in os.walk(path) for name in names)
+
+
+def main(facts_text: str, step: str, command: str) -> None:
+    facts = json.loads(facts_text)
+    with contextlib.suppress(KeyError, OSError):
+        facts["input_bytes"] = _input_bytes(os.environ["SWEEP_INPUT"])
+    # A step that fails part way must not pass for a quick one, and only bash can see into a pipe.
+    shell = [bash, "-o", "pipefail"] if (bash := shutil.which("bash")) else ["/bin/sh"]
+    job.measure({"step": step}, [*shell, "-euc", command], {"facts": facts, "details": {}, "statuses": {}})
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,111 @@
+"""The comparison metrics: their figures, when they are worked out, and their cap."""
+
+import subprocess
+
+import pytest
+
+from datapilot.analysis import comparison
+from datapilot.metrics.comparisons import Comparisons
+from datapilot.metrics.exporter import Exporter, plain
+from datapilot.metrics.folding import Limits
+from datapilot.store.ledger import Ledger
+from datapilot.store.settle import settled
+from tests.comparing.examples import HOUR, phased, run, runs
+from tests.support.site import Samples
+from tests.support.tools import tool
+
+PRICES = "{currency: EUR, compute: {hpc: {instance_hour: 2}}}"
+
+
+@pytest.fixture
+def ledger(desk):
+    with Ledger(desk.site.data_dir) as opened:
+        yield opened
+
+
+def parsed(members):
+    return Samples.parse(b"".join(plain(members)).decode())
+
+
+def scraped(comparisons, ledger):
+    with settled(ledger) as db:
+        compared = comparisons.scrape(db)
+    return compared, parsed(compared.members)
+
+
+def test_the_metrics_say_what_compare_does_and_pass_promtool(desk):
+    awkward = 'n"f\\s'
+    desk.add(*(run(wall, phased(wall, 1, 2), storage=awkward) for wall in (200, 210, 230)))
+    desk.add(*(run(wall, phased(wall, 1, 0), storage="ssd") for wall in (100, 104)), runs([101, 109], storage="ram"))
+    desk.price(PRICES)
+    text = desk("metrics").stdout
+    lint = subprocess.run(
+        [tool("promtool"), "check", "metrics"], input=text, text=True, capture_output=True, check=False
+    )
+    assert (lint.returncode, lint.stdout + lint.stderr) == (0, "")
+    scrape = Samples.parse(text)
+    for measure, name in (("wall_seconds", "wall_{}_seconds"), ("cost", "cost_{}")):
+        for storage, row in desk.by_storage("--measure", measure).items():
+            names = {key: name.format(key) for key in ("mean", "standard_error", "difference", "ci_low", "ci_high")}
+            for key, metric in (names | {"unbeaten": "unbeaten"}).items():
+                expected = [] if row[key] is None else [row[key]]
+                assert scrape.values(f"datapilot_comparison_{metric}", storage=storage) == expected
+            labels = {"storage": storage, "measure": measure}
+            assert scrape.one("datapilot_comparison_rank", **labels, verdict=row["verdict"]) == row["rank"]
+            assert scrape.values("datapilot_comparison_more_runs", **labels) == [*filter(None, [row["more_runs"]])]
+    assert scrape.one("datapilot_comparison_phase_gap_seconds", storage=awkward, phase="pending") == 2
+    assert scrape.one("datapilot_comparison_step_gap_seconds", storage=awkward) == pytest.approx(640 / 3 - 100)
+    exposed = [sample for sample in scrape if sample.name.startswith("datapilot_comparison_")]
+    assert scrape.one("datapilot_exporter_comparison_series") == len(exposed)
+
+
+def test_only_a_finished_run_or_a_new_price_makes_work(desk, ledger, monkeypatch):
+    ranked, ranking = [], comparison.ranking
+
+    def watched(runs, criterion, values):
+        ranked.append((runs[0].labels.pipeline, criterion.key))
+        return ranking(runs, criterion, values)
+
+    def work_of_a_scrape():
+        ranked.clear()
+        scrape = parsed(exporter.gzip_members(ledger))
+        return sorted(ranked), scrape.values("datapilot_comparison_cost_mean", pipeline="rna"), scrape
+
+    monkeypatch.setattr(comparison, "ranking", watched)
+    exporter = Exporter(desk.site.spool_dir, Limits())
+    desk.add(runs([HOUR]), runs([5], pipeline="atac"))
+    assert work_of_a_scrape()[:2] == ([("atac", "wall_seconds"), ("rna", "wall_seconds")], [])
+    desk.add(run(5, status="running"), run(5, status="failed"))
+    assert work_of_a_scrape()[:2] == ([], [])
+    desk.price(PRICES)
+    assert work_of_a_scrape()[:2] == ([("atac", "cost"), ("rna", "cost")], [2])
+    desk.config.write_text(desk.config.read_text() + "# a remark\n")
+    assert work_of_a_scrape()[:2] == ([], [2])
+    desk.add(run(3 * HOUR, name="long"))
+    assert work_of_a_scrape()[:2] == ([("rna", "cost"), ("rna", "wall_seconds")], [4])
+    desk("runs", "delete", "long")
+    assert work_of_a_scrape()[1] == [2]
+
+    desk.price("{compute: {hpc: {instance_hour: two}}}")
+    _, costs, scrape = work_of_a_scrape()
+    assert (costs, scrape.one("datapilot_exporter_prices_invalid")) == ([], 1)
+    assert scrape.one("datapilot_comparison_wall_mean_seconds", pipeline="rna") == HOUR
+    desk.price(PRICES)
+    _, costs, scrape = work_of_a_scrape()
+    assert (costs, scrape.one("datapilot_exporter_prices_invalid")) == ([2], 0)
+
+
+def test_first_prices_are_spread_over_scrapes_and_never_shown_in_part(desk, ledger):
+    desk.add(runs([HOUR * hours for hours in range(1, 6)]))
+    comparisons = Comparisons(jobs_per_scrape=2)
+    scraped(comparisons, ledger)
+    desk.price(PRICES)
+    assert [scraped(comparisons, ledger)[1].values("datapilot_comparison_cost_mean") for _ in range(3)] == [[], [], [6]]
+
+
+def test_past_the_cap_the_oldest_rankings_are_left_out_whole(desk, ledger):
+    desk.add(*(runs([5], pipeline=name) for name in "bdac"))
+    # A lone run has a rank, a count, a mean and a difference.
+    compared, scrape = scraped(Comparisons(max_series=11), ledger)
+    assert (compared.series, compared.omitted, len(scrape)) == (8, 2, 8)
+    assert {sample.labels["pipeline"] for sample in scrape} == {"a", "c"}
