@@ -4,11 +4,12 @@ import os
 import resource
 
 from datapilot.probe import procfs
-from datapilot.probe.usage import CPU_TICK_FIELDS, KIB, ProcessTree
+from datapilot.probe.usage import CPU_TICK_FIELDS, ProcessTree
 from datapilot.processes import PARENT_FIELD, START_TICK_FIELD, STATE_FIELD, read_proc
 
 MINOR_FAULTS_FIELD, THREADS_FIELD, VIRTUAL_FIELD, RESIDENT_FIELD = 7, 17, 20, 21
 COUNTERS = ("cpu_seconds", *procfs.IO_COLUMNS.values())
+KIB = 1024
 PAGE_BYTES = resource.getpagesize()
 FAULTS_WORTH_A_LOOK = 256
 """A peak cannot rise without page faults, and `status`, which holds it, is the dearest file."""

@@ -10,10 +10,12 @@ from collections.abc import Iterable
 from operator import add, sub
 
 from datapilot.probe import procfs
-from datapilot.probe.agent.process import COUNTERS, Counts, Process
-from datapilot.probe.usage import KIB, LARGE_PROCESS_BYTES, SHARING_CHECK_SHARE
+from datapilot.probe.agent.process import COUNTERS, KIB, Counts, Process
 from datapilot.processes import read_proc
 
+LARGE_PROCESS_BYTES = 32 * 2**20
+SHARING_CHECK_SHARE = 0.002
+"""The share of a core that all jobs together may spend on reading page tables."""
 READ_AGAIN = 3
 """How often a sample begins anew because a process ended during it."""
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
