@@ -160,7 +160,7 @@ def test_the_exporter_clusters_in_a_child_and_follows_the_ledger(browser, site):
         url, server = f"{exporter.url}/clusters", psutil.Process(exporter.process.pid)
         assert requests.get(url, timeout=60).status_code == 202
         (child,) = wait_for(server.children)
-        wait_for(lambda: child.nice() == 19)
+        wait_for(lambda: child.nice() == min(server.nice() + 5, 19))
         # However long the work takes, scrapes are answered and no second child starts.
         child.suspend()
         try:

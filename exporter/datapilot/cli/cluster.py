@@ -11,6 +11,7 @@ from datapilot.cli import options, output
 from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
 from datapilot.readers.table import column_name
+from datapilot.store.steps import short_name
 from datapilot.units import counted
 
 if TYPE_CHECKING:
@@ -113,7 +114,8 @@ def _print(result: "Exploration", table_format: str) -> None:
                 **cluster._asdict(),
                 **summary._asdict(),
                 "tree": f"{'  ' * depths[cluster.id]}{cluster.id}",
-                "mostly": summary.application and f"{summary.application} ({summary.application_share:.0%})",
+                "mostly": summary.application
+                and f"{short_name(summary.application)} ({summary.application_share:.0%})",
                 "marks": ", ".join(list(marks)[:MARKS_LISTED]) or None,
             }
         )

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from datapilot.analysis.clustering.exploration import Exploration
-from datapilot.analysis.clustering.features import NOT_GIVEN, Feature
+from datapilot.analysis.clustering.features import Feature
 from datapilot.analysis.clustering.findings import DOMINANT_SHARE, MIN_PEERS
 from datapilot.analysis.clustering.spanning_tree import Indices
 from datapilot.analysis.consistency import Finding, findings
+from datapilot.labels import UNKNOWN
 from datapilot.report import rendering, run_page
 from datapilot.store.summary import summaries
 
@@ -42,7 +43,7 @@ def render(result: Exploration, *, root: str | None = None, runs: dict[str, Any]
                 "title": category.title,
                 "values": category.values,
                 "codes": _packed(category.codes[order], "<u4"),
-                "notGiven": category.values.index(NOT_GIVEN) if NOT_GIVEN in category.values else None,
+                "unknown": category.values.index(UNKNOWN) if UNKNOWN in category.values else None,
                 "isApplication": category is application,
                 "links": [rendering.run_link(name, root) for name in category.values] if category is run else None,
             }

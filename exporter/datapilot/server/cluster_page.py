@@ -1,4 +1,4 @@
-"""/clusters. A child process of the lowest priority does the work, and no request waits for it.
+"""/clusters. A child process of lower priority does the work, and no request waits for it.
 
 Run as a program with a data directory, this module is that child: it writes the gzipped page to stdout.
 """
@@ -24,6 +24,8 @@ REFRESH_SECONDS = 2
 GRACE_SECONDS = 30
 """A busy ledger changes during the work. Whoever waited for a page still gets it, if they ask within this time."""
 TIME_LIMIT_SECONDS = 3600
+NICENESS = 5
+"""The exporter comes first, yet a busy host still finishes the page."""
 
 Version = tuple[int, int]
 
@@ -144,6 +146,6 @@ def _end_with_the_exporter() -> None:
 
 
 if __name__ == "__main__":
-    os.nice(19)
+    os.nice(NICENESS)
     threading.Thread(target=_end_with_the_exporter, daemon=True).start()
     sys.stdout.buffer.write(_page(Path(sys.argv[1])))

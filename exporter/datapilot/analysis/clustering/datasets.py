@@ -13,7 +13,7 @@ from datapilot.analysis.clustering import tables
 from datapilot.analysis.clustering.spanning_tree import Floats
 from datapilot.attempts import link_attempts
 from datapilot.errors import DatapilotError, InputError
-from datapilot.labels import RUN_LABELS
+from datapilot.labels import RUN_LABELS, tidy_name
 from datapilot.measures import JOB_COLUMNS
 from datapilot.readers import darshan_log
 from datapilot.readers.source import Source
@@ -55,7 +55,7 @@ class Dataset:
         """Blank where missing."""
         if self.tables:
             cells = [cell for table in self.tables for cell in table.cells(name)]
-            tidy = {cell: "" if cell.strip().lower() in MISSING else cell.strip() for cell in set(cells)}
+            tidy = {cell: "" if cell.strip().lower() in MISSING else tidy_name(cell) for cell in set(cells)}
             return [tidy[cell] for cell in cells]
         column = self.columns[name]
         return ["" if np.isnan(x) else f"{x:.15g}" for x in column] if isinstance(column, np.ndarray) else column

@@ -12,13 +12,13 @@ from datapilot.analysis.clustering.datasets import Dataset
 from datapilot.analysis.clustering.profile import BUILT_IN, Formula, Kind, Profile
 from datapilot.analysis.clustering.spanning_tree import Floats, Indices
 from datapilot.errors import InputError, excerpt
+from datapilot.labels import UNKNOWN
 from datapilot.readers.table import column_name
 from datapilot.units import readable
 
 MAX_FEATURES = 250
 MAX_SCALED = 1000
 """Beyond this, squared distances would no longer be exact."""
-NOT_GIVEN = "(not given)"
 
 
 class Feature(NamedTuple):
@@ -155,7 +155,7 @@ def prepare(data: Dataset, profile: Profile) -> Prepared:
     categories = {
         name: _category(name, title, data.texts(name), kept, name in application) for name, title in titles.items()
     }
-    given = {name: category for name, category in categories.items() if category.values != [NOT_GIVEN]}
+    given = {name: category for name, category in categories.items() if category.values != [UNKNOWN]}
     named = matcher.columns(profile.name.text, profile.name) if profile.name else []
     names = data.texts(named[0]) if named else [""] * len(data.places)
     return Prepared(
@@ -216,7 +216,7 @@ def _feature(kind: Kind, term: _Term, figures: Floats, known: Floats) -> Feature
 
 
 def _category(column: str, title: str, texts: Sequence[str], kept: Indices, is_application: bool) -> Category:
-    own = [texts[row] or NOT_GIVEN for row in kept]
+    own = [texts[row] or UNKNOWN for row in kept]
     if is_application:
         # One program, wherever it was installed.
         own = [text.rpartition("/")[2] or text if text.startswith(("/", "./")) else text for text in own]

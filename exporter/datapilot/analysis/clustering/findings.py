@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from datapilot.analysis.clustering.features import NOT_GIVEN, Category, Feature
+from datapilot.analysis.clustering.features import Category, Feature
 from datapilot.analysis.clustering.hierarchy import Hierarchy
 from datapilot.analysis.clustering.spanning_tree import Floats, Indices
+from datapilot.labels import UNKNOWN
 
 DOMINANT_SHARE = 0.6
 MARKS_PER_CLUSTER = 5
@@ -78,7 +79,7 @@ def _most_common(category: Category | None, rows: Indices) -> tuple[str | None, 
         return None, None
     counts = np.bincount(category.codes[rows])
     name = category.values[counts.argmax()]
-    return (None, None) if name == NOT_GIVEN else (name, float(counts.max() / len(rows)))
+    return (None, None) if name == UNKNOWN else (name, float(counts.max() / len(rows)))
 
 
 def unusual_jobs(features: Sequence[Feature], application: Category | None) -> list[Unusual]:
@@ -88,7 +89,7 @@ def unusual_jobs(features: Sequence[Feature], application: Category | None) -> l
     groups = np.split(np.argsort(application.codes, kind="stable"), np.cumsum(np.bincount(application.codes))[:-1])
     worst: dict[int, Unusual] = {}
     for name, rows in zip(application.values, groups, strict=True):
-        if name != NOT_GIVEN and len(rows) >= MIN_PEERS:
+        if name != UNKNOWN and len(rows) >= MIN_PEERS:
             for job in _far_from_peers(features, rows):
                 if job.row not in worst or job.excess > worst[job.row].excess:
                     worst[job.row] = job

@@ -21,13 +21,30 @@ _CODES = re.compile(
     r"|type|node|run|job|step|app|application|samples|year|seed)$"
 )
 _MOMENTS = re.compile(r"time|date|start|end|submit|complete|_at$")
+_DATES = re.compile(r"date|start|(^|_)end(ed)?$|submitted|_at$")
 
 
 def _is_bookkeeping(name: str, known: Floats) -> bool:
-    """A row number, or a moment in Unix seconds or milliseconds."""
+    """A row number, or a moment: in Unix seconds or milliseconds, or in a spreadsheet's days."""
     is_running = len(known) > 9 and known[0] in (0, 1) and bool((np.diff(known) == 1).all())
-    middle = np.median(known)
-    return is_running or (bool(_MOMENTS.search(name)) and (9e8 < middle < 4e9 or 9e11 < middle < 4e12))
+    middle = float(np.median(known))
+    is_unix = bool(_MOMENTS.search(name)) and (9e8 < middle < 4e9 or 9e11 < middle < 4e12)
+    return is_running or is_unix or (bool(_DATES.search(name)) and 36_000 < middle < 60_000)
+
+
+def _figures(data: Dataset, name: str) -> Floats | None:
+    """The column's known values, or None where it holds text or codes."""
+    try:
+        column = data.numbers(name)
+    except InputError as error:
+        if "ambiguous" in error.cause:
+            raise
+        data.notes.append(f"Read as text: {error}")
+        return None
+    known = column[np.isfinite(column)]
+    if len(known) <= MIN_SHARE_OF_NUMBERS * np.count_nonzero(~np.isnan(column)):
+        return None
+    return None if _CODES.search(name) and "per_" not in name and (known == known.round()).all() else known
 
 
 def _kind(known: Floats) -> Kind:
@@ -47,14 +64,10 @@ def infer(data: Dataset) -> Profile:
     features: dict[Kind, list[Formula]] = {"volumes": [], "ratios": [], "numbers": []}
     variety: dict[str, int] = {}
     for name in data.names:
-        if not _CODES.search(name):
-            column = data.numbers(name)
-            known = column[np.isfinite(column)]
-            if len(known) > MIN_SHARE_OF_NUMBERS * np.count_nonzero(~np.isnan(column)):
-                if not _is_bookkeeping(name, known):
-                    features[_kind(known)].append(Formula(name))
-                continue
-        if distinct := len(set(data.texts(name)) - {""}):
+        if (known := _figures(data, name)) is not None:
+            if not _is_bookkeeping(name, known):
+                features[_kind(known)].append(Formula(name))
+        elif distinct := len(set(data.texts(name)) - {""}):
             variety[name] = distinct
     if not any(features.values()):
         raise InputError(data.title, "has no column of numbers to cluster by")

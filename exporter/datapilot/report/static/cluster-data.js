@@ -67,8 +67,8 @@ function mixOf(category, { start, size }) {
   return [...counts.entries()].filter(([, count]) => count).sort((a, b) => b[1] - a[1]);
 }
 
-function valueColour({ notGiven }, code) {
-  if (code === notGiven) return OTHER_COLOUR;
+function valueColour({ unknown }, code) {
+  if (code === unknown) return OTHER_COLOUR;
   if (code < COLOURED_VALUES) return PALETTE[code];
   // Past the palette, hues step by the golden angle, so that neighbours differ.
   return `hsl(${Math.round(code * 137.5) % 360}, 42%, ${code % 2 ? 66 : 46}%)`;

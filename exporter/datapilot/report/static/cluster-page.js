@@ -154,7 +154,7 @@ function unusualTable() {
     figureColumn("Of jobs", "peers", "count"),
     clusterColumn(({ row }) => clusters[finestOf[row]], actions.open),
   ];
-  return tableOr("No job is far from the others.", columns, unusual, "job");
+  return tableOr("None was found.", columns, unusual, "job");
 }
 
 /** In a file, a run's link opens the outline that the file carries. */

@@ -103,7 +103,7 @@ function branchLines(children, line) {
 }
 
 function leafLabel(leaf) {
-  const name = dominantName(leaf);
+  const name = dominantName(leaf) || (leaf.application ? "mixed" : "");
   const cut = name.length > LABEL_LENGTH ? `${name.slice(0, LABEL_LENGTH - 1)}…` : name;
   return plotText(leaf.id ? `${cut}  ${leaf.id}`.trim() : "All jobs");
 }
@@ -149,6 +149,7 @@ function treeChart({ selected, colouring, found, onSelect }) {
         ticktext: leaves.map(leafLabel),
         tickangle: leaves.length > 7 ? -60 : 0,
         automargin: true,
+        ticklabelstandoff: 8,
         ticklabeloverflow: "allow",
         showgrid: false,
         zeroline: false,

@@ -22,7 +22,7 @@ ratios:
   Cores in use: average_cpu_cores
   Read share of bytes: read_bytes / (read_bytes + written_bytes)
   Read share of calls: read_syscalls / (read_syscalls + write_syscalls)
-  Preempted share of switches: involuntary_context_switches / (voluntary_context_switches + involuntary_context_switches)
+  Preempted switches: involuntary_context_switches / (voluntary_context_switches + involuntary_context_switches)
 # These say more about the cache and the queue than about the job.
 shown:
   Disk reads: disk_read_bytes
