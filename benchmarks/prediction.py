@@ -127,7 +127,8 @@ def lotaru_rows() -> Iterator[Row]:
                 "pipeline": pipeline,
                 "compute": machine,
                 "step": row["Task"],
-                "input_bytes": int(row["TaskInputSize"]),
+                # The size on which the baselines that set the targets were measured.
+                "input_bytes": int(row["TaskInputSizeUncompressed"]),
                 "cpus": row["cpus"],
                 "memory_bytes": row["memory"],
                 WORK: float(row["Realtime"]) / 1000,

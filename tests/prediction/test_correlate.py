@@ -62,6 +62,7 @@ def test_any_table_with_any_target(bench):
         ("a,runtime\n1,2\n2,slow\n", (), "line 3: runtime 'slow' is not a number"),
         ('a,runtime\n1,"2,345"\n', (), "is ambiguous"),
         ("a,a,runtime\n1,2,3\n", (), "the column a appears twice"),
+        ('[{"a": 1, "runtime": 2}]', (), "is JSON"),
         ("1,2\n3,4\n", (), "needs a header"),
         ("a,runtime\nx,2\n", (), "no row that gives both runtime and a feature"),
     ],
@@ -86,6 +87,12 @@ def test_a_table_that_cannot_be_used_says_why(bench, table, flags, message):
 def test_a_columns_spelling_is_settled_by_all_its_cells(bench, cells, expected):
     table = read_any_table(bench.write("t.tsv", "name\tx\n" + "".join(f"job\t{cell}\n" for cell in cells)))
     assert numbers_in(table) == ({"x": expected} if expected else {}, [])
+
+
+def test_spaces_in_the_header_and_a_row_of_totals(bench, caplog):
+    table = read_any_table(bench.write("t.csv", " step , a , b \nx,1,2\ny,3,4\nTotal,4,6\n"), named=["step"])
+    assert numbers_in(table).columns == {"a": [1, 3], "b": [2, 4]}
+    assert "line 4 holds totals" in caplog.text
 
 
 @given(st.lists(st.tuples(st.none() | st.integers(0, 5), st.integers(0, 10**12)), min_size=1, max_size=20))

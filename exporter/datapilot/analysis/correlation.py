@@ -110,7 +110,7 @@ def from_ledger(
     target, by_input = column_name(target or TARGETS[0]), by_input and column_name(by_input)
     if target not in JOB_COLUMNS:
         raise DatapilotError(f"the ledger has no measure {excerpt(target)}; it has {', '.join(JOB_COLUMNS)}")
-    if by_input not in (None, *(choices := ("job", *RUN_LABELS, *INPUT_COLUMNS))):
+    if by_input not in (None, *(choices := ("job", *RUN_LABELS, "input_bytes"))):
         raise DatapilotError(f"on the ledger, --input takes one of {', '.join(choices)}")
     chosen = [
         (run.labels, job)
@@ -130,10 +130,9 @@ def from_ledger(
             column.append(measures.get(name))
         size = job.measures.get("input_bytes")
         facts = {"job": job.name, **labels._asdict(), "input_bytes": None if size is None else f"{size:.0f} bytes"}
-        facts["input"] = (job.details or {}).get("input") or facts["input_bytes"]
-        given = facts[by_input or "input"]
+        given = facts[by_input or "input_bytes"]
         steps.append(job.step)
-        inputs.append(None if given in (None, UNKNOWN) else tidy_name(str(given)))
+        inputs.append(None if given in (None, UNKNOWN) else given)
     return Observations(target, columns.pop(target), columns, steps, inputs)
 
 
@@ -153,7 +152,7 @@ def from_table(path: Path, target: str | None, by_input: str | None) -> Observat
         skip |= {*JOB_KEYS, *(name for name in table.names if name.startswith("run_"))} - set(FEATURES)
     elapsed, numbers = number_column(table, target), numbers_in(table, skip=skip)
     notes += [f"Left out a column: {reason}." for reason in numbers.left_out]
-    steps = [step or ALL_ROWS for step in _texts(table, step_column)]
+    steps = [step or (UNKNOWN if step_column else ALL_ROWS) for step in _texts(table, step_column)]
     features = {tidy_name(name): values for name, values in numbers.columns.items()}
     return Observations(target, elapsed, features, steps, _texts(table, by_input), notes)
 

@@ -170,7 +170,8 @@ def _say_warnings(jobs: Sequence["JobEstimate"]) -> None:
         counts.update(cases.keys())
         first = {kind: f"{job.plan.step}: {warning}" for kind, warning in cases.items()} | first
     for kind, count in sorted(counts.items(), key=lambda pair: pair[0] != "no estimate")[:MAX_WARNINGS_SAID]:
-        output.say(f"Warning for {counted(count, 'job')}, {'such as' if count > 1 else 'of'} {first[kind]}.")
+        others = f" The like holds for {counted(count - 1, 'more job')}." if count > 1 else ""
+        output.say(f"Warning, {first[kind]}.{others}")
 
 
 def _refuse_if_none(jobs: Sequence["JobEstimate"]) -> None:

@@ -1,6 +1,7 @@
 """A table whose columns are not known beforehand: which of them hold numbers is found by reading them."""
 
 import csv
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -37,6 +38,8 @@ def read_any_table(path: Path, *, named: Collection[str] = ()) -> Table:
     source.refuse_other_containers()
     if not source.text.strip():
         raise source.error("is empty")
+    if re.match(r'\s*(?:\[\s*)?\{\s*"', source.head):
+        raise source.error("is JSON; give the table as CSV or TSV")
     header = _header(source, named)
     if header is None:
         raise source.error("needs a header that names its columns, above rows of CSV or TSV", 1)
@@ -44,7 +47,19 @@ def read_any_table(path: Path, *, named: Collection[str] = ()) -> Table:
     table = read_table(source, header)
     if not table.rows:
         raise source.error("has a header but no rows", header.line)
+    if _ends_with_totals(table):
+        logging.getLogger(__name__).warning("%s, line %d holds totals, and was left out", path, table.rows[-1][0])
+        return Table(table.path, table.names, table.rows[:-1])
     return table
+
+
+def _ends_with_totals(table: Table) -> bool:
+    """A step may be called sum or mean, but then its row is as full as the one above."""
+    if len(table.rows) < 2:
+        return False
+    above, last = ([cell.strip().lower() for cell in cells if cell.strip()] for _, cells in table.rows[-2:])
+    word = last[0].rstrip(":")
+    return word in ("total", "totals", "grand total") or (word in ("sum", "mean", "average") and len(last) < len(above))
 
 
 def numbers_in(table: Table, *, skip: Collection[str] = ()) -> Numbers:
@@ -112,12 +127,16 @@ def _header(source: Source, named: Collection[str]) -> Header | None:
     """The first line that is about as wide as the rows and holds mostly words. Titles are narrower."""
     width = _usual_width(source.text[: 2**20].split("\n", SAMPLED_LINES)[:SAMPLED_LINES])
 
+    def is_split(names: list[str]) -> bool:
+        # "a, b" also splits at its spaces, which leaves the commas behind.
+        return not any(name.startswith(SEPARATORS) or name.endswith(SEPARATORS) for name in names)
+
     def words(names: list[str]) -> int:
         count = sum(1 for name in names if name and not _is_number(name))
-        return count if 2 * count > width and len(names) >= width else 0
+        return count if 2 * count > width and len(names) >= width and is_split(names) else 0
 
     def with_named(names: list[str]) -> int:
-        return len(names) if any(name in named for name in names) and 2 * len(names) > width else 0
+        return len(names) if any(name in named for name in names) and 2 * len(names) > width and is_split(names) else 0
 
     return find_header(source.text, with_named) or find_header(source.text, words)
 

@@ -113,9 +113,9 @@ class StepModel:
     def _other_data(self, sizes: Floats) -> Floats:
         if self.inputs.size != "input_bytes":
             return np.zeros(len(sizes))
-        return np.where(
-            np.isin(sizes, self._seen_sizes), 0, OTHER_DATA * min(1, FEW_INPUTS / len(self._seen_sizes)) ** 2
-        )
+        least = OTHER_DATA * min(1, FEW_INPUTS / len(self._seen_sizes)) ** 2
+        errors: Floats = np.where(np.isin(sizes, self._seen_sizes), 0, least)
+        return errors
 
     def unseen(self, plan: Plan, place: Place) -> list[tuple[str, float, float]]:
         """The fields in which a plan lies outside the history, each with the range seen."""

@@ -2,9 +2,9 @@
 "use strict";
 
 const MAX_MAP_ROWS = 150;
-const MAX_ROW_LABEL = 38;
+const MAX_ROW_LABEL = 46;
 const CELL = { height: 26, leastWidth: 44, mostWidth: 110 };
-const CHARACTER_WIDTH = 7.2;
+const CHARACTER_WIDTH = 8;
 const DIVERGING = [
   [0, "#4a9fd0"],
   [0.5, "#f4f5f7"],
@@ -16,15 +16,34 @@ function coefficientText(value, decimals) {
 }
 
 function clipped(text) {
-  return text.length > MAX_ROW_LABEL ? `${text.slice(0, 18)}…${text.slice(19 - MAX_ROW_LABEL)}` : text;
+  return text.length > MAX_ROW_LABEL ? `${text.slice(0, 22)}…${text.slice(23 - MAX_ROW_LABEL)}` : text;
+}
+
+/** Short names, with the first enclosing workflow that tells namesakes apart. */
+function stepNamer(steps) {
+  const namesakes = groupBy(steps, shortName);
+  return (step) => {
+    const others = namesakes.get(shortName(step)).filter((other) => other !== step);
+    const isOwn = (part) => others.every((other) => !other.split(":").includes(part));
+    return others.length ? `${shortName(step)} in ${step.split(":").find(isOwn) ?? step}` : shortName(step);
+  };
+}
+
+/** A job that stands for its input is named like "STEP (sample)". */
+function withoutStep(step) {
+  const prefix = `${shortName(step)} (`;
+  return (input) => (input.startsWith(prefix) && input.endsWith(")") ? input.slice(prefix.length, -1) : input);
 }
 
 /** One row of cells for each value of `rowKey`. Of too many, those with the most jobs are drawn. */
-function heatMap(found, rowKey, features, coefficient) {
+function heatMap(found, rowKey, allFeatures, coefficient) {
+  const varied = new Set(found.filter(({ pearson }) => pearson !== null).map(({ feature }) => feature));
+  const features = allFeatures.filter(({ key }) => varied.has(key));
+  if (!features.length) return el("p.muted", "No feature varies among enough jobs.");
   const jobsIn = (cells) => extent(cells.map(({ n }) => n))[1];
   const all = [...groupBy(found, (one) => one[rowKey])];
   const rows = all.sort((a, b) => jobsIn(b[1]) - jobsIn(a[1])).slice(0, MAX_MAP_ROWS);
-  const nameOf = (name) => (rowKey === "step" ? shortName(name) : name);
+  const nameOf = rowKey === "step" ? stepNamer(all.map(([step]) => step)) : withoutStep(found[0].step);
   rows.sort((a, b) => naturalOrder(nameOf(a[0]), nameOf(b[0])));
   const grid = rows.map(([, cells]) => features.map(({ key }) => cells.find(({ feature }) => feature === key)));
   const each = (show) => grid.map((cells) => cells.map((cell, column) => show(cell ?? {}, features[column])));
