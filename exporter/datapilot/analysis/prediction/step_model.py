@@ -131,7 +131,8 @@ class StepModel:
         return np.maximum([getattr(plan, size) for plan in plans], 1.0) if size else np.ones(len(plans))
 
     def _setting(self, plans: Sequence[Plan], name: str) -> Floats:
-        return np.maximum(np.array([getattr(plan, name) for plan in plans], dtype=float), 1)
+        values: Floats = np.maximum(np.array([getattr(plan, name) for plan in plans], dtype=float), 1)
+        return values
 
     def _raw_terms(self, plans: Sequence[Plan]) -> Floats:
         """Each setting's logarithm, and its square, as more threads help less and less. NaN where unknown."""
