@@ -3,7 +3,8 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 
 DEMO_TOOLS = prometheus rclone fuse
-TEST_TOOLS = $(DEMO_TOOLS) alertmanager chromium rclone-current compose node victoria-metrics
+TEST_TOOLS = $(DEMO_TOOLS) alertmanager chromium rclone-current compose node victoria-metrics \
+	podman docker-client bwa samtools
 GRAFANA_LIBRARIES = tests/grafana/node_modules/.installed
 
 .PHONY: demo test lint test-tools dashboards bench faults clean

@@ -44,6 +44,10 @@ KNOWN = {
     "chromium": Tool("chromium", {"chromium": "usr/lib/chromium/chromium"}, True),
     "rclone-current": Tool("rclone", {"rclone-current": "bin/rclone"}, from_conda_forge=True),
     "compose": Tool("docker-compose", {"docker-compose": "bin/docker-compose"}, from_conda_forge=True),
+    "docker-client": Tool("docker.io", {"docker": "usr/bin/docker"}),
+    "bwa": Tool("bwa", {"bwa": "usr/bin/bwa"}, True),
+    "samtools": Tool("samtools", {"samtools": "usr/bin/samtools"}, True),
+    "podman": Tool("podman", {"podman": "bin/podman"}, from_conda_forge=True),
     "node": Tool("nodejs", {"node": "bin/node", "npm": "bin/npm"}, from_conda_forge=True),
 }
 

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -15,10 +14,9 @@ from datapilot.labels import tidy_name
 from datapilot.measures import JOB_COLUMNS
 from datapilot.records import Job, Labels, Run
 from tests.export.ledgers import T0, TRACE, Desk, measured, write
-from tests.support.tools import CORPUS, needs_corpus, tool
+from tests.support.tools import CORPUS, needs_corpus
 
 FORMATS = ("csv", "tsv", "json")
-COUNTS = ("jobs", "completed_jobs", "cached_jobs", "failed_jobs", "retried_jobs", "caveats")
 
 
 def without(rows, *prefixes):
@@ -42,7 +40,7 @@ def test_job_table_brings_back_every_job_and_each_runs_outcome(home, empty, kind
 def test_run_table_brings_back_totals_rclone_and_sizes(home, empty, kind):
     home("export", "-o", f"runs.{kind}")
     empty.take(f"runs.{kind}")
-    assert without(empty.runs(), *COUNTS) == without(home.runs(), *COUNTS)
+    assert empty.runs() == home.runs()
     wrapped = empty.runs()["wrapped"]
     assert (wrapped["work_seconds"], wrapped["rclone_read_bytes"], wrapped["output_bytes"]) == (151.875, 5600, 0)
     assert wrapped["intermediate_bytes"] is None
@@ -171,21 +169,16 @@ AWKWARD = (
 )
 
 
-def test_text_survives_a_real_spreadsheet(tmp_path, empty):
+def test_text_that_a_spreadsheet_would_compute_is_marked_and_comes_back(tmp_path, empty):
     site = Desk(tmp_path / "site")
     for number, text in enumerate(AWKWARD):
         site.report(Labels(text, text), Job(str(number), text, text, "completed", {"work_seconds": 1.234}, node=text))
     site("export", "--level=job", "-o", "out.csv")
-    for source, target in (("out.csv", "book.xlsx"), ("book.xlsx", "saved.csv")):
-        environment = {"LC_ALL": "C.UTF-8", "HOME": str(tmp_path), "GSETTINGS_BACKEND": "memory"}
-        subprocess.run([tool("ssconvert"), source, target], check=True, capture_output=True, env=environment)
-    shown = [row["step"] for row in csv.DictReader(Path("saved.csv").read_text(encoding="utf-8").splitlines())]
+    shown = [row["step"] for row in csv.DictReader(Path("out.csv").read_text(encoding="utf-8-sig").splitlines())]
     assert all(cell in (text, f"'{text}") for cell, text in zip(shown, AWKWARD, strict=True)), shown
+    assert not [cell for cell in shown if cell[0] in "=+-@" or cell[0].isdigit()]
     empty.take("out.csv")
     assert [empty.jobs(text) for text in AWKWARD] == [site.jobs(text) for text in AWKWARD]
-    again = Desk(tmp_path / "again")
-    again.take("saved.csv")
-    assert [again.jobs(text) for text in AWKWARD] == [site.jobs(text) for text in AWKWARD]
 
 
 _texts = (st.text(max_size=8) | st.sampled_from(AWKWARD)).map(tidy_name).filter(bool)

@@ -259,3 +259,11 @@ def test_pending_setup_and_work_make_up_the_full_time(site, setup):
 def test_a_failed_setup_fails_the_job(site):
     result = site("job", "--run", "r", "--setup", "exit 3", "--", "echo", "never", check=False)
     assert (result.returncode, result.stdout, only_job(site)["status"]) == (3, "", "failed")
+    assert only_job(site)["work_seconds"] == 0
+
+
+def test_a_real_time_signal_reaches_the_job(site):
+    process = site.start("job", "--", "bash", "-c", "trap 'exit 7' RTMIN; echo; read x", stdin=-1, stdout=-1)
+    process.stdout.readline()
+    process.send_signal(signal.SIGRTMIN)
+    assert process.wait() == 7

@@ -98,8 +98,9 @@ def test_concurrent_children_add_up(measure):
     assert job["peak_virtual_memory_bytes"] == pytest.approx(400 * MIB, rel=0.03)
 
 
-def test_memory_shared_by_forked_workers_counts_once(measure):
-    assert measure("shared")["peak_resident_memory_bytes"] == pytest.approx(200 * MIB, rel=0.05)
+@pytest.mark.parametrize(("workload", "mebibytes"), [("shared", 200), ("spawning", 200), ("copying", 300)])
+def test_memory_counts_once_while_it_is_shared_and_again_once_it_is_copied(measure, workload, mebibytes):
+    assert measure(workload)["peak_resident_memory_bytes"] == pytest.approx(mebibytes * MIB, rel=0.05)
 
 
 @pytest.mark.parametrize("workload", ["orphan", "survivor"])

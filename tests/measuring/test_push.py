@@ -12,7 +12,7 @@ import requests
 from datapilot.records import Job, Labels, Report
 from datapilot.store import spool, wire
 from tests.support.site import Site
-from tests.support.tools import free_port
+from tests.support.tools import free_port, wait_for
 
 TOKEN = {"DATAPILOT_TOKEN": "a-long-enough-test-token"}
 
@@ -40,23 +40,24 @@ def test_a_run_and_its_jobs_are_pushed_and_nothing_stays_on_the_node(site, node)
 def test_records_wait_out_an_outage_and_go_with_the_next_job(site, node):
     port = free_port()
     node.environment["DATAPILOT_SERVER"] = f"http://127.0.0.1:{port}"
-    assert "the records wait in" in node("job", "--run", "r", "--", "true").stderr
+    node("job", "--run", "r", "--", "true")
+    assert "the records wait in" in node("run", "--run", "other", "--", "true").stderr
     # Looking at the node's own ledger must not keep the record from the exporter.
     assert node.runs()["r"]["jobs"] == 1
     assert node("push", check=False).returncode == 1
     with site.serving(port=port):
         assert node("job", "--run", "r", "--", "true").stderr == ""
+        wait_for(lambda: not list(node.spool_dir.iterdir()))
     assert site.runs()["r"]["completed_jobs"] == 2
-    assert list(node.spool_dir.iterdir()) == []
 
 
 def test_a_wrong_token_loses_nothing(site, node):
     with site.serving(env=TOKEN) as exporter:
         node.environment["DATAPILOT_SERVER"] = exporter.url
-        assert "token" in node("job", "--run", "r", "--", "true", env={"DATAPILOT_TOKEN": "wrong"}).stderr
+        assert "token" in node("run", "--run", "r", "--", "true", env={"DATAPILOT_TOKEN": "wrong"}).stderr
         assert site.runs() == {}
         assert "Sent 1 file" in node("push", env=TOKEN).stderr
-    assert site.runs()["r"]["jobs"] == 1
+    assert site.runs()["r"]["status"] == "succeeded"
 
 
 def test_push_sends_a_backlog_and_sets_aside_only_the_bad_file(site, node):
@@ -89,7 +90,7 @@ def test_a_proxys_page_is_not_an_acknowledgement(node):
 
     with HTTPServer(("127.0.0.1", 0), LoginPage) as proxy:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        node("job", "--server", f"127.0.0.1:{proxy.server_port}", "--", "true")
+        node("run", "--server", f"127.0.0.1:{proxy.server_port}", "--", "true")
         proxy.shutdown()
     assert len(list(node.spool_dir.iterdir())) == 1
 

@@ -61,7 +61,7 @@ def test_a_daemon_that_serves_overlapping_runs_is_marked_as_shared(site, mount_p
 def test_a_mount_of_another_run_is_left_out(site, remote):
     site("rclone", "mount", "--run", "other", "store:", "theirs")
     site("job", "--run", "apart", "--", "true")
-    site("job", "--run", "using", "--", "ls", site.folder / "theirs")
+    site("job", "--run", "using", "--", "sh", "-c", "ls theirs/.")
     points = {run: [found["mount_point"] for found in site.show(run)["daemons"]] for run in ("apart", "using")}
     assert str(site.folder / "theirs") not in points["apart"]
     assert str(site.folder / "theirs") in points["using"]
@@ -95,6 +95,12 @@ def test_a_mount_that_the_pipeline_makes_and_removes_by_hand_is_recorded(site, m
     """
     site("run", "--run", "r", "--", "sh", "-ec", script)
     assert site.show("r")["rclone_transferred_bytes"] == 8 * MB
+
+
+def test_rclone_that_only_copies_is_the_job(site, remote):
+    (remote.folder / "a").write_bytes(os.urandom(5 * MB))
+    site("job", "--run", "r", "--", "rclone", "copy", "store:", "mount")
+    assert site.show("r")["written_bytes"] >= 5 * MB
 
 
 def test_passes_through_the_cache_are_named(site, remote):
@@ -150,3 +156,10 @@ def test_nextflows_hook_records_a_nodes_daemon_without_the_runs_environment(site
         task = f"set -eu\n{hook}cat mnt/a > /dev/null\n{hook}"
         subprocess.run(["bash", "-c", task], env={"PATH": os.defpath}, cwd=site.folder, check=True)
     assert site.show("it's a run")["rclone_transferred_bytes"] == 5 * MB
+
+
+def test_uploads_from_before_the_run_mark_its_daemon_as_shared(site, mount_point):
+    with own_mount(site, mount_point, *WITH_CONTROL, "--vfs-write-back", "1h"):
+        (mount_point / "earlier").write_bytes(b"x")
+        site("job", "--run", "r", "--", "true")
+    assert site.show("r")["caveats"] == "shared_daemon uploads_unfinished"

@@ -22,7 +22,7 @@ def test_a_run_mounts_waits_for_slow_uploads_and_cleans_up(site, remote):
     (remote.folder / "in").mkdir()
     (remote.folder / "in/reads").write_bytes(os.urandom(6 * MB))
     script = f"""
-        {MOUNT} --bwlimit 4M:off && mkdir mnt/out
+        datapilot rclone mount store: mnt -- --vfs-write-back 4s --bwlimit 8M:off && mkdir mnt/out
         datapilot job -- sh -c 'cat mnt/in/reads > mnt/out/copy; head -c {2 * MB} /dev/zero > mnt/out/zeros'
     """
     result = site("run", "--run", "r", "--inputs", "mnt/in", "--outputs", "mnt/out", "--", "sh", "-ec", script)
@@ -131,3 +131,34 @@ def test_a_dead_or_hung_mount_hangs_nothing(site, remote, trouble):
     run = site.runs()["r"]
     assert (run["status"], run["jobs"], run["output_bytes"]) == ("succeeded", 1, None)
     assert "sizes_incomplete" in run["caveats"]
+
+
+def test_data_that_a_dead_daemon_leaves_is_reported_and_sent_by_the_next_mount(site, remote):
+    script = "datapilot rclone mount store: mnt -- --vfs-write-back 1h; echo precious > mnt/result; echo; read go"
+    run = site.start("run", "--run", "r", "--", "sh", "-ec", script, stdin=-1, stdout=-1, stderr=-1, text=True)
+    run.stdout.readline()
+    (daemon,) = daemons_of(site)
+    daemon.kill()
+    daemon.wait()
+    assert "Rclone died" in run.communicate("\n")[1]
+    assert (run.returncode, mounted_under(site.folder)) == (0, [])
+    wait_for(lambda: site.runs()["r"]["caveats"] == "uploads_unfinished")
+    assert site("rclone", "drain", check=False).returncode == 1
+
+    site("run", "--", "sh", "-c", MOUNT)
+    assert ((remote.folder / "result").read_text(), caches(site)) == ("precious\n", [])
+
+
+def test_uploads_that_outlast_a_job_count_for_its_run(site, remote):
+    script = f"datapilot rclone mount store: mnt -- --vfs-write-back 2s; head -c {40 * MB} /dev/zero > mnt/out"
+    site("job", "--run", "r", "--", "sh", "-ec", script)
+    wait_for(lambda: not mounted_under(site.folder), "the keeper to end the mount")
+    assert [site.runs()["r"][key] for key in ("rclone_transferred_bytes", "caveats")] == [40 * MB, ""]
+
+
+def test_a_mount_made_ahead_of_its_run_counts_and_a_log_on_it_is_not_waited_for(site, remote):
+    site("rclone", "mount", "--run", "r", "store:", "mnt", "--", "--vfs-write-back", "200ms")
+    script = f"datapilot run --run r -- sh -c 'echo hi; head -c {MB} /dev/zero > mnt/out' > mnt/log"
+    subprocess.run(["sh", "-c", script], env=site.environment, cwd=site.folder, check=True, timeout=100)
+    assert [(name, run["rclone_transferred_bytes"]) for name, run in site.runs().items()] == [("r", MB)]
+    assert "other Rclone flags" in site("rclone", "mount", "store:", "mnt", "--", "--read-only", check=False).stderr

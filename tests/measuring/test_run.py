@@ -143,6 +143,13 @@ def test_the_hook_cannot_fail_a_task(site, search_path):
     hook = site("run", "--run", label, "--spool-dir", "/proc/no", "--", "printenv", "DATAPILOT_HOOK").stdout
     # A mount is pretended, so that the hook goes on to a snapshot that cannot be stored.
     task = f"set -euo pipefail; grep() {{ true; }}\n{hook}\necho task; {hook}"
-    result = subprocess.run(["/bin/bash", "-c", task], env={"PATH": search_path}, cwd=site.folder, capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        ["/bin/bash", "-c", task],
+        env={"PATH": search_path},
+        cwd=site.folder,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
     assert (result.returncode, result.stdout, result.stderr) == (0, "task\n", "")
     assert not (site.folder / "hacked").exists()

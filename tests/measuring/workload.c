@@ -86,6 +86,17 @@ int main(int count, char **arguments) {
         hold(200);
         for (int i = 0; i < 3; i++) if (!fork()) { usleep(1500000); _exit(0); }
         reap_all();
+    } else if (!strcmp(name, "copying")) {
+        char *memory = hold(100);
+        for (int i = 0; i < 2; i++)
+            if (!fork()) { usleep(700000); memset(memory, 2, 100 * MIB); usleep(2500000); _exit(0); }
+        reap_all();
+    } else if (!strcmp(name, "spawning")) {
+        hold(200);
+        for (int i = 0; i < 2000; i++) {
+            if (!vfork()) { usleep(300); _exit(0); }
+            reap_all();
+        }
     } else if (!strcmp(name, "orphan") || !strcmp(name, "survivor")) {
         /* The job waits until the writing is done, but never for the writer. */
         if (pipe(one)) return 9;

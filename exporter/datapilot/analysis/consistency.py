@@ -36,6 +36,7 @@ class Finding(NamedTuple):
 
 _CAVEAT_TITLES = {
     "resumed": "Resumed",
+    "partly_run": "Only partly run",
     "counted_elsewhere": "Counted in another run",
     "partial_measures": "Measures missing from some jobs",
     "retries_uncounted": "Retries not counted",

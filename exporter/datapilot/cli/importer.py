@@ -8,14 +8,14 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from datapilot import readers
 from datapilot.cli import output
+from datapilot.cli.read_ahead import ReadAhead
 from datapilot.errors import DatapilotError, InputError
 from datapilot.labels import GROUP_LABELS
 from datapilot.readers import snakemake_benchmark
 from datapilot.readers.folders import Found, files_in
 from datapilot.readers.manifest import Entry
-from datapilot.readers.source import ReadOptions, Source
+from datapilot.readers.source import Source
 from datapilot.records import Labels, Launch, Run
 from datapilot.store.launches import FOLLOWED_LOST_AFTER_SECONDS, Change, Receipt, store_file
 from datapilot.store.ledger import Ledger, LedgerError
@@ -101,8 +101,9 @@ class Importer:
     def run(self, entries: Sequence[Entry], *, growing: bool = False) -> Outcome:
         self._runs, self._outcome = {}, Outcome([], {}, [])
         waiting = [file for file in self._files(entries) if not growing or self._has_changed(file)]
-        with output.progress_bar() as progress:
-            files = self._read(progress.track(waiting, description="Importing"), growing)
+        ahead = ReadAhead([file.entry for file in waiting if not file.benchmarks], growing=growing)
+        with ahead, output.progress_bar() as progress:
+            files = self._read(progress.track(waiting, description="Importing"), ahead)
             # Reading comes first, so that the ledger is locked only while it is written.
             for batch in _batches(files):
                 with self._destination.batch():
@@ -117,7 +118,7 @@ class Importer:
         self._outcome.notes.update(_near_labels(self._outcome.runs))
         return self._outcome
 
-    def _read(self, waiting: Iterable[_Waiting], growing: bool) -> Iterator[_File]:
+    def _read(self, waiting: Iterable[_Waiting], ahead: ReadAhead) -> Iterator[_File]:
         """Fragments come last and together: stored one by one, each would total its whole run again."""
         fragments: dict[tuple[str, Labels], list[tuple[Entry, Launch]]] = {}
         for entry, benchmarks in waiting:
@@ -126,7 +127,7 @@ class Importer:
                 if benchmarks:
                     launches = [snakemake_benchmark.read_run(entry.path, map(Source, benchmarks))]
                 else:
-                    launches = readers.read(Source(entry.path), ReadOptions(entry.timezone, growing))
+                    launches = ahead.read(entry)
             if launches and len(launches) == 1 and launches[0].fragment:
                 fragments.setdefault((launches[0].source, entry.labels), []).append((entry, launches[0]))
             elif launches is not None:

@@ -9,14 +9,15 @@ import click
 
 from datapilot.cli import measuring
 from datapilot.errors import DatapilotError
+from datapilot.probe import enclosing
 from datapilot.probe.child import warn
 from datapilot.probe.companion import bounded
 from datapilot.probe.context import Context
 from datapilot.probe.delivery import Delivery
 from datapilot.probe.rclone import mounting
-from datapilot.probe.rclone.discovery import MountDaemon, daemon_at, mount_point_for
-from datapilot.probe.rclone.draining import DEFAULT_TIMEOUT_SECONDS, drain
-from datapilot.probe.rclone.holders import Holders
+from datapilot.probe.rclone.discovery import MountDaemon, daemon_at, mount_point_for, mounts
+from datapilot.probe.rclone.draining import DEFAULT_TIMEOUT_SECONDS, drain, stranded
+from datapilot.probe.rclone.holders import Holders, known_caches
 from datapilot.probe.rclone.readings import NO_JOB, Readings, serving
 from datapilot.units import counted
 
@@ -26,6 +27,11 @@ SNAPSHOT_SECONDS = 10
 @click.group("rclone")
 def command() -> None:
     """Mount, measure and flush Rclone for a run."""
+
+
+def _context(flags: dict[str, str]) -> Context:
+    wrapper = enclosing.job_wrapper()
+    return Context((wrapper.flags if wrapper else {}) | flags)
 
 
 def _record(context: Context, daemons: Callable[[], Sequence[MountDaemon]], job: str = NO_JOB) -> None:
@@ -70,12 +76,14 @@ def mount(
     Inside `datapilot run` or `datapilot job` the mount ends with the last run or job that asked for
     it, once its uploads are done. Otherwise it stays until `datapilot rclone unmount`.
     """
-    context = Context(flags)
+    context = _context(flags)
     cache_home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     cache_root = (cache_dir or cache_home / "datapilot").absolute()
     request = mounting.MountRequest(remote, mount_point_for(mount_point), rclone_flags, cache_root, until_exit)
     daemon, is_new = mounting.mount(context, request)
-    _record(context, lambda: [daemon])
+    if not is_new:
+        # A daemon that was there before counts from this reading on.
+        _record(context, lambda: [daemon])
     warn(f"{'mounted' if is_new else 'already mounted:'} {daemon.mount_point} (Rclone's PID is {daemon.pid})")
 
 
@@ -87,7 +95,7 @@ def snapshot(name: str, flags: dict[str, str]) -> None:
 
     A daemon that is older than the run needs one snapshot before the work and one after.
     """
-    context = Context(flags)
+    context = _context(flags)
     if "run" not in context.labels:
         warn("there is no run to record this for; give --run, or use `datapilot run`")
     _record(context, lambda: serving(context), name.strip() or NO_JOB)
@@ -99,15 +107,18 @@ def snapshot(name: str, flags: dict[str, str]) -> None:
 @measuring.flags()
 def drain_command(paths: tuple[str, ...], timeout: float, flags: dict[str, str]) -> None:
     """Wait until this node's daemons have uploaded everything. Exits 1 after the timeout."""
-    context = Context(flags | ({"mounts": os.pathsep.join(paths)} if paths else {}))
+    context = _context(flags | ({"mounts": os.pathsep.join(paths)} if paths else {}))
     daemons = serving(context)
-    if paths and not daemons:
+    chosen = [os.path.join(mount_point_for(path), "") for path in context.chosen_mounts] or [os.sep]
+    in_reach = [p for p in known_caches() if any(f"{p}/".startswith(c) or c.startswith(f"{p}/") for c in chosen)]
+    lost = stranded(in_reach)
+    if paths and not (daemons or lost):
         raise DatapilotError(f"no Rclone daemon of this user serves {', '.join(paths)}")
     unsent = drain(daemons, timeout)
     _record(context, lambda: daemons)
     if unsent:
         warn(f"{counted(unsent, 'file')} not uploaded after {timeout:g} s")
-        sys.exit(1)
+    sys.exit(1 if unsent or lost else 0)
 
 
 @command.command("unmount")
@@ -116,9 +127,12 @@ def drain_command(paths: tuple[str, ...], timeout: float, flags: dict[str, str])
 @measuring.flags(*measuring.OF_A_RUN)
 def unmount(mount_point: str, timeout: float, flags: dict[str, str]) -> None:
     """Wait for uploads, unmount DIR and remove its cache. With uploads unfinished, all stays as it is."""
-    context, point = Context(flags), mount_point_for(mount_point)
+    context, point = _context(flags), mount_point_for(mount_point)
     if (daemon := daemon_at(point)) is None:
-        raise DatapilotError(f"no Rclone daemon of this user serves {point}")
+        if point not in mounts():
+            raise DatapilotError(f"no Rclone daemon of this user serves {point}")
+        mounting.clear_dead_mount(point)
+        sys.exit(1 if stranded([point]) else 0)
     unsent = drain([daemon], timeout)
     _record(context, lambda: [daemon])
     if unsent:

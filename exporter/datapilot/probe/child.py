@@ -23,7 +23,9 @@ else:
 
 PASSED_ON = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
-    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU),
+    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU, signal.SIGVTALRM, signal.SIGPROF),
+    *(signal.SIGABRT, signal.SIGIO, signal.SIGWINCH),
+    *range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1),
 )
 GROUP_DELIVERY_SECONDS = 0.02
 """Time for a signal that is being sent to every process of the job, one by one, to reach them all."""

@@ -42,6 +42,16 @@ class Context:
         inherits_run = self.values.get("run") == os.environ.get("DATAPILOT_RUN")
         self.run_id = (os.environ.get(RUN_ID_VARIABLE) or None) if inherits_run else None
 
+    def warn_of_overruled_labels(self) -> None:
+        """Labels belong to the run, so a job cannot have others."""
+        for name, value in self.labels.items() if self.run_id else ():
+            if (of_run := os.environ.get(settings.variable_name(name)) or value) != value:
+                warn(f"--{name} {value} is ignored: the job is part of a run whose {name} is {of_run}")
+
+    def is_run(self, key: str | None) -> bool:
+        """Whether a run key is this run's. What was mounted ahead of `datapilot run` knows only the name."""
+        return key is not None and key in (self.run_key, self.labels.get("run"))
+
     @property
     def run_key(self) -> str:
         """The same for every process of the run, on every node."""

@@ -9,6 +9,8 @@ from datapilot.store import spool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from datapilot.probe.context import Context
     from datapilot.probe.push import Server
 
@@ -28,7 +30,14 @@ class Delivery:
         self._next_push = 0.0
         self.problem: str | None = None
 
-    def deliver(self, content: bytes, *, heartbeat: bool = False, last: bool = False) -> bool:
+    def deliver(
+        self,
+        content: bytes,
+        *,
+        heartbeat: bool = False,
+        last: bool = False,
+        on_spooled: Callable[[], object] | None = None,
+    ) -> bool:
         """Say whether the records are safe. A heartbeat replaces the one before; `last` ignores any back-off."""
         folder, path, spool_problem = self._context.spool_dir, None, None
         # The spool comes first, so that being killed in the middle of a push loses nothing.
@@ -41,6 +50,8 @@ class Delivery:
                 spool.discard(self._heartbeat)
             self._heartbeat = path if heartbeat else None
 
+        if path is not None and self._pushes and on_spooled is not None:
+            on_spooled()
         push_problem = None
         if self._pushes:
             push_problem = self._push(content, path) if last or time.monotonic() >= self._next_push else "backing off"

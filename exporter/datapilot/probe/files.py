@@ -31,7 +31,9 @@ class FileCounter:
             known_problems = len(self.problems)
             self.problems += [f"nothing at {p}" for p in self._patterns[role] if not _matches(p)]
             size = count = 0
-            for file_size in self._sizes([path for path, _ in roots[role]], foreign, role != "intermediate"):
+            follow_links = role != "intermediate"
+            starts = [(path, follow_links or path in self._patterns[role]) for path, _ in roots[role]]
+            for file_size in self._sizes(starts, foreign, follow_links):
                 size, count = size + file_size, count + 1
             nothing = FileSet(role, time.time(), complete=len(self.problems) == known_problems)
             yield nothing._replace(size_bytes=size, files=count) if roots[role] else nothing
@@ -39,9 +41,10 @@ class FileCounter:
     def _roots(self, role: str) -> list[tuple[str, Identity | None]]:
         return [(path, _identity(path)) for pattern in self._patterns.get(role, ()) for path in _matches(pattern)]
 
-    def _sizes(self, roots: list[str], foreign: set[Identity | None], follow_links: bool) -> Iterator[int]:
+    def _sizes(
+        self, waiting: list[tuple[str, bool]], foreign: set[Identity | None], follow_links: bool
+    ) -> Iterator[int]:
         """Links among intermediates are not followed: they lead to what was staged, not made."""
-        waiting = [(path, True) for path in roots]
         while waiting:
             path, follow = waiting.pop()
             self._on_progress()

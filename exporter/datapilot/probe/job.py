@@ -11,7 +11,7 @@ import time
 
 from datapilot.probe import child, context
 from datapilot.probe.companion import Companion, release_files
-from datapilot.probe.recorder import Recorder, has_rclone_mounts
+from datapilot.probe.recorder import SPOOLED, Recorder, has_rclone_mounts
 from datapilot.probe.usage import Usage, has_started
 
 TYPE_CHECKING = False
@@ -33,6 +33,8 @@ FIRST_READING_SECONDS = 3
 """How long the job's start may wait for the reading of Rclone daemons that were there before it."""
 LAST_RECORD_SECONDS = 5
 """How long the job's exit may wait for its record. The recorder carries on by itself after that."""
+PUSH_SECONDS = 1.5
+"""The same for its push, once the record is safe in the spool. Slurm kills the recorder when the job ends."""
 
 
 def parse(arguments: list[str]) -> tuple[dict[str, str], list[str]] | None:
@@ -67,7 +69,9 @@ def measure(
     measurable = measurable and (described is not None or ENGINE_VARIABLE not in os.environ)
     try:
         if measurable:
-            recording = Recorder(context.Context(flags), flags, command, described)
+            settings = context.Context(flags)
+            settings.warn_of_overruled_labels()
+            recording = Recorder(settings, flags, command, described)
             recorder = Companion(recording.work)
             usage = Usage(recorder.pid)
             command = recording.command
@@ -106,7 +110,7 @@ class _Watch:
         self._report("running", {})
 
     def end_setup(self) -> None:
-        self._setup_seconds = time.monotonic() - self._began
+        self._setup_seconds = self._ended - self._began
         # What the setup used is not the job's, just as in a Nextflow trace.
         self._usage = Usage(self._recorder.pid)
 
@@ -146,10 +150,11 @@ class _Watch:
         try:
             code = child.exit_code(wait_status)
             self._report("failed" if code else "completed", self._usage.measures(final=True), code)
-            deadline = time.monotonic() + LAST_RECORD_SECONDS
-            while (answer := self._recorder.receive(deadline - time.monotonic())) is True:
-                pass
-            if answer is None:
+            deadline, is_safe = time.monotonic() + LAST_RECORD_SECONDS, False
+            while (answer := self._recorder.receive(deadline - time.monotonic())) in (True, SPOOLED):
+                if answer == SPOOLED:
+                    deadline, is_safe = time.monotonic() + PUSH_SECONDS, True
+            if answer is None and not is_safe:
                 child.warn("the job's record is not stored yet: the spool or the exporter does not answer")
             elif answer:
                 child.warn(answer)

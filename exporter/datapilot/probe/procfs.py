@@ -1,4 +1,6 @@
-"""Parsers for the /proc files of proc(5). Each takes a file's bytes."""
+"""The /proc files of proc(5). Each parser takes a file's bytes."""
+
+import os
 
 IO_COLUMNS = {
     b"rchar:": "read_bytes",
@@ -26,6 +28,21 @@ def field(content: bytes, key: bytes) -> int:
         return 0
     start += len(key)
     return int(content[start : start + 32].split(None, 1)[0])
+
+
+def fuse_descriptor(pid: int) -> str | None:
+    """The number under which a process serves a mount. psutil would stat each file, and hang on a hung mount."""
+    try:
+        descriptors = os.listdir(f"/proc/{pid}/fd")
+    except OSError:
+        return None
+    for descriptor in descriptors:
+        try:
+            if os.readlink(f"/proc/{pid}/fd/{descriptor}") == "/dev/fuse":
+                return descriptor
+        except OSError:
+            continue
+    return None
 
 
 class Mount:

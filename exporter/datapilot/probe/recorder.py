@@ -34,6 +34,8 @@ MEASURED = 4
 FIRST_RECORD_SECONDS = 0.1
 """A job that ends sooner needs only its last record."""
 CATCH_UP_SECONDS = 1
+SPOOLED = 2
+"""Tells the wrapper that its last record is safe, although not yet pushed."""
 CONTAINER_CLIENTS = ("docker", "podman", "podman-remote", "nerdctl")
 USAGE_UNKNOWN = {"usage": "unknown"}
 """The details of a job whose work was done where it could not be seen."""
@@ -137,7 +139,10 @@ class Recorder:
                 measures = (self._container.figures if self._container else None) or None
             record = self.record(status, times, measures, exit_code) | {"sequence": sequence}
             content = self._context.line("job", record, self._wrapper) + self._read_daemons(daemons)
-            delivery.deliver(content, heartbeat=status == "running", last=status != "running")
+            if status == "running":
+                delivery.deliver(content, heartbeat=True)
+            else:
+                delivery.deliver(content, last=True, on_spooled=lambda: wrapper.send(SPOOLED))
             delivery.catch_up(CATCH_UP_SECONDS)
             if status != "running":
                 is_missed = measures is None and status == "completed"

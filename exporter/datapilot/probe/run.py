@@ -13,9 +13,9 @@ from datapilot.probe import child, nextflow_launch
 from datapilot.probe.companion import Companion, bounded
 from datapilot.probe.context import RUN_ID_VARIABLE, RUN_PROCESS_VARIABLE, Context
 from datapilot.probe.rclone import mounting
-from datapilot.probe.rclone.discovery import MountDaemon, find_daemons
-from datapilot.probe.rclone.draining import drain
-from datapilot.probe.rclone.holders import Holders
+from datapilot.probe.rclone.discovery import MountDaemon, daemon_at
+from datapilot.probe.rclone.draining import drain, stranded
+from datapilot.probe.rclone.holders import Holder, Holders, known_caches
 from datapilot.probe.rclone.readings import serving
 from datapilot.probe.recorder import name_new_run
 from datapilot.probe.run_recorder import RunRecorder
@@ -114,11 +114,13 @@ class _Run:
             unsent = drain(daemons, self._request.drain_timeout)
             if unsent:
                 child.warn(f"{counted(unsent, 'file')} not uploaded in time, so the sizes are marked incomplete")
+            held = [point for point in known_caches() if self._holders_of_ours(Holders(point).living())]
+            unsent += stranded(held)
             # Listing the files is not the run's traffic.
             self.recorder.send(("last reading", {}))
             self.recorder.receive(READY_SECONDS)
             sizes = self._measure_files(daemons, uploaded=not unsent)
-            self._release_mounts(succeeded=not exit_code)
+            self._release_mounts(held, succeeded=not exit_code)
         except KeyboardInterrupt:
             child.warn("stopped waiting; mounts stay until their uploads are done")
         finally:
@@ -152,15 +154,19 @@ class _Run:
                 child.warn(f"sizes are incomplete: {problem}")
         return {role: f if uploaded or role == "input" else f._replace(complete=False) for role, f in sizes.items()}
 
-    def _release_mounts(self, *, succeeded: bool) -> None:
-        for daemon in (daemon for daemon in find_daemons() if daemon.owner is not None):
+    def _holders_of_ours(self, holders: list[Holder]) -> list[Holder]:
+        return [holder for holder in holders if holder.run_key == self._context.run_key]
+
+    def _release_mounts(self, held: list[str], *, succeeded: bool) -> None:
+        for point in held:
             try:
-                holders = Holders(daemon.mount_point)
+                holders = Holders(point)
                 with holders.locked():
                     living = holders.living()
-                    ours = [holder for holder in living if holder.run_key == self._context.run_key]
-                    holders.release(ours)
-                    if ours and ours == living:
+                    holders.release(ours := self._holders_of_ours(living))
+                    if (daemon := daemon_at(point)) is None:
+                        mounting.clear_dead_mount(point)
+                    elif ours == living:
                         _end_mount(daemon, succeeded=succeeded)
             except DatapilotError as error:
                 child.warn(str(error))

@@ -5,13 +5,12 @@ adopts the job's orphans, reaps everything, and subtracts its own thread. Only m
 The wrapper must stay single-threaded, or its other threads would count as the job's.
 """
 
-import ctypes
 import os
 import resource
-import time
 
 from datapilot.probe import procfs
 from datapilot.probe.companion import TITLE
+from datapilot.probe.memory import KIB, LARGE_PROCESS_BYTES, SHARING_CHECK_SHARE, Memory  # noqa: F401
 from datapilot.processes import PARENT_FIELD, read_proc, stat_fields
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -21,10 +20,6 @@ COMPANION_NAME = b"Name:\t" + TITLE
 CONTAINER_CLIENTS = (b"Name:\tdocker\n", b"Name:\tdocker-compose\n", b"Name:\tnerdctl\n", b"Name:\tpodman-remote\n")
 """Programs that have a daemon do their work, outside the job's processes."""
 CONTAINER_COMMANDS = ("run", "exec", "start", "up")
-KIB = 1024
-LARGE_PROCESS_BYTES = 32 * 2**20
-SHARING_CHECK_SHARE = 0.002
-"""The share of time that may go into reading page tables, which takes 10 ms for each GiB."""
 
 Counters = dict[str, float]
 
@@ -119,56 +114,11 @@ class ProcessTree:
                 continue
 
 
-class Memory:
-    """The four memory figures, from samples of processes that were alive together."""
-
-    def __init__(self) -> None:
-        self.figures: Counters = {}
-        self._shared: dict[int, int] = {}
-        self._next_sharing_check = 0.0
-
-    def sample(self, statuses: dict[int, bytes]) -> None:
-        resident = {pid: procfs.field(status, b"\nVmRSS:") * KIB for pid, status in statuses.items()}
-        if not any(resident.values()):
-            return
-        real = sum(resident.values()) - self._counted_twice(resident)
-        virtual = sum(procfs.field(status, b"\nVmSize:") for status in statuses.values()) * KIB
-        self.figures["resident_memory_bytes"], self.figures["virtual_memory_bytes"] = real, virtual
-        for column, key, together in (
-            ("peak_resident_memory_bytes", b"\nVmHWM:", real),
-            ("peak_virtual_memory_bytes", b"\nVmPeak:", virtual),
-        ):
-            self.raise_to(column, max(together, *(procfs.field(s, key) * KIB for s in statuses.values())))
-
-    def raise_to(self, column: str, value: float) -> None:
-        self.figures[column] = max(value, self.figures.get(column, 0))
-
-    def _counted_twice(self, resident: dict[int, int]) -> int:
-        """Forked workers share pages, which each one's RSS counts in full. PSS divides them."""
-        large = [pid for pid, size in resident.items() if size > LARGE_PROCESS_BYTES]
-        if len(large) < 2:
-            return 0
-        began = time.monotonic()
-        if began >= self._next_sharing_check or self._shared.keys() != set(large):
-            spent = time.process_time()
-            self._shared = {pid: _shared_bytes(pid) for pid in large}
-            self._next_sharing_check = began + (time.process_time() - spent) / SHARING_CHECK_SHARE
-        return min(sum(self._shared.values()), sum(resident.values()) - max(resident.values()))
-
-
-def _shared_bytes(pid: int) -> int:
-    try:
-        rollup = read_proc(f"/proc/{pid}/smaps_rollup")
-    except OSError:
-        return 0
-    return (procfs.field(rollup, b"\nRss:") - procfs.field(rollup, b"\nPss:")) * KIB
-
-
 class Usage:
     """Accounts for every process that this one starts or adopts from now on."""
 
     def __init__(self, companion: int) -> None:
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+        _adopt_orphans()
         self._tree = ProcessTree()
         self._memory = Memory()
         self._strangers = {companion, *self._tree.statuses(os.getpid(), {companion})}
@@ -212,7 +162,7 @@ class Usage:
         for pid, status in list(statuses.items()):
             if status.startswith(CONTAINER_CLIENTS) and _was_told(pid, CONTAINER_COMMANDS):
                 self.misses_a_container = True
-            is_mount = status.startswith(b"Name:\trclone") and _was_told(pid, procfs.RCLONE_MOUNT_COMMANDS)
+            is_mount = status.startswith(b"Name:\trclone") and procfs.fuse_descriptor(pid) is not None
             if is_mount or pid in self.daemons:
                 self.daemons[pid] = self.daemons.get(pid, {}) | _of_living(pid, all_threads=True)
                 del statuses[pid]
@@ -250,6 +200,17 @@ class Usage:
                 # The job's own shell reaped it, and so holds its counters.
                 _add(total, counters, -1)
         return {column: max(0, round(total[column], 6)) for column in known} | self._memory.figures
+
+
+def _adopt_orphans() -> None:
+    try:
+        # The C half of ctypes: its Python half would be a tenth of a job's start.
+        bare = __import__("_ctypes")
+        bare.call_function(bare.dlsym(bare.dlopen(None), "prctl"), (PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+    except (AttributeError, TypeError):
+        import ctypes
+
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def _ended_child() -> int:

@@ -18,7 +18,7 @@ class DaemonUse(NamedTuple):
     """The first job that it served."""
     mount_point: str
     shared: bool
-    """Another run used it at the same time, so these figures include that run's traffic."""
+    """It also worked for others during the run, so these figures include their traffic."""
     measures: dict[str, float]
 
 
@@ -87,13 +87,15 @@ def uses(db: sqlite3.Connection, run: int, run_started_at: float | None) -> list
     for row in rows:
         born_in_run = run_started_at is not None and row["started_at"] >= run_started_at
         from_birth = row["owned"] or (born_in_run and not row["used_before"])
-        measures = {}
-        for column, ((first_at, first), (last_at, last)) in json.loads(row["readings"]).items():
+        measures, readings = {}, json.loads(row["readings"])
+        for column, ((first_at, first), (last_at, last)) in readings.items():
             if from_birth or BY_COLUMN[column].kind != "counter":
                 measures[column] = last
             elif last_at > first_at:
                 # One reading of an older daemon says nothing about this run.
                 measures[column] = last - first
         place = (row[name] for name in ("node", "pid", "started_at", "job", "mount_point"))
-        found.append(DaemonUse._make((*place, bool(row["shared"]), measures)))
+        # Uploads that were already waiting are someone else's, and cannot be told from the run's.
+        inherited_uploads = not from_birth and bool(readings.get("pending_uploads", [[0, 0]])[0][1])
+        found.append(DaemonUse._make((*place, bool(row["shared"]) or inherited_uploads, measures)))
     return found

@@ -71,6 +71,9 @@ def _authority(job: Job) -> tuple[int, int, int, bool]:
 def merged(stored: Job, arrived: Job) -> Job:
     """The later or better report stands, and the other fills its gaps."""
     better, other = (arrived, stored) if _authority(arrived) >= _authority(stored) else (stored, arrived)
+    if better.details and better.details.get("usage") == "unknown":
+        # Heartbeats from before its container was noticed hold only a part of what the job used.
+        other = other._replace(measures={}, timeline=None)
     measures = {**other.measures, **better.measures}
     if better.status in _PROGRESS:
         # A sample can miss a process that is just being reaped.

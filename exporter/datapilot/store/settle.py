@@ -9,8 +9,8 @@ from typing import Any
 
 from datapilot.attempts import Attempt, link_attempts
 from datapilot.measures import JOB_METRICS, NETWORK
-from datapilot.records import OPEN_JOB_STATUSES, FileSet
-from datapilot.store import daemons, jobs, steps
+from datapilot.records import OPEN_JOB_STATUSES, FileSet, Quality
+from datapilot.store import daemons, jobs, stated_totals, steps
 from datapilot.store.ledger import Ledger, add_to_counter
 from datapilot.store.summary import Failure
 
@@ -46,9 +46,11 @@ def settle(db: sqlite3.Connection) -> None:
     for row in rows:
         steps.rebuild(db, row["id"])
         status, summary = _summarise(db, row)
+        summary = stated_totals.restated(db, row["id"], summary)
+        compared = status == "succeeded" and "partly_run" not in summary["caveats"]
         db.execute(
             "UPDATE runs SET unsettled = 0, revision = ?, status = ?, compared = ?, summary = ? WHERE id = ?",
-            (revision, status, status == "succeeded", json.dumps(summary), row["id"]),
+            (revision, status, compared, json.dumps(summary), row["id"]),
         )
         _note_overlaps(db, row["id"], resumed="cached" in summary["jobs_by_status"])
     _count_shared_jobs_once(db, revision)
@@ -92,14 +94,19 @@ def _summarise(db: sqlite3.Connection, row: sqlite3.Row) -> tuple[str, dict[str,
         for part in db.execute("SELECT * FROM file_sets WHERE run = ?", (run,))
     }
     completed = by_status.get("completed")
+    # Snakemake and cwltool keep no figures of the jobs that they reuse.
+    unpriced = "SELECT 1 FROM jobs WHERE run = ? AND status = 'cached' AND quality = ? AND work_seconds IS NULL"
+    partly_run = "cached" in by_status and bool(db.execute(unpriced, (run, Quality.MEASURED)).fetchone())
     caveats = {
-        "resumed": "cached" in by_status,
+        "resumed": "cached" in by_status and not partly_run,
+        "partly_run": partly_run,
         "partial_measures": completed and any(0 < completed[c] < completed["jobs"] for c in _SUMMED),
         "retries_uncounted": any(attempt.number is None for attempt in troubled),
         "sizes_incomplete": not all(file_set.complete for file_set in files.values())
         # Another node's daemon may have been uploading when the sizes were taken.
         or ("output" in files and daemons.were_uploading(db, run, files["output"].taken_at)),
         "shared_daemon": any(daemon.shared for daemon in used),
+        "uploads_unfinished": status != "running" and rclone.get("pending_uploads"),
         **_amplification(rclone),
     }
     return status, {
@@ -165,7 +172,7 @@ def _latest_failures(db: sqlite3.Connection, run: int, troubled: list[Attempt]) 
 def _amplification(rclone: Mapping[str, float]) -> dict[str, bool]:
     """Tell why Rclone read more than it moved. docs/rclone.md gives the reasoning."""
     read, written = rclone.get("read_bytes", 0), rclone.get("written_bytes")
-    if written is None or read < MIN_AMPLIFIED_BYTES:
+    if written is None or read < MIN_AMPLIFIED_BYTES or rclone.get("pending_uploads"):
         return {}
     # Whatever passes through the cache is also written; discarded read-ahead never is.
     if read > 2 * written:
@@ -208,6 +215,7 @@ def _count_shared_jobs_once(db: sqlite3.Connection, revision: int) -> None:
     rows = db.execute(
         """
         SELECT id, compared FROM runs WHERE id IN (SELECT run FROM overlaps) AND status = 'succeeded'
+            AND 'partly_run' NOT IN (SELECT value FROM json_each(summary, '$.caveats'))
         ORDER BY ifnull(json_extract(summary, '$.jobs_by_status.cached'), 0),
             json_extract(summary, '$.started_at') NULLS LAST, id
         """

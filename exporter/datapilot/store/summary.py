@@ -11,11 +11,14 @@ from datapilot.store.daemons import DaemonUse
 
 CAVEATS = {
     "resumed": "Some jobs were cached by an earlier launch. They count in the sums, but not in wall time.",
+    "partly_run": "Some jobs were reused and have no figures, so the sums are too low. It stays out of the means.",
     "counted_elsewhere": "Its jobs already count in another compared run, so it stays out of the means.",
     "partial_measures": "Some completed jobs lack measures that others have, so those sums are too low.",
     "retries_uncounted": "Its source has no attempt numbers, so retried jobs cannot be counted.",
     "sizes_incomplete": "Files were still being uploaded, or could not all be read, when sizes were taken.",
-    "shared_daemon": "An Rclone daemon served another run at the same time. Its figures include that run.",
+    "shared_daemon": "An Rclone daemon also served another run, or earlier uploads. Its figures include those.",
+    "uploads_unfinished": "Rclone still had files to upload when last seen. Its figures are too low; check the remote.",
+    "pruned": "Its single jobs were pruned. Its totals are whole.",
     "cache_passes": (
         "Rclone read far more than it transferred, and wrote nearly as much: data passed through its local"
         " cache several times. This costs local IO, not network traffic."
@@ -96,7 +99,7 @@ def _summary_from(row: sqlite3.Row) -> RunSummary:
     fields["failures"] = [Failure(*failure) for failure in fields["failures"]]
     fields["daemons"] = [DaemonUse(*daemon) for daemon in fields["daemons"]]
     fields["files"] = {role: FileSet(*file_set) for role, file_set in fields["files"].items()}
-    if row["status"] == "succeeded" and not row["compared"]:
+    if row["status"] == "succeeded" and not row["compared"] and "partly_run" not in fields["caveats"]:
         fields["caveats"].append("counted_elsewhere")
     labels = Labels(*(row[name] for name in RUN_LABELS))
     return RunSummary(row["id"], row["revision"], labels, row["status"], bool(row["compared"]), **fields)

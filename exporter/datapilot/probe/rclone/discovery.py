@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -50,6 +50,9 @@ class MountDaemon:
 
     def serves(self, remote: str) -> bool:
         return remote.rstrip("/") in (argument.rstrip("/") for argument in self._arguments)
+
+    def has_flags(self, flags: Sequence[str]) -> bool:
+        return set(flags) <= set(self._arguments)
 
     def _option(self, name: str) -> str | None:
         value = self._environment.get(f"RCLONE_{name.upper().replace('-', '_')}")
@@ -126,14 +129,9 @@ class MountDaemon:
 
 
 def _mount_point_of(process: psutil.Process, mounted: dict[str, procfs.Mount]) -> str | None:
-    # psutil's open_files would stat each file, and hang on a hung mount.
-    for descriptor in os.listdir(f"/proc/{process.pid}/fd"):
-        with contextlib.suppress(FileNotFoundError):
-            if os.readlink(f"/proc/{process.pid}/fd/{descriptor}") == "/dev/fuse":
-                facts = read_proc(f"/proc/{process.pid}/fdinfo/{descriptor}")
-                break
-    else:
+    if (descriptor := procfs.fuse_descriptor(process.pid)) is None:
         return None
+    facts = read_proc(f"/proc/{process.pid}/fdinfo/{descriptor}")
     if connection := procfs.field(facts, b"\nfuse_connection:"):
         return next((point for point, mount in mounted.items() if mount.connection == connection), None)
     return mount_point_among(process.cmdline()[1:], process.cwd(), mounted)

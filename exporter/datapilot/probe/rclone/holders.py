@@ -6,6 +6,7 @@ import hashlib
 import json
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from datapilot.errors import DatapilotError
@@ -13,6 +14,7 @@ from datapilot.probe.node_state import private_folder
 from datapilot.processes import is_alive
 
 LOCK_TIMEOUT_SECONDS = 120
+CACHE_NOTE = "cache.json"
 
 
 class Holder(NamedTuple):
@@ -24,6 +26,17 @@ class Holder(NamedTuple):
 
 def digest(*parts: str | None) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+def known_caches() -> dict[str, Path]:
+    """The latest cache of each mount point that Datapilot has mounted on this node."""
+    found = {}
+    with contextlib.suppress(OSError):
+        for note in private_folder().glob(f"mount-*/{CACHE_NOTE}"):
+            with contextlib.suppress(OSError, ValueError):
+                mount_point, cache_dir = json.loads(note.read_text())
+                found[mount_point] = Path(cache_dir)
+    return found
 
 
 class Holders:
@@ -51,6 +64,10 @@ class Holders:
                         raise DatapilotError(f"another command is still busy with {self._mount_point}") from None
                     time.sleep(0.05)
             yield
+
+    def note_cache(self, cache_dir: Path) -> None:
+        """So that unsent data is found even if its daemon dies."""
+        (self._folder / CACHE_NOTE).write_text(json.dumps([self._mount_point, str(cache_dir)]))
 
     def add(self, holder: Holder) -> None:
         path = self._folder / digest(*holder)

@@ -17,10 +17,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
-import psutil
-
 from datapilot.errors import DatapilotError
-from datapilot.probe import usage
+from datapilot.probe import enclosing, usage
 from datapilot.probe.companion import Companion, Link, bounded
 from datapilot.probe.context import RUN_PROCESS_VARIABLE, Context
 from datapilot.probe.delivery import Delivery
@@ -60,8 +58,10 @@ def mount(context: Context, request: MountRequest) -> tuple[MountDaemon, bool]:
         daemon = daemon_at(point)
         if daemon is not None and not daemon.serves(request.remote):
             raise DatapilotError(f"another remote is already mounted on {point}")
+        if daemon is not None and not daemon.has_flags(request.rclone_flags):
+            raise DatapilotError(f"{point} is already mounted, with other Rclone flags than these")
         if is_new := daemon is None:
-            _clear_dead_mount(point)
+            clear_dead_mount(point)
             holders.release(holders.living())
         for holder in wanted:
             holders.add(holder)
@@ -79,7 +79,7 @@ def _holders_for(context: Context, request: MountRequest) -> list[Holder]:
         if request.until_exit is not None:
             processes = [process_identity(request.until_exit)]
         else:
-            processes = [process_identity(p.pid) for p in psutil.Process().parents() if _is_job_wrapper(p)][:1]
+            processes = [process_identity(wrapper.pid)] if (wrapper := enclosing.job_wrapper()) else []
     except OSError:
         raise DatapilotError(f"there is no process {request.until_exit} to wait for") from None
     if is_alive(run):
@@ -88,15 +88,7 @@ def _holders_for(context: Context, request: MountRequest) -> list[Holder]:
     return [Holder(context.run_key, process) for process in processes] or [Holder(context.run_key, None)]
 
 
-def _is_job_wrapper(process: psutil.Process) -> bool:
-    try:
-        words = [os.path.basename(word) for word in process.cmdline()[:5]]
-    except psutil.Error:
-        return False
-    return ("datapilot", "job") in zip(words, words[1:], strict=False)  # noqa: RUF007
-
-
-def _clear_dead_mount(point: str) -> None:
+def clear_dead_mount(point: str) -> None:
     def is_dead() -> bool:
         try:
             os.statvfs(point)
@@ -148,7 +140,6 @@ class _Keeper:
         self._next_reading = 0.0
 
     def watch(self, process: "subprocess.Popen[bytes]") -> None:
-        reporting = False
         while True:
             before = usage.of_reaped_children()
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -160,11 +151,14 @@ class _Keeper:
                 if reporting:
                     self._report(last=True)
                 with self._holders.locked():
+                    if process.poll() is not None:
+                        # Its run has just ended it, and may have kept the cache on purpose.
+                        return
                     if not self._holders.living() and end(self._daemon, remove_cache=True).unmounted:
                         return
             elif reporting and time.monotonic() > self._next_reading:
                 self._report(last=False)
-        if reporting and self._holders.living():
+        if (living := self._holders.living()) and self._is_for_its_run(living):
             # It was unmounted by hand, or died. Reaping it gave us its counters to the very end.
             after = usage.of_reaped_children()
             self._report(last=True, final={column: after[column] - before[column] for column in after})
@@ -188,8 +182,11 @@ def _start(context: Context, request: MountRequest) -> tuple["subprocess.Popen[b
         raise DatapilotError("rclone is not on PATH")
     point = request.mount_point
     os.makedirs(point, exist_ok=True)
-    # The name is the same for the whole run, so that a daemon that replaces a dead one uploads what that left.
-    cache_dir = request.cache_root / digest(context.run_key, context.node, point, request.remote)
+    # The cache is fresh, unless a dead daemon of the same mount left data that this one must upload.
+    stem = digest(context.node, point, request.remote)
+    unfinished = filter(cache.unsent_files, sorted(request.cache_root.glob(f"{stem}-*")))
+    cache_dir = next(unfinished, request.cache_root / f"{stem}-{secrets.token_hex(4)}")
+    Holders(point).note_cache(cache_dir)
     cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     command = [program, "mount", request.remote, point, "--vfs-cache-mode", "writes", "--cache-dir", str(cache_dir)]
     command += ["--rc", "--rc-addr", "127.0.0.1:0", *request.rclone_flags]

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 
@@ -12,6 +13,7 @@ from datapilot.probe.rclone.discovery import MountDaemon, find_daemons, mount_po
 from datapilot.probe.rclone.holders import Holders
 
 NO_JOB = "(run)"
+LONGEST_ARGUMENT = 10_000
 GLANCE_SECONDS = 0.25
 CLOCK_TICK_SECONDS = 0.02
 ACTIVITY_BYTES = 64 * 1024
@@ -27,18 +29,19 @@ def serving(context: Context, mentioned: Sequence[str] = ()) -> list[MountDaemon
         if any(path.startswith(point) for path in chosen):
             return True
         in_reach = not chosen or any(point.startswith(path) for path in chosen)
-        return in_reach and (daemon.owner in (None, "", context.run_key) or _is_used(daemon, context, mentioned))
+        return in_reach and (not daemon.owner or context.is_run(daemon.owner) or _is_used(daemon, context, mentioned))
 
     return list(filter(serves, find_daemons()))
 
 
 def _is_used(daemon: MountDaemon, context: Context, mentioned: Sequence[str]) -> bool:
     with contextlib.suppress(OSError):
-        mentioned = [os.getcwd(), *mentioned]
+        words = (word for text in mentioned for word in re.split(r"[\s=<>'\"]+", text[:LONGEST_ARGUMENT]))
+        mentioned = [os.getcwd(), *mentioned, *map(os.path.abspath, words)]
     if any(f"{daemon.mount_point}/" in f"{text}/" for text in mentioned):
         return True
     try:
-        return any(holder.run_key == context.run_key for holder in Holders(daemon.mount_point).living())
+        return any(context.is_run(holder.run_key) for holder in Holders(daemon.mount_point).living())
     except DatapilotError:
         return False
 
@@ -84,6 +87,10 @@ class Readings:
         except OSError:
             # The wrapper knows only the kernel's counters, so the last full reading stays too.
             measures, slot = {c: v for c, v in (seen_by_wrapper or {}).items() if c in procfs.IO_COLUMNS.values()}, 2
+            if daemon.owner is not None:
+                measures["pending_uploads"] = daemon.unsent_files()
+            if not seen_by_wrapper and (len(lines) > slot or not measures.get("pending_uploads")):
+                return
         if measures:
             record: dict[str, object] = {
                 "id": daemon.identity,
