@@ -68,8 +68,12 @@ def test_phases_and_steps_explain_a_gap(desk):
         desk.add(run(150 + jitter, phased(100 + jitter, 5, 21), phased(10, 3, 1, "qc"), phased(20, 0, 0, "stage")))
     parts = {row["name"]: (row["difference"], row["share"]) for row in desk.compare("--explain")}
     assert parts == {
-        "Work": (80, 0.8), "Pending": (20, 0.2), "Setup": (-2, -0.02),
-        "align": (80, 0.8), "stage": (20, 0.2), "qc": (-2, -0.02),
+        "Work": (80, 0.8),
+        "Pending": (20, 0.2),
+        "Setup": (-2, -0.02),
+        "align": (80, 0.8),
+        "stage": (20, 0.2),
+        "qc": (-2, -0.02),
     }
     sentence = "The gap is in Work (80%) and Pending (20%), not Setup. Steps that add most: align (80%), stage (20%)."
     assert desk.by_storage()["nfs"]["explanation"] == sentence

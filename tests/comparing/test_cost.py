@@ -64,6 +64,11 @@ def test_a_two_hour_run_costs(desk, prices, records, cost):
         ("{storage: {nfs: {gb_month: 1}}}", [job(), FILES[0], FILES[2]], "its intermediate files"),
         ("{storage: {nfs: {gb_month: 1}}}", [job(), *FILES[:2], FILES[2]._replace(complete=False)], "output files"),
         ("{storage: {nfs: {transfer_gb: 1}}}", [], "no Rclone daemon"),
+        (
+            "{storage: {nfs: {transfer_gb: 1}}}",
+            [job(), MOUNT._replace(measures={"transferred_bytes": 5, "pending_uploads": 1})],
+            "lacks some of its own",
+        ),
     ],
 )
 def test_a_missing_price_or_measure_means_no_cost(desk, prices, records, reason):

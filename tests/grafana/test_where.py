@@ -21,7 +21,7 @@ def test_rankings_gaps_and_cost_against_time(site, tmp_path, transform):
         assert [row["Verdict"] for row in everything.rows("Ranking by wall time")] == [
             *("nothing to compare", "best so far", "worse", "cannot tell yet")
         ]
-        assert everything.rows("Before you compare") == []
+        assert [row["Notice"][:16] for row in everything.rows("Before you compare")] == ["Set honor_labels"]
         unpriced = View(server, "where", transform=transform, pipeline=['a "b"'])
         assert unpriced.rows("Ranking by cost") == unpriced.rows("Cost against time") == []
 

@@ -55,7 +55,7 @@ def test_the_ranking_its_gap_and_cost_against_time(browser, served):
                 "48.0 s",
                 "\N{EN DASH}",
                 "",
-                "cannot tell yet about 1 more run of each",
+                "cannot tell yet\nabout 1 more run of each",
             ],
         ]
         assert [row[:3] for row in cells(gap)] == [["Work", "Phase", "30.0 s"], ["A", "Step, Work", "30.0 s"]]

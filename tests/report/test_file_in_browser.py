@@ -36,7 +36,7 @@ def test_the_contents_lead_to_all_twelve_sections_and_empty_ones_say_why(page):
         *("Run IO Operations", "Run Rclone IO Operations", "Run Memory Usage", "Run Context Switches"),
         *("Job Status", "Job Attempts"),
     ]
-    assert page.locator("nav a").all_text_contents() == [*titles, "Checks", "Runs"]
+    assert page.locator("nav a").all_text_contents() == ["Where to run", *titles, "Checks", "Runs"]
     assert page.locator("section.comparison h3").all_text_contents() == titles
     page.get_by_role("link", name="Run Memory Usage").click()
     expect(page.locator("#memory .empty")).to_be_in_viewport()

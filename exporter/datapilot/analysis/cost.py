@@ -128,6 +128,6 @@ def _storage_parts(run: RunSummary, price: StoragePrice) -> Iterator[tuple[str, 
     if price.transfer_gb:
         if (transferred := run.rclone.get("transferred_bytes")) is None:
             raise NoCostError("no Rclone daemon counted its transfers")
-        if "shared_daemon" in run.caveats:
-            raise NoCostError("its Rclone daemon also counted another run's transfers")
+        if "shared_daemon" in run.caveats or "uploads_unfinished" in run.caveats:
+            raise NoCostError("Rclone's count includes others' transfers, or lacks some of its own")
         yield "Transfer", price.transfer_gb * transferred / GB

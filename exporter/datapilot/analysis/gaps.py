@@ -77,6 +77,9 @@ class Explainer:
 
     def gap_of(self, runs: Sequence[RunSummary]) -> Gap:
         phases = _parts(self._phases(runs), self._base_phases, None, additive=True)
+        if len(phases) == 1 and self._criterion != COST:
+            # The only phase that was recorded would always have all of the gap.
+            phases = [phases[0]._replace(share=None)]
         if (column := self._step_column(runs)) is None:
             return Gap(phases, [], None)
         additive = BY_COLUMN[column].combine == "sum"

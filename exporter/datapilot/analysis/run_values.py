@@ -77,7 +77,12 @@ class RunValues:
     def cost_parts(self, run: RunSummary) -> dict[str, float]:
         if self.prices is None:
             raise NoCostError("datapilot.yaml has no prices")
-        return cost_parts(run, self.prices, lambda: self.uses(run))
+        return cost_parts(run, self.prices, lambda: self._whole_uses(run))
+
+    def _whole_uses(self, run: RunSummary) -> list[NodeUse]:
+        if "pruned" in run.caveats:
+            raise NoCostError("its jobs were pruned, and the price needs them")
+        return self.uses(run)
 
     def value_or_reason(self, run: RunSummary, criterion: Criterion) -> float | str:
         """The run's value, or why it has none."""

@@ -1,6 +1,7 @@
 """Comparisons in words, the same on the command line and in the report."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from datapilot.store.steps import short_name
 from datapilot.units import MISSING, counted
 
 NOTABLE_SHARE = 0.1
-STEPS_NAMED = 3
+STEPS_NAMED, STEPS_SHOWN = 3, 5
 # From this magnitude on: the size of the unit, and its name. Minutes go far, as gaps are small beside means.
 _UNITS = {
     "seconds": ((0, 0.001, "ms"), (1, 1, "s"), (600, 60, "min"), (60_000, 3600, "h")),
@@ -69,8 +70,8 @@ def headline(standings: Sequence[Standing], scale: Scale) -> str:
         lead = scale.with_interval(others[0].difference)
         return f"{best.combination} is best: {lead} less than {others[0].combination}."
     close = [str(one.combination) for one in others if one.verdict == UNDECIDED]
-    named = close if len(close) <= 3 else [*close[:2], counted(len(close) - 2, "other")]
-    return f"Cannot tell yet: {best.combination} has the lowest mean, but {_listed(named, 'or')} may be as good."
+    rivals = close[0] if len(close) == 1 else counted(len(close), "other")
+    return f"Cannot tell yet: {best.combination} has the lowest mean, but {rivals} may be as good."
 
 
 def explanation(gap: Gap) -> str:
@@ -82,15 +83,15 @@ def explanation(gap: Gap) -> str:
         denial = f", not {_listed(rest, 'or')}" if rest else ""
         sentences.append(f"The gap is in {_listed([_with_share(p, p.name) for p in notable], 'and')}{denial}.")
     if grown := [part for part in gap.steps[:STEPS_NAMED] if part.difference.value > 0]:
-        names = step_names(grown)
+        names = step_names(gap.steps)
         sentences.append(f"Steps that add most: {', '.join(_with_share(part, names[part.name]) for part in grown)}.")
     return " ".join(sentences)
 
 
 def step_names(parts: Sequence[Part]) -> dict[str, str]:
-    """Short names, except where one process is used by several workflows."""
-    short = [short_name(part.name) for part in parts]
-    return {part.name: name if short.count(name) == 1 else part.name for part, name in zip(parts, short, strict=True)}
+    """Short names. Where one process is used by several workflows, its workflow is kept."""
+    uses = Counter(short_name(part.name) for part in parts)
+    return {p.name: ":".join(p.name.split(":")[-1 if uses[short_name(p.name)] == 1 else -2 :]) for p in parts}
 
 
 def _with_share(part: Part, name: str) -> str:

@@ -44,7 +44,7 @@ class Question(NamedTuple):
         return Scale.suiting(figures, (criterion or self.criterion).unit, self.values.currency)
 
     def explainer(self, base: Sequence[RunSummary]) -> Explainer:
-        return Explainer(base, self.criterion, self.values, None if self.explain else wording.STEPS_NAMED)
+        return Explainer(base, self.criterion, self.values, None if self.explain else wording.STEPS_SHOWN)
 
 
 class Answer(NamedTuple):
@@ -188,12 +188,16 @@ def _print_answer(question: Question, answer: Answer) -> None:
         for standing in standings
     ]
     _print_texts(rows, ("Compute", "Storage", "Verdict"))
-    sentences = {combination: wording.explanation(gap) for combination, gap in answer.gaps.items()}
+    sentences = {
+        f"{one.combination}{'' if one.verdict == comparison.WORSE else ' (may be chance)'}": text
+        for one in standings[1:]
+        if (text := wording.explanation(answer.gaps[one.combination]))
+    }
     if question.explain:
         for combination, gap in answer.gaps.items():
             _print_parts(question, gap, f"{combination} against {standings[0].combination}")
-    elif any(sentences.values()):
-        click.echo("\n" + "\n".join(f"{combination}: {text}" for combination, text in sentences.items() if text))
+    elif sentences:
+        click.echo("\n" + "\n".join(f"{subject}: {text}" for subject, text in sentences.items()))
     if answer.trade_offs and question.values.prices:
         click.echo(f"\nCost ({question.values.prices.scope}) against time\n")
         _print_trade_offs(question, answer.trade_offs)

@@ -15,7 +15,6 @@ from datapilot.errors import InputError
 from datapilot.measures import BY_COLUMN
 from datapilot.store.summary import RunSummary
 
-STEPS_SHOWN = 5
 NO_PRICES = "No cost is shown, because `datapilot.yaml` has no `prices`."
 
 
@@ -57,7 +56,7 @@ def _ranking(runs: list[RunSummary], criterion: Criterion, values: RunValues) ->
     if not (standings := comparison.ranking(runs, criterion, values)):
         return found
     scale = Scale.suiting([standing.mean.mean for standing in standings], criterion.unit, values.currency)
-    explainer = Explainer(standings[0].runs, criterion, values, STEPS_SHOWN)
+    explainer = Explainer(standings[0].runs, criterion, values, wording.STEPS_SHOWN)
 
     def row(standing: Standing) -> dict[str, Any]:
         mean, is_first = standing.mean, standing.rank == 1
@@ -79,7 +78,9 @@ def _ranking(runs: list[RunSummary], criterion: Criterion, values: RunValues) ->
 def _gap(gap: Gap, criterion: Criterion, values: RunValues) -> dict[str, Any]:
     parts = [*gap.phases, *gap.steps]
     scale = Scale.suiting(
-        [max((abs(part.difference.value) for part in parts), default=0)], criterion.unit, values.currency
+        [max((abs(part.difference.value) + (part.difference.standard_error or 0) for part in parts), default=0)],
+        criterion.unit,
+        values.currency,
     )
     names = wording.step_names(gap.steps)
     step_kind = gap.step_column and f"Step, {BY_COLUMN[gap.step_column].title}"

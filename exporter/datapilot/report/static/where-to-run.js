@@ -25,7 +25,7 @@ function differenceColumns(rows, hasOne = () => true) {
 function rankingTable(rows) {
   const verdict = (row) => [
     el(`span.badge.${VERDICT_TONES[row.verdict] ?? "plain"}`, row.verdict),
-    el("small.muted", row.verdict_text.slice(row.verdict.length + 1)),
+    el("small.muted", row.verdict_text.slice(row.verdict.length + 2)),
   ];
   const columns = [
     textColumn("Compute / storage", "name"),
@@ -91,7 +91,7 @@ function tradeOffPlot(points, currency, styleByName) {
     layout: {
       margin: { l: 60, r: 16, t: 12, b: 44 },
       xaxis: figureAxis(time.scale, { range: time.range, title: { text: "Wall time" } }),
-      yaxis: axis({ range: [0, extent(ends("cost"))[1] * 1.12 || 1], title: { text: costTitle }, automargin: true }),
+      yaxis: axis({ range: [0, extent(ends("cost"))[1] * 1.12 || 1], title: { text: costTitle, standoff: 12 }, automargin: true }),
     },
     zoomable: true,
   }));
