@@ -24,6 +24,7 @@ lint: .venv/.dev
 
 test-tools: .venv/.dev
 	@$(PYTHON) scripts/tools.py $(TEST_TOOLS)
+	@$(PYTHON) scripts/slurm_tools.py
 	@$(MAKE) --no-print-directory $(GRAFANA_LIBRARIES)
 
 dashboards: .venv/.dev

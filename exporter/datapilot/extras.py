@@ -5,7 +5,7 @@ import importlib.util
 from datapilot.errors import DatapilotError
 
 MODULES = {
-    "analysis": ("numpy", "scipy", "sklearn"),
+    "analysis": ("numpy", "scipy"),
     "cluster": ("numpy", "scipy", "hdbscan"),
     "darshan": ("darshan",),
     "rocrate": ("rocrate",),

@@ -72,7 +72,7 @@ def test_a_daemon_is_its_node_pid_and_start():
     assert (len(run.daemons), run.rclone["read_bytes"]) == (4, 4321)
 
 
-@pytest.mark.parametrize(("drained_at", "caveats"), [(T0 + 65, []), (None, ["sizes_incomplete"])])
+@pytest.mark.parametrize(("drained_at", "caveats"), [(T0 + 65, []), (None, ["sizes_incomplete", "uploads_unfinished"])])
 def test_sizes_are_incomplete_while_another_node_still_uploads(drained_at, caveats):
     reports = [
         ENDED,

@@ -1,6 +1,7 @@
 """The scrape: names, folding, caching and the server around it."""
 
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -58,6 +59,7 @@ def test_the_scrape_matches_the_golden_file_and_promtool_finds_nothing(site):
     assert (lint.returncode, lint.stdout + lint.stderr) == (0, "")
     volatile = ("datapilot_exporter_build_info", "datapilot_exporter_scrape_timestamp")
     stable = "".join(line for line in text.splitlines(keepends=True) if not line.startswith(volatile))
+    stable = re.sub(r"(?m)^(datapilot_job_failure_timestamp_seconds{.*}) .*", r"\1 NOW", stable)
     if os.environ.get("UPDATE_GOLDEN"):
         GOLDEN.write_text(stable)
     assert stable == GOLDEN.read_text()

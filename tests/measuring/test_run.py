@@ -44,6 +44,16 @@ def test_two_runs_of_one_name_stay_apart(site):
     assert {name: run["jobs"] for name, run in site.runs().items()} == {"nightly": 1, "nightly-2": 1}
 
 
+def test_a_run_neither_adopts_earlier_jobs_of_its_name_nor_takes_a_jobs_labels(site):
+    site("job", "--run", "r", "--", "true")
+    result = site("run", "--run", "r", "--storage", "s3", "--", "datapilot", "job", "--storage", "nfs", "--", "true")
+    assert "--storage nfs is ignored" in result.stderr
+    assert {name: (run["jobs"], run["storage"]) for name, run in site.runs().items()} == {
+        "r": (1, "unknown"),
+        "r-2": (1, "s3"),
+    }
+
+
 def test_a_job_that_knows_only_the_name_joins_the_run(site):
     site("run", "--run", "r", "--", "env", "-u", "DATAPILOT_RUN_ID", "datapilot", "job", "--run", "r", "--", "true")
     assert {name: run["jobs"] for name, run in site.runs().items()} == {"r": 1}

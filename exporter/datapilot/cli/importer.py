@@ -72,6 +72,7 @@ class Outcome(NamedTuple):
     notes: dict[str, list[str]]
     """The runs or files that each note applies to."""
     errors: list[str]
+    files: int = 0
 
 
 class _Waiting(NamedTuple):
@@ -190,6 +191,7 @@ class Importer:
             self._outcome.notes.setdefault("It holds no jobs yet, so no run was made.", []).append(str(entry.path))
             return
         receipts = self._destination.store(launches, entry.labels, growing=growing)
+        self._outcome = self._outcome._replace(files=self._outcome.files + file.files)
         for launch, receipt in zip(launches, receipts, strict=True):
             before = self._runs.get(receipt.run)
             formats = (before.formats if before else Counter()) + Counter({launch.format: file.files})

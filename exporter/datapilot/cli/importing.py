@@ -139,7 +139,8 @@ def _summarise(outcome: Outcome, table_format: str) -> None:
         output.say(f"{', '.join(names[:NAMES_PER_NOTE])}{more}: {note}")
     for error in outcome.errors:
         output.say(f"datapilot: {error}")
-    files = sum(sum(run.formats.values()) for run in outcome.runs)
     jobs = sum(run.jobs for run in outcome.runs)
     refused = f" Refused {len(outcome.errors):,}, of which nothing was stored." if outcome.errors else ""
-    output.say(f"Read {counted(files, 'file')}: {counted(len(outcome.runs), 'run')}, {counted(jobs, 'job')}.{refused}")
+    output.say(
+        f"Read {counted(outcome.files, 'file')}: {counted(len(outcome.runs), 'run')}, {counted(jobs, 'job')}.{refused}"
+    )

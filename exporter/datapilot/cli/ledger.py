@@ -1,11 +1,13 @@
 """datapilot ledger"""
 
+import time
 from pathlib import Path
 
 import click
 
 from datapilot.cli import options, output
-from datapilot.store import backups
+from datapilot.store import backups, pruning
+from datapilot.store.settle import settle
 from datapilot.units import counted
 
 
@@ -38,3 +40,26 @@ def restore(file: Path, place: options.Place) -> None:
     """Make a backup the ledger. Stop the exporter first. The present ledger is moved aside, and kept."""
     runs, set_aside = backups.restore(file, place.data_dir)
     output.say(f"Restored {counted(runs, 'run')}." + (f" The former ledger is in {set_aside}." if set_aside else ""))
+
+
+@command.command("prune")
+@click.option(
+    "--older-than", type=click.IntRange(0, 10**6), required=True, metavar="DAYS", help="Runs that ended this long ago."
+)
+@click.option("--dry-run", is_flag=True, help="Only say how many runs that would be.")
+@options.place
+def prune(older_than: int, dry_run: bool, place: options.Place) -> None:
+    """Drop the single jobs of old runs, for good. Their totals stay, so no comparison changes."""
+    ended_before, dropped = time.time() - older_than * 86400, 0
+    with place.ledger() as ledger:
+        with ledger.reading() as db:
+            old = pruning.prunable(db, ended_before)
+        # Run by run, so that the exporter gets its turn in between.
+        for run in () if dry_run else old:
+            with ledger.writing() as db:
+                settle(db)
+                if pruning.prunable(db, ended_before, only=run):
+                    dropped += pruning.prune(db, run)
+                    settle(db)
+    runs = counted(len(old), "run")
+    output.say(f"Would prune {runs}." if dry_run else f"Pruned {counted(dropped, 'job')} of {runs}.")

@@ -10,7 +10,7 @@ from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
 from datapilot.labels import RUN_LABELS, UNKNOWN
 from datapilot.measures import BY_COLUMN, DAEMON_MEASURES, JOB_METRICS
-from datapilot.records import RUN_STATUSES
+from datapilot.records import OPEN_JOB_STATUSES, RUN_STATUSES
 from datapilot.store import jobs, runs, steps, tables
 from datapilot.store.settle import settle, settled
 from datapilot.store.summary import CAVEATS, RunSummary, summaries, summary_of
@@ -74,7 +74,8 @@ def show(name: str, with_jobs: bool, table_format: str, place: options.Place) ->
     """Show one run: its totals, slowest steps and failures."""
     with place.ledger() as ledger, settled(ledger) as db:
         run = summary_of(db, runs.id_of(db, name))
-        all_jobs = jobs.select(db, run.id)
+        all_jobs = jobs.select(db, run.id, timelines=False)
+        by_step = steps.with_jobs(steps.of_run(db, run.id), [j for j in all_jobs if j.status in OPEN_JOB_STATUSES])
     attempts = sorted(link_attempts(all_jobs), key=lambda a: a.job.submitted_at or a.job.started_at or 0)
     job_rows = [tables.job_row(run.labels, attempt) for attempt in attempts]
     if table_format == "json":
@@ -86,7 +87,7 @@ def show(name: str, with_jobs: bool, table_format: str, place: options.Place) ->
         output.print_rows(job_rows, tables.JOB_KEYS, JOB_COLUMNS, table_format)
     else:
         _describe(run)
-        _print_steps(steps.with_jobs([], all_jobs))
+        _print_steps(by_step)
         if listed := [row for row in job_rows if with_jobs or row["status"] in ("failed", "lost")]:
             click.echo("\nJobs" if with_jobs else "\nFailed jobs")
             output.print_table(listed, JOB_COLUMNS)

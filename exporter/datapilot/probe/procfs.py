@@ -11,7 +11,6 @@ IO_COLUMNS = {
     b"write_bytes:": "disk_written_bytes",
 }
 RCLONE_FILE_SYSTEM = b" - fuse.rclone "
-RCLONE_MOUNT_COMMANDS = ("mount", "mount2", "cmount")
 
 
 def parse_io(content: bytes) -> dict[str, float]:

@@ -49,9 +49,13 @@ class RunRecorder:
             elif self._run:
                 if kind == "finish" and self._run["status"] == "running":
                     self._run["status"] = "lost"
-                # An ended run must outlast a crash of the node, even while it still waits for uploads.
+                # The first record stays in the spool, so that it is taken in ahead of the run's jobs.
                 is_running = self._run["status"] == "running"
-                delivery.deliver(self._content(), heartbeat=is_running, last=kind != "heartbeat" and not is_running)
+                delivery.deliver(
+                    self._content(),
+                    heartbeat=is_running and kind == "heartbeat",
+                    last=kind != "heartbeat" and not is_running,
+                )
                 delivery.catch_up(CATCH_UP_SECONDS)
             if kind == "finish":
                 wrapper.send(delivery.problem or "")

@@ -10,7 +10,7 @@ import resource
 
 from datapilot.probe import procfs
 from datapilot.probe.companion import TITLE
-from datapilot.probe.memory import KIB, LARGE_PROCESS_BYTES, SHARING_CHECK_SHARE, Memory  # noqa: F401
+from datapilot.probe.memory import KIB, Memory
 from datapilot.processes import PARENT_FIELD, read_proc, stat_fields
 
 PR_SET_CHILD_SUBREAPER = 36

@@ -3,7 +3,18 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from datapilot.readers import nextflow_report, nextflow_task, nextflow_trace
+from datapilot.readers import (
+    cwl_metrics,
+    cwl_provenance,
+    darshan_log,
+    exported_table,
+    nextflow_report,
+    nextflow_task,
+    nextflow_trace,
+    ro_crate,
+    sacct,
+    snakemake_benchmark,
+)
 from datapilot.readers.source import ReadOptions, Source
 from datapilot.records import Launch
 
@@ -17,9 +28,11 @@ class Reader(NamedTuple):
 
 
 # The first that recognises a file reads it, so the loosest test comes last.
-READERS = tuple(
-    Reader(module.FORMAT, module.recognises, module.read) for module in (nextflow_report, nextflow_task, nextflow_trace)
+_MODULES = (
+    *(darshan_log, nextflow_report, nextflow_task, ro_crate, cwl_provenance, cwl_metrics),
+    *(sacct, snakemake_benchmark, exported_table, nextflow_trace),
 )
+READERS = tuple(Reader(module.FORMAT, module.recognises, module.read) for module in _MODULES)
 
 
 def reader_for(source: Source) -> Reader | None:

@@ -42,7 +42,8 @@ def select(
 
 def save(db: sqlite3.Connection, run: int, jobs: Iterable[Job]) -> None:
     """Insert or replace. Binding None is slow in Python, so a column that no job has is left out."""
-    if not (jobs := list(jobs)):
+    # A pruned run's totals are final. What still arrives for it is a repeat.
+    if not (jobs := list(jobs)) or db.execute("SELECT 1 FROM runs WHERE id = ? AND pruned", (run,)).fetchone():
         return
     by_field: dict[str, Sequence[Any]] = dict(zip(Job._fields, zip(*jobs, strict=True), strict=True))
     measures = by_field.pop("measures")

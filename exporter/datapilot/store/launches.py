@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from datapilot.errors import InputError, excerpt
 from datapilot.labels import UNKNOWN
 from datapilot.records import Job, Labels, Launch, Quality, Run
-from datapilot.store import jobs, restore, runs, slurm
+from datapilot.store import jobs, pruning, restore, runs, slurm
 from datapilot.store.ledger import add_to_counter
 from datapilot.store.matching import Pairs, holders_of_each, paired, runs_holding
 from datapilot.store.settle import link_overlap, settle
@@ -48,6 +48,9 @@ def store_file(
     is_listing = slurm.is_listing(launches)
     stored = list(map(Stored._make, slurm.store_listing(db, launches, labels))) if is_listing else []
     for launch in () if is_listing else launches:
+        if (pruned := pruning.run_that_was(db, launch)) is not None:
+            stored.append(Stored(pruned, "unchanged", (pruning.NOTE,)))
+            continue
         if launch.table is not None:
             stored.append(Stored(*restore.store(db, launch, labels)))
             continue
@@ -98,6 +101,8 @@ def _named(db: sqlite3.Connection, labels: Labels) -> sqlite3.Row | None:
 
 def _is_loose(db: sqlite3.Connection, run: int) -> bool:
     """Whether the run is only a gathering of fragments, which may be of several launches."""
+    if runs.row_of(db, run)["pruned"]:
+        return False
     return db.execute("SELECT 1 FROM jobs WHERE run = ? AND quality != ?", (run, Quality.PARTIAL)).fetchone() is None
 
 
@@ -133,7 +138,7 @@ def _store_launch(db: sqlite3.Connection, launch: Launch, labels: Labels) -> Sto
         return _update(db, target, launch, labels, pairs)
     if (named := _named(db, labels)) is None:
         return _create(db, launch, labels, whole)
-    if _job_count(db, named["id"]) or named["launch"]:
+    if _job_count(db, named["id"]) or named["launch"] or named["pruned"]:
         raise InputError(
             launch.source,
             f"the run {excerpt(labels.run)} already holds other jobs, and adding these would merge two runs."

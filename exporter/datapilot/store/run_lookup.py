@@ -3,8 +3,8 @@
 import json
 import sqlite3
 
-from datapilot.records import Job, Report
-from datapilot.store import jobs, runs
+from datapilot.records import Job, Report, Run
+from datapilot.store import jobs, pruning, runs
 
 ADOPTION_SECONDS = 600
 """How long jobs that only know a run's name may arrive ahead of that run's own first record."""
@@ -22,6 +22,17 @@ def run_for(db: sqlite3.Connection, report: Report, heard_at: float) -> int:
     return int(row["id"])
 
 
+def _may_join(db: sqlite3.Connection, report: Report, row: sqlite3.Row) -> bool:
+    record = report.record
+    if row["pruned"]:
+        return isinstance(record, Job) and row["id"] in pruning.holders(db, [record])
+    if report.run_id is not None and isinstance(record, Run) and record.started_at:
+        # Jobs from before the run began are of an earlier run that had the name.
+        earlier = "SELECT 1 FROM jobs WHERE run = ? AND started_at < ?"
+        return db.execute(earlier, (row["id"], record.started_at)).fetchone() is None
+    return True
+
+
 def _namesake(db: sqlite3.Connection, report: Report, heard_at: float) -> sqlite3.Row | None:
     """The run of this name that the report belongs to. One that ran elsewhere is another run."""
     condition = "1" if report.run_id is None else "run_id IS NULL AND source IS NULL AND heard_at > :since"
@@ -36,7 +47,7 @@ def _namesake(db: sqlite3.Connection, report: Report, heard_at: float) -> sqlite
     for row in rows:
         given = json.loads(row["given_labels"])
         if all(value in (given.get(name, value), row[name]) for name, value in claimed.items()):
-            fitting.append(row)
+            fitting += [row] if _may_join(db, report, row) else []
     if isinstance(report.record, Job) and len(fitting) > 1:
         # A job stays in the run where it began, although a newer one now has the name.
         for row in fitting:

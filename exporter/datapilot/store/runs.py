@@ -91,6 +91,15 @@ def fill_unknown_labels(db: sqlite3.Connection, row: sqlite3.Row, labels: Labels
         update(db, row["id"], given_labels=json.dumps(given | fresh), **gaps)
 
 
+def overrule_labels(db: sqlite3.Connection, run: int, labels: Labels) -> None:
+    """The wrapper's labels beat those of a job that was heard first, but not `datapilot runs label`."""
+    row = row_of(db, run)
+    given = json.loads(row["given_labels"])
+    if wrong := {n: value for n, value in labels.known().items() if n in GROUP_LABELS and given.get(n) != value}:
+        unedited = {name: value for name, value in wrong.items() if row[name] == given.get(name, UNKNOWN)}
+        update(db, run, given_labels=json.dumps(given | wrong), **unedited)
+
+
 def relabel(db: sqlite3.Connection, run: int, labels: Mapping[str, str]) -> bool:
     """Set labels, and say whether any changed."""
     row = row_of(db, run)

@@ -30,6 +30,7 @@ MIGRATIONS = (
         exit_code INTEGER,
         sequence INTEGER NOT NULL DEFAULT -1,
         chosen_status TEXT,
+        pruned INTEGER NOT NULL DEFAULT 0,
         process TEXT,
         heard_at REAL,
         lost_after REAL,
@@ -101,6 +102,14 @@ MIGRATIONS = (
         step TEXT NOT NULL,
         jobs INTEGER NOT NULL,
         PRIMARY KEY (run, step)
+    ) WITHOUT ROWID;
+
+    -- What `pruning` keeps of each job.
+    CREATE TABLE pruned_jobs (
+        mark INTEGER NOT NULL,
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        cached INTEGER NOT NULL,
+        PRIMARY KEY (mark, run)
     ) WITHOUT ROWID;
 
     -- Pairs of runs that hold the same job, through a resume or a second import. Stored both ways.

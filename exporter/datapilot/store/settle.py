@@ -10,7 +10,7 @@ from typing import Any
 from datapilot.attempts import Attempt, link_attempts
 from datapilot.measures import JOB_METRICS, NETWORK
 from datapilot.records import OPEN_JOB_STATUSES, FileSet, Quality
-from datapilot.store import daemons, jobs, stated_totals, steps
+from datapilot.store import daemons, jobs, pruning, stated_totals, steps
 from datapilot.store.ledger import Ledger, add_to_counter
 from datapilot.store.summary import Failure
 
@@ -44,9 +44,13 @@ def settle(db: sqlite3.Connection) -> None:
         return
     revision = add_to_counter(db, "revision")
     for row in rows:
-        steps.rebuild(db, row["id"])
-        status, summary = _summarise(db, row)
-        summary = stated_totals.restated(db, row["id"], summary)
+        if row["pruned"]:
+            status, summary = row["chosen_status"] or row["stated_status"], json.loads(row["summary"])
+            summary["caveats"] = list(dict.fromkeys([*summary["caveats"], "pruned"]))
+        else:
+            steps.rebuild(db, row["id"])
+            status, summary = _summarise(db, row)
+            summary = stated_totals.restated(db, row["id"], summary)
         compared = status == "succeeded" and "partly_run" not in summary["caveats"]
         db.execute(
             "UPDATE runs SET unsettled = 0, revision = ?, status = ?, compared = ?, summary = ? WHERE id = ?",
@@ -199,7 +203,8 @@ def _note_overlaps(db: sqlite3.Connection, run: int, *, resumed: bool) -> None:
         """,
         {"run": run},
     ).fetchall()
-    for (other,) in others:
+    reused = jobs.select(db, run, "status = 'cached'", timelines=False) if resumed else []
+    for other in {*(other for (other,) in others), *pruning.holders(db, reused)}:
         link_overlap(db, run, other)
 
 

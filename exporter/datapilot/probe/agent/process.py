@@ -36,7 +36,7 @@ class Process:
     has_io = is_mount = False
     counts: Counts = (0,) * len(COUNTERS)
 
-    _stat = _io = _name = b""
+    _stat = _io = b""
     _threads = _readings = _faults = _faults_at_look = 0
     _has_stirred = True
 
@@ -89,11 +89,8 @@ class Process:
         self._stat, self.start, self._has_stirred = stat, start, True
         self.parent, self._threads = int(fields[PARENT_FIELD]), int(fields[THREADS_FIELD])
         self.counts = (sum(map(int, fields[CPU_TICK_FIELDS])), *self.counts[1:])
-        if name != self._name:
-            self._name = name
-            if name.endswith(b"(rclone"):
-                arguments = os.fsdecode(read_proc(f"/proc/{self.pid}/cmdline")).split("\0")
-                self.is_mount = any(command in arguments for command in procfs.RCLONE_MOUNT_COMMANDS)
+        if b"(rclone" in name and not self.is_mount:
+            self.is_mount = procfs.fuse_descriptor(self.pid) is not None
         # Until its `exec`, a task is a copy of slurmstepd, whose memory is not the job's.
         if not name.endswith(b"(slurmstepd"):
             self.resident, self.virtual = int(fields[RESIDENT_FIELD]) * PAGE_BYTES, int(fields[VIRTUAL_FIELD])
