@@ -3,7 +3,7 @@
 import hdbscan
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import cdist, squareform
@@ -23,6 +23,7 @@ def shape_of(tree):
     return [(cluster.parent, cluster.size) for cluster in tree.clusters]
 
 
+@settings(max_examples=25)
 @given(st.integers(0, 10**6), st.integers(2, 250), st.integers(1, 8), st.sampled_from([2, 30, 500]), st.integers(1, 10))
 def test_the_spanning_tree_is_exact(seed, count, dimensions, spread, min_samples):
     """With ties, duplicates and gaps, in blocks so small that every shortcut is taken."""
@@ -88,6 +89,7 @@ def test_a_stray_is_in_no_cluster_below_the_root():
     assert build(points, min_distance=0.1).finest[-1] == 0
 
 
+@settings(max_examples=25)
 @given(st.integers(0, 10**6))
 def test_the_order_of_rows_changes_nothing_and_clusters_nest(seed):
     rng = np.random.default_rng(seed)

@@ -11,7 +11,6 @@ import numpy as np
 from datapilot.analysis.clustering.exploration import Exploration
 from datapilot.analysis.clustering.features import Feature
 from datapilot.analysis.clustering.findings import DOMINANT_SHARE, MIN_PEERS
-from datapilot.analysis.clustering.spanning_tree import Indices
 from datapilot.analysis.consistency import Finding, findings
 from datapilot.labels import UNKNOWN
 from datapilot.report import rendering, run_page
@@ -37,7 +36,7 @@ def render(result: Exploration, *, root: str | None = None, runs: dict[str, Any]
     run = next((c for c in prepared.categories if c.column == "run"), None) if root or runs else None
     data = {
         "clusters": [c._asdict() | s._asdict() for c, s in zip(result.tree.clusters, result.summaries, strict=True)],
-        "features": [_feature(feature, order) for feature in prepared.features],
+        "features": [_feature(feature) for feature in prepared.features],
         "categories": [
             {
                 "title": category.title,
@@ -63,6 +62,7 @@ def render(result: Exploration, *, root: str | None = None, runs: dict[str, Any]
         min_peers=MIN_PEERS,
         unusual_each=UNUSUAL_PER_APPLICATION,
         data=data,
+        columns=[_packed(feature.values[order], "<f4") for feature in prepared.features],
         run_data=runs,
     )
 
@@ -72,7 +72,7 @@ def _packed(values: np.ndarray, layout: str) -> str:
     return base64.b64encode(values.astype(layout).tobytes()).decode()
 
 
-def _feature(feature: Feature, order: Indices) -> dict[str, Any]:
+def _feature(feature: Feature) -> dict[str, Any]:
     return {
         "title": feature.title,
         "unit": feature.unit,
@@ -80,7 +80,6 @@ def _feature(feature: Feature, order: Indices) -> dict[str, Any]:
         "logOffset": feature.log_offset,
         "least": float(np.nanmin(feature.values)),
         "most": float(np.nanmax(feature.values)),
-        "packed": _packed(feature.values[order], "<f4"),
     }
 
 

@@ -27,7 +27,8 @@ function unpacked(text) {
 
 /** Columns are unpacked when first used, so that the page opens quickly. NaN is unknown. */
 function valuesOf(feature) {
-  return (feature.values ??= new Float32Array(unpacked(feature.packed)));
+  const packed = () => document.getElementById(`column-${features.indexOf(feature)}`).textContent;
+  return (feature.values ??= new Float32Array(unpacked(packed())));
 }
 
 function codesOf(category) {

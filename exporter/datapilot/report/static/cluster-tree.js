@@ -105,7 +105,7 @@ function branchLines(children, line) {
 function leafLabel(leaf) {
   const name = dominantName(leaf) || (leaf.application ? "mixed" : "");
   const cut = name.length > LABEL_LENGTH ? `${name.slice(0, LABEL_LENGTH - 1)}…` : name;
-  return plotText(leaf.id ? `${cut}  ${leaf.id}`.trim() : "All jobs");
+  return plotText(leaf.id ? [cut, leaf.id].filter(Boolean).join(" · ") : "All jobs");
 }
 
 function treeChart({ selected, colouring, found, onSelect }) {
