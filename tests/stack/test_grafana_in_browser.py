@@ -12,6 +12,7 @@ from tests.support.browser import chromium, visiting
 PATIENCE_MS = 60_000
 PANEL_ERROR = '[data-testid="data-testid Panel status error"]'
 PANEL_TITLES = {
+    "where": "Ranking by wall time",
     "home": "Latest runs",
     "main": "Work: exact figures",
     "additional": "Peak real memory: exact figures",
