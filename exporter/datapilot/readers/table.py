@@ -4,9 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import zip_longest
-from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from datapilot.errors import InputError, excerpt
