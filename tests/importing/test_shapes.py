@@ -177,7 +177,7 @@ def test_a_clock_change_never_adds_an_hour(bench):
         (report(None), 7, "report.maxTasks"),
         ("nextflow.trace/v2\nrealtime=x\n", 2, "realtime 'x'"),
         ("sample,fastq\na,a.fq\n", 1, "not in a format"),
-        (gzip.compress(RAW.encode())[:-20], None, "unfinished gzip"),
+        (gzip.compress(RAW.encode(), mtime=0)[:-20], None, "unfinished gzip"),
         (b"PK\x03\x04....", None, "save it as CSV"),
         ("", None, "is empty"),
     ],
