@@ -10,9 +10,12 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from datapilot.analysis.clustering import datasets
+from datapilot.analysis.prediction.history import job_examples
 from datapilot.labels import tidy_name
 from datapilot.measures import JOB_COLUMNS
 from datapilot.records import Job, Labels, Run
+from datapilot.store.ledger import Ledger
 from tests.export.ledgers import T0, TRACE, Desk, measured, write
 from tests.support.tools import CORPUS, needs_corpus
 
@@ -46,6 +49,15 @@ def test_run_table_brings_back_totals_rclone_and_sizes(home, empty, kind):
     assert wrapped["intermediate_bytes"] is None
     assert empty("export", "--format", kind).stdout.count("wrapped") == 1
     assert json.loads(empty("export", "--level=job", "--format=json").stdout) == []
+
+
+def test_a_runs_totals_are_not_studied_as_a_job(home, empty):
+    home("export", "-o", "runs.csv")
+    empty.take("runs.csv")
+    with Ledger(empty.folder) as ledger, ledger.reading() as db:
+        assert job_examples(db) == []
+        assert datasets.from_ledger(db, {}).places == []
+    assert "no finished job" in empty.refusal("correlate")
 
 
 @pytest.mark.parametrize("order", [("runs.csv", "jobs.csv"), ("jobs.csv", "runs.csv")])

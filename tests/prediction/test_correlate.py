@@ -54,6 +54,11 @@ def test_any_table_with_any_target(bench):
     assert "line 6: odd 'x' is not a number" in result.stderr
 
 
+def test_row_numbers_as_r_writes_them_are_skipped(bench):
+    table = bench.write("t.tsv", '"reads"\t"runtime"\n"1"\t9\t1\n"2"\t5\t3\n"3"\t1\t5\n')
+    assert found_by(bench, table) == {("(all)", None, "reads"): pytest.approx((-1, -1, 3))}
+
+
 @pytest.mark.parametrize(
     ("table", "flags", "message"),
     [

@@ -18,6 +18,7 @@ from datapilot.readers.any_table import number_column, numbers_in, read_any_tabl
 from datapilot.readers.table import MISSING, Table, column_name
 from datapilot.records import JOB_STATUSES
 from datapilot.store import jobs
+from datapilot.store.stated_totals import IS_SINGLE_JOB
 from datapilot.store.summary import summaries
 from datapilot.store.tables import JOB_KEYS, average_cpu_cores
 
@@ -116,7 +117,7 @@ def from_ledger(
         (run.labels, job)
         for run in summaries(db)
         if run.has_labels(filters)
-        for job in jobs.select(db, run.id, f"status IN {_FINISHED}", timelines=False)
+        for job in jobs.select(db, run.id, f"status IN {_FINISHED} AND {IS_SINGLE_JOB}", timelines=False)
     ]
     counted = {(job.step, job.fingerprint) for _, job in chosen if job.status == "completed"}
     columns: dict[str, list[float | None]] = {name: [] for name in (*FEATURES, target)}

@@ -66,7 +66,7 @@ def run_row(db: sqlite3.Connection, run: RunSummary) -> Row:
 
 def attempts_of(db: sqlite3.Connection, run: RunSummary) -> list[Attempt]:
     """A run's real jobs, in the order in which they began."""
-    attempts = link_attempts(jobs.select(db, run.id, "id != ?", (stated_totals.STAND_IN,)))
+    attempts = link_attempts(jobs.select(db, run.id, stated_totals.IS_SINGLE_JOB))
     return sorted(attempts, key=lambda a: (a.job.submitted_at or a.job.started_at or 0, a.label, a.job.id))
 
 

@@ -12,12 +12,13 @@ from typing import NamedTuple
 from datapilot.errors import InputError
 from datapilot.readers import values
 from datapilot.readers.source import Source
-from datapilot.readers.table import MISSING, Header, Table, check_header, find_header, read_table
+from datapilot.readers.table import MISSING, Header, Table, check_header, find_header, quoted_rows, read_table
 
 SAMPLED_LINES = 200
 SEPARATORS = ("\t", ";", "|", ",")
 """The comma comes last, as a table with another separator may hold decimal commas on every line."""
 
+_log = logging.getLogger(__name__)
 _DECIMAL_COMMA = re.compile(r"[+-]?(?:\d+,(?:\d{1,2}|\d{4,})|(?:0|\d{4,}),\d+|\d{1,3}(?:\.\d{3})+,\d+)")
 _GROUPING_COMMA = re.compile(r"[+-]?\d{1,3}(?:(?:,\d{3}){2,}|(?:,\d{3})+\.\d+)")
 _GROUPING_POINT = re.compile(r"[+-]?\d{1,3}(?:\.\d{3}){2,}")
@@ -40,6 +41,20 @@ def read_any_table(path: Path, *, named: Collection[str] = ()) -> Table:
         raise source.error("is empty")
     if re.match(r'\s*(?:\[\s*)?\{\s*"', source.head):
         raise source.error("is JSON; give the table as CSV or TSV")
+    try:
+        table = _under_header(source, named)
+    except InputError:
+        if (numbered := _with_row_numbers(source)) is None:
+            raise
+        table = numbered
+        _log.warning("%s has one more cell in every row than in its header, read as the row's number", path)
+    if _ends_with_totals(table):
+        _log.warning("%s, line %d holds totals, and was left out", path, table.rows[-1][0])
+        return Table(table.path, table.names, table.rows[:-1])
+    return table
+
+
+def _under_header(source: Source, named: Collection[str]) -> Table:
     header = _header(source, named)
     if header is None:
         raise source.error("needs a header that names its columns, above rows of CSV or TSV", 1)
@@ -47,10 +62,24 @@ def read_any_table(path: Path, *, named: Collection[str] = ()) -> Table:
     table = read_table(source, header)
     if not table.rows:
         raise source.error("has a header but no rows", header.line)
-    if _ends_with_totals(table):
-        logging.getLogger(__name__).warning("%s, line %d holds totals, and was left out", path, table.rows[-1][0])
-        return Table(table.path, table.names, table.rows[:-1])
     return table
+
+
+def count_words(names: list[str]) -> int:
+    return sum(any(map(str.isalpha, name)) for name in names)
+
+
+def _with_row_numbers(source: Source) -> Table | None:
+    """R and pandas can write row numbers with no cell above them."""
+    header = find_header(source.text, count_words)
+    if header is None or len(header.separator) > 1 or len(set(header.names)) < len(header.names):
+        return None
+    check_header(source, header, ())
+    rows = list(quoted_rows(source, header))
+    is_numbered = all(len(cells) == len(header.names) + 1 and cells[0].isdecimal() for _, cells in rows)
+    if not (rows and is_numbered and rows[0][1][0] in ("0", "1")):
+        return None
+    return Table(source.path, ["", *header.names], rows)
 
 
 def _ends_with_totals(table: Table) -> bool:

@@ -4,7 +4,6 @@ The specification fixes the JSON-LD as flat and compacted, so no context is fetc
 """
 
 import hashlib
-import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from urllib.parse import unquote
 
 from datapilot.errors import excerpt
 from datapilot.labels import UNKNOWN, tidy_name
+from datapilot.readers import json_document
 from datapilot.readers.source import Source
 
 METADATA_NAME = "ro-crate-metadata.json"
@@ -71,12 +71,7 @@ class Graph:
 
     @classmethod
     def read(cls, source: Source) -> "Graph":
-        try:
-            document = json.loads(source.text)
-        except json.JSONDecodeError as error:
-            raise source.error(f"is not valid JSON ({error.msg})", error.lineno) from None
-        except (RecursionError, ValueError):
-            raise source.error("is nested too deeply, or holds a number that is too long") from None
+        document = json_document.parse(source, source.text)
         entities = document.get("@graph") if isinstance(document, dict) else None
         if not isinstance(entities, list) or len(entities) > MAX_ENTITIES:
             raise source.error(f"has no @graph that lists at most {MAX_ENTITIES:,} entities")

@@ -1,9 +1,9 @@
 """`sacct --json`, whose shape changes with Slurm's version: 21.08, 22.05 and 23.11 are known."""
 
-import json
 from typing import Any
 
 from datapilot.errors import excerpt
+from datapilot.readers import json_document
 from datapilot.readers.instants import LAST_TIMESTAMP
 from datapilot.readers.sacct_entries import NO_NODES, Entry, Step, never_started, state_named, waiting_tasks
 from datapilot.readers.source import Source
@@ -27,12 +27,7 @@ def recognises(source: Source) -> bool:
 
 
 def entries(source: Source) -> list[Entry]:
-    try:
-        document = json.loads(source.text)
-    except json.JSONDecodeError as error:
-        raise source.error(f"is not valid JSON ({error.msg})", error.lineno) from None
-    except (RecursionError, ValueError):
-        raise source.error("is JSON that is nested too deeply, or holds too long a number") from None
+    document = json_document.parse(source, source.text)
     if errors := _at(document, "errors"):
         raise source.error(f"holds an error from sacct, so jobs may be missing: {excerpt(errors, 200)}")
     if not isinstance(jobs := _at(document, "jobs"), list):

@@ -11,6 +11,8 @@ from datapilot.store.steps import OTHER_STEPS
 from datapilot.store.summary import CAVEATS, RunSummary
 
 STAND_IN = "(all jobs)"
+IS_SINGLE_JOB = f"jobs.id != '{STAND_IN}'"
+"""For whatever studies jobs one by one: a whole run's totals would pass for one enormous job."""
 ALL_DAEMONS = "(all daemons)"
 TOTALS_ONLY = (
     f"Only its totals are known, as one job called {STAND_IN}. Import its job table for the single jobs."

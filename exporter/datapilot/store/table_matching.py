@@ -22,7 +22,7 @@ def twins_of(db: sqlite3.Connection, launch: Launch, stated: Stated, labels: Lab
         if False in identities:
             continue
         is_named = labels.run in (row["run"], row["given_name"])
-        stored = [] if stated.totals is not None else jobs.select(db, run, "id != ?", (stated_totals.STAND_IN,))
+        stored = [] if stated.totals is not None else jobs.select(db, run, stated_totals.IS_SINGLE_JOB)
         if not stored:
             if identities or _is_same_without_jobs(db, run, launch, stated, is_named):
                 found[run] = [(None, job) for job in launch.jobs]

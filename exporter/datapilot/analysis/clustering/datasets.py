@@ -20,6 +20,7 @@ from datapilot.readers.source import Source
 from datapilot.readers.table import MISSING, Table
 from datapilot.records import OPEN_JOB_STATUSES
 from datapilot.store import jobs
+from datapilot.store.stated_totals import IS_SINGLE_JOB
 from datapilot.store.summary import summaries
 from datapilot.store.tables import average_cpu_cores
 from datapilot.units import counted
@@ -85,8 +86,7 @@ def _from_tables(found: Sequence[tables.Read]) -> Dataset:
     names = [os.path.basename(str(read.table.path)) for read in found]
     data = Dataset(", ".join(names) if len(names) <= 3 else counted(len(names), "table"), [])
     data.tables = [read.table for read in found]
-    for table, overlong, note in found:
-        data.notes += [note] if note else []
+    for table, overlong in found:
         for line, _ in table.rows:
             if line in overlong:
                 data.unusable[len(data.places)] = "more cells than the header"
@@ -146,7 +146,7 @@ def from_ledger(db: sqlite3.Connection, filters: Mapping[str, str]) -> Dataset:
         data.notes.append(f"To stay within {MAX_ROWS:,} jobs, the oldest {counted(older, 'run')} were left out.")
     for run in runs[older:]:
         rows = []
-        for attempt in link_attempts(jobs.select(db, run.id, timelines=False)):
+        for attempt in link_attempts(jobs.select(db, run.id, IS_SINGLE_JOB, timelines=False)):
             job = attempt.job
             if job.status in OPEN_JOB_STATUSES:
                 data.unusable[len(data.places)] = "not finished yet"

@@ -9,7 +9,7 @@ import numpy as np
 from datapilot.analysis.clustering.spanning_tree import Floats
 from datapilot.errors import InputError
 from datapilot.readers import values
-from datapilot.readers.any_table import number_column, read_any_table
+from datapilot.readers.any_table import count_words, number_column, read_any_table
 from datapilot.readers.source import Source
 from datapilot.readers.table import MISSING, Table, find_header, quoted_rows, without_blank_tail
 
@@ -23,44 +23,21 @@ class Read(NamedTuple):
     table: Table
     overlong: frozenset[int] = frozenset()
     """The lines of rows that have more cells than the header."""
-    note: str | None = None
 
 
 def read(path: Path, named: list[str]) -> Read:
     try:
         return Read(read_any_table(path, named=named))
     except InputError as error:
-        if not path.is_file():
-            raise
-        found = None
-        if long_row := re.search(r"cells, but the header has (\d+)", error.cause):
-            found = _with_row_numbers(Source(path)) or _with_long_rows(Source(path), int(long_row[1]))
-        elif error.cause.startswith("needs a header"):
-            found = _with_row_numbers(Source(path))
+        long_row = re.search(r"cells, but the header has (\d+)", error.cause)
+        found = _with_long_rows(Source(path), int(long_row[1])) if long_row and path.is_file() else None
         if found is None:
             raise
         return found
 
 
-def _words(names: list[str]) -> int:
-    return sum(any(map(str.isalpha, name)) for name in names)
-
-
-def _with_row_numbers(source: Source) -> Read | None:
-    """R and pandas can write row numbers with no cell above them."""
-    header = find_header(source.text, _words)
-    if header is None or len(header.separator) > 1 or len(set(header.names)) < len(header.names):
-        return None
-    rows = list(quoted_rows(source, header))
-    is_numbered = all(len(cells) == len(header.names) + 1 and cells[0].isdecimal() for _, cells in rows)
-    if not (rows and is_numbered and rows[0][1][0] in ("0", "1")):
-        return None
-    note = f"{source.path.name} has one more cell in every row than in its header, read as the row's number."
-    return Read(Table(source.path, ["", *header.names], rows), note=note)
-
-
 def _with_long_rows(source: Source, width: int) -> Read | None:
-    header = find_header(source.text, lambda names: len(names) == width and 2 * _words(names) > width)
+    header = find_header(source.text, lambda names: len(names) == width and 2 * count_words(names) > width)
     if header is None:
         return None
     rows = list(quoted_rows(source, header))

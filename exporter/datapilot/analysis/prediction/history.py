@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from datapilot.errors import DatapilotError
 from datapilot.labels import UNKNOWN
+from datapilot.store.stated_totals import IS_SINGLE_JOB
 
 WORK = "work_seconds"
 MEMORY = "peak_resident_memory_bytes"
@@ -67,7 +68,7 @@ def job_examples(db: sqlite3.Connection) -> list[Example]:
         SELECT jobs.run, pipeline, step, compute, storage, samples, name, jobs.status, fingerprint,
             {", ".join((*PLANNED, *OUTCOMES))}
         FROM runs CROSS JOIN jobs ON jobs.run = runs.id
-        WHERE jobs.status IN ('completed', 'cached') ORDER BY runs.id
+        WHERE jobs.status IN ('completed', 'cached') AND {IS_SINGLE_JOB} ORDER BY runs.id
         """
     ).fetchall()
     counted = {(row["step"], row["fingerprint"]) for row in rows if row["status"] == "completed" and row["fingerprint"]}
