@@ -139,6 +139,8 @@ def test_every_query_runs_and_every_panel_has_data_somewhere(campaign, name):
             assert [query.run(view.url) for query in shown.queries] == [[]] * len(shown.queries), "it ended in 2019"
     # No daemon of the campaign has idle disk counters, and its set-up has no fault to report.
     quiet = {"Rclone's disk counters near zero", "Before you compare", "Caveats"}
+    # Nor has it prices. test_where.py fills these.
+    quiet |= {"Ranking by cost", "Cost against time", "Unbeaten on both"}
     assert {title for (_, title), has_data in filled.items() if not has_data} <= quiet
 
 

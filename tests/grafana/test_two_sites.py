@@ -11,7 +11,7 @@ from tests.support.site import Prometheus, Site, prometheus
 from tests.support.tools import free_port, running, tool, wait_for
 
 # Which site a run came from is known only to VictoriaMetrics.
-PLACE_LABELS = ("site", "instance", "run_key", "__name__")
+PLACE_LABELS = ("site", "run_key", "__name__")
 
 
 @contextmanager

@@ -56,7 +56,8 @@ def test_a_wrong_token_loses_nothing(site, node):
         node.environment["DATAPILOT_SERVER"] = exporter.url
         assert "token" in node("run", "--run", "r", "--", "true", env={"DATAPILOT_TOKEN": "wrong"}).stderr
         assert site.runs() == {}
-        assert "Sent 1 file" in node("push", env=TOKEN).stderr
+        waiting = len(list(node.spool_dir.iterdir()))
+        assert f"Sent {waiting} files; 0 still waiting" in node("push", env=TOKEN).stderr
     assert site.runs()["r"]["status"] == "succeeded"
 
 
@@ -92,7 +93,7 @@ def test_a_proxys_page_is_not_an_acknowledgement(node):
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         node("run", "--server", f"127.0.0.1:{proxy.server_port}", "--", "true")
         proxy.shutdown()
-    assert len(list(node.spool_dir.iterdir())) == 1
+    assert [run["status"] for run in node.runs().values()] == ["succeeded"]
 
 
 def test_what_is_acknowledged_outlasts_a_kill_and_a_bad_batch_stores_nothing(site):

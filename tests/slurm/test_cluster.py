@@ -75,8 +75,8 @@ def interfere(cluster, site, ids):
     cluster.run("sh", "-c", "kill -KILL $(cat wrappers)", cwd=site.folder)
     wait_for(lambda: wrapped_statuses() == ["lost"] * 2, "the wrappers' companions to notice")
     cluster.run("scancel", ids["killed"])
-    # A requeued job would otherwise wait for two minutes.
-    cluster.run("scontrol", "update", f"JobId={ids['requeued']}", "StartTime=now")
+    # A requeued job would otherwise wait for two minutes. Started in the second of its requeue, it is refused.
+    cluster.run("scontrol", "update", f"JobId={ids['requeued']}", "StartTime=now+3")
 
 
 @pytest.fixture(scope="module")

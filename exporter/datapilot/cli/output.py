@@ -33,6 +33,8 @@ def say(text: str) -> None:
 def progress_bar() -> Progress:
     """Drawn on a terminal only, and gone when done."""
     console = Console(stderr=True)
+    # Some releases of Rich print a blank line even for a bar that is disabled.
+    console.quiet = not console.is_terminal
     return Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
 
 

@@ -58,8 +58,10 @@ def create_app(service: Service, guard: Callable[[], None]) -> Flask:
         return response
 
     @app.after_request
-    def never_sniffed(response: Response) -> Response:
+    def with_browser_rules(response: Response) -> Response:
         response.headers["X-Content-Type-Options"] = "nosniff"
+        # Pages with scripts bring a policy of their own.
+        response.headers.setdefault("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
         return response
 
     return app
