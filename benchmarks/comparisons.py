@@ -32,7 +32,7 @@ def main(run_count: int = 2000, jobs_per_run: int = 500) -> None:
 
 
 def _scrape_through_changes(ledger: Ledger, config: Path, job_count: int) -> None:
-    exposition, comparisons = Exposition(Limits()), Comparisons()
+    exposition, comparisons = Exposition(Limits()), Comparisons(Limits().comparison_series)
 
     def scrape(occasion: str) -> None:
         with settled(ledger) as db:

@@ -56,13 +56,15 @@ def _one_chart_page(path: Path) -> Path:
 
 
 def _in_browser(path: Path, *, then_switch: bool) -> list[float]:
-    """Seconds until every chart on the first screen is drawn, and then until a click has redrawn them."""
+    """Seconds until the first section is opened and its charts in view are drawn, and then until a click redraws."""
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1400, "height": 900})
         page.set_default_timeout(PATIENCE_MILLISECONDS)
 
         def load() -> None:
             page.goto(path.as_uri())
+            if then_switch:
+                page.get_by_role("link", name=SECTIONS[0].title, exact=True).click()
             page.wait_for_function(_SCREEN_IS_DRAWN, arg=".bars .point")
 
         def switch() -> None:

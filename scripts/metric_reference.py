@@ -9,7 +9,7 @@ from pathlib import Path
 from datapilot.analysis.comparison import VERDICTS
 from datapilot.measures import BY_COLUMN
 from datapilot.metrics.comparison_series import COMPARISON_FAMILIES
-from datapilot.metrics.comparisons import MAX_SERIES, Compared
+from datapilot.metrics.comparisons import Compared
 from datapilot.metrics.exposition import Scrape
 from datapilot.metrics.families import FAMILIES, Family
 from datapilot.metrics.health import Health
@@ -57,8 +57,8 @@ One series for each daemon, which holds what it did during the run. A folded run
 ## Comparisons
 
 The answers of [`datapilot compare`](comparing.md), for wall time and cost. They carry `pipeline`, `samples`,
-`compute` and `storage`, and no `run`. They have a cap of their own, {max_comparison_series:,} series, beside
-`--max-series`. Past it, the pipelines and sample counts that ran longest ago are left out whole.
+`compute` and `storage`, and no `run`. They may take a twentieth of
+`--max-series`. Past that, the pipelines and sample counts that ran longest ago are left out whole.
 
 {comparison}
 
@@ -109,7 +109,6 @@ def _metrics_table(subject: str) -> str:
 def page() -> str:
     return TEMPLATE.format(
         **{subject: _metrics_table(subject) for subject in ("run", "job", "rclone", "comparison", "exporter")},
-        max_comparison_series=MAX_SERIES,
         verdicts=_code(VERDICTS),
         run_statuses=_code(RUN_STATUSES),
         job_statuses=_code(JOB_STATUSES),

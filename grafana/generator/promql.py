@@ -45,7 +45,7 @@ class Scope(NamedTuple):
         measure = BY_COLUMN[column]
         # Folded series come first: after a restart the jobs they replaced may still be returned.
         folded = self.select(measure.metric(), *matchers, f'attempt="{ALL_ATTEMPTS}"')
-        single = self.select(measure.metric(), *matchers)
+        single = self.select(measure.metric(), *matchers, f'attempt!="{ALL_ATTEMPTS}"')
         combine = f"{measure.combine} by ({by})"
         return f"({combine} ({folded}) or on ({RUN}) {combine} ({single}))"
 
@@ -53,7 +53,8 @@ class Scope(NamedTuple):
         """The maximum of each daemon, then the sum over each run's daemons."""
         metric = BY_COLUMN[column].metric("rclone")
         folded = self.select(metric, f'pid="{FOLDED}"')
-        per_daemon = f"max by ({RUN}, node, pid, started) ({self.select(metric)})"
+        single = self.select(metric, f'pid!="{FOLDED}"')
+        per_daemon = f"max by ({RUN}, node, pid, started) ({single})"
         return f"(sum by ({RUN}) ({folded}) or sum by ({RUN}) ({per_daemon}))"
 
     def file_size(self, role: str) -> str:

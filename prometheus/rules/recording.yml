@@ -27,7 +27,7 @@ groups:
   - record: run:datapilot_job_work_seconds:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_work_seconds{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_work_seconds))
+      storage, samples) (datapilot_job_work_seconds{attempt!="(all)"}))
   - record: group:datapilot_job_work_seconds:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_work_seconds:sum) and on (site, instance,
       run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage, samples)
@@ -50,7 +50,7 @@ groups:
   - record: run:datapilot_job_execution_seconds:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_execution_seconds{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_execution_seconds))
+      storage, samples) (datapilot_job_execution_seconds{attempt!="(all)"}))
   - record: group:datapilot_job_execution_seconds:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_execution_seconds:sum) and on (site,
       instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
@@ -73,7 +73,7 @@ groups:
   - record: run:datapilot_job_setup_seconds:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_setup_seconds{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_setup_seconds))
+      storage, samples) (datapilot_job_setup_seconds{attempt!="(all)"}))
   - record: group:datapilot_job_setup_seconds:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_setup_seconds:sum) and on (site, instance,
       run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage, samples)
@@ -96,7 +96,7 @@ groups:
   - record: run:datapilot_job_pending_seconds:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_pending_seconds{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_pending_seconds))
+      storage, samples) (datapilot_job_pending_seconds{attempt!="(all)"}))
   - record: group:datapilot_job_pending_seconds:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_pending_seconds:sum) and on (site, instance,
       run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage, samples)
@@ -119,7 +119,7 @@ groups:
   - record: run:datapilot_job_full_seconds:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_full_seconds{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_full_seconds))
+      storage, samples) (datapilot_job_full_seconds{attempt!="(all)"}))
   - record: group:datapilot_job_full_seconds:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_full_seconds:sum) and on (site, instance,
       run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage, samples)
@@ -142,7 +142,7 @@ groups:
   - record: run:datapilot_job_read_bytes:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_read_bytes_total{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_read_bytes_total))
+      storage, samples) (datapilot_job_read_bytes_total{attempt!="(all)"}))
   - record: group:datapilot_job_read_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_read_bytes:sum) and on (site, instance,
       run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage, samples)
@@ -164,7 +164,7 @@ groups:
   - record: run:datapilot_job_written_bytes:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_written_bytes_total{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_written_bytes_total))
+      storage, samples) (datapilot_job_written_bytes_total{attempt!="(all)"}))
   - record: group:datapilot_job_written_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_written_bytes:sum) and on (site, instance,
       run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage, samples)
@@ -187,7 +187,7 @@ groups:
   - record: run:datapilot_job_disk_read_bytes:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_disk_read_bytes_total{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_disk_read_bytes_total))
+      storage, samples) (datapilot_job_disk_read_bytes_total{attempt!="(all)"}))
   - record: group:datapilot_job_disk_read_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_disk_read_bytes:sum) and on (site, instance,
       run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage, samples)
@@ -210,7 +210,7 @@ groups:
   - record: run:datapilot_job_disk_written_bytes:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_disk_written_bytes_total{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_disk_written_bytes_total))
+      storage, samples) (datapilot_job_disk_written_bytes_total{attempt!="(all)"}))
   - record: group:datapilot_job_disk_written_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_disk_written_bytes:sum) and on (site,
       instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
@@ -233,7 +233,7 @@ groups:
   - record: run:datapilot_job_read_syscalls:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_read_syscalls_total{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_read_syscalls_total))
+      storage, samples) (datapilot_job_read_syscalls_total{attempt!="(all)"}))
   - record: group:datapilot_job_read_syscalls:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_read_syscalls:sum) and on (site, instance,
       run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage, samples)
@@ -256,7 +256,7 @@ groups:
   - record: run:datapilot_job_write_syscalls:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_write_syscalls_total{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_write_syscalls_total))
+      storage, samples) (datapilot_job_write_syscalls_total{attempt!="(all)"}))
   - record: group:datapilot_job_write_syscalls:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_write_syscalls:sum) and on (site, instance,
       run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage, samples)
@@ -279,7 +279,7 @@ groups:
   - record: run:datapilot_job_peak_resident_memory_bytes:max
     expr: (max by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_peak_resident_memory_bytes{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) max by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_peak_resident_memory_bytes))
+      storage, samples) (datapilot_job_peak_resident_memory_bytes{attempt!="(all)"}))
   - record: group:datapilot_job_peak_resident_memory_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_peak_resident_memory_bytes:max) and
       on (site, instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute,
@@ -302,7 +302,7 @@ groups:
   - record: run:datapilot_job_peak_virtual_memory_bytes:max
     expr: (max by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_peak_virtual_memory_bytes{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) max by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_peak_virtual_memory_bytes))
+      storage, samples) (datapilot_job_peak_virtual_memory_bytes{attempt!="(all)"}))
   - record: group:datapilot_job_peak_virtual_memory_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_peak_virtual_memory_bytes:max) and on
       (site, instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute,
@@ -325,7 +325,7 @@ groups:
   - record: run:datapilot_job_resident_memory_bytes:max
     expr: (max by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_resident_memory_bytes{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) max by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_resident_memory_bytes))
+      storage, samples) (datapilot_job_resident_memory_bytes{attempt!="(all)"}))
   - record: group:datapilot_job_resident_memory_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_resident_memory_bytes:max) and on (site,
       instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
@@ -348,7 +348,7 @@ groups:
   - record: run:datapilot_job_virtual_memory_bytes:max
     expr: (max by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_virtual_memory_bytes{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) max by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_virtual_memory_bytes))
+      storage, samples) (datapilot_job_virtual_memory_bytes{attempt!="(all)"}))
   - record: group:datapilot_job_virtual_memory_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_virtual_memory_bytes:max) and on (site,
       instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
@@ -371,7 +371,7 @@ groups:
   - record: run:datapilot_job_cpu_seconds:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_cpu_seconds_total{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_cpu_seconds_total))
+      storage, samples) (datapilot_job_cpu_seconds_total{attempt!="(all)"}))
   - record: group:datapilot_job_cpu_seconds:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_cpu_seconds:sum) and on (site, instance,
       run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage, samples)
@@ -393,7 +393,7 @@ groups:
   - record: run:datapilot_job_voluntary_context_switches:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_voluntary_context_switches_total{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_voluntary_context_switches_total))
+      storage, samples) (datapilot_job_voluntary_context_switches_total{attempt!="(all)"}))
   - record: group:datapilot_job_voluntary_context_switches:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_voluntary_context_switches:sum) and
       on (site, instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute,
@@ -416,7 +416,7 @@ groups:
   - record: run:datapilot_job_involuntary_context_switches:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_involuntary_context_switches_total{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_involuntary_context_switches_total))
+      storage, samples) (datapilot_job_involuntary_context_switches_total{attempt!="(all)"}))
   - record: group:datapilot_job_involuntary_context_switches:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_involuntary_context_switches:sum) and
       on (site, instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute,
@@ -439,7 +439,7 @@ groups:
   - record: run:datapilot_job_network_received_bytes:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_network_received_bytes_total{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_network_received_bytes_total))
+      storage, samples) (datapilot_job_network_received_bytes_total{attempt!="(all)"}))
   - record: group:datapilot_job_network_received_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_network_received_bytes:sum) and on (site,
       instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
@@ -462,7 +462,7 @@ groups:
   - record: run:datapilot_job_network_sent_bytes:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_job_network_sent_bytes_total{attempt="(all)"})
       or on (site, instance, run, pipeline, compute, storage, samples) sum by (site, instance, run, pipeline, compute,
-      storage, samples) (datapilot_job_network_sent_bytes_total))
+      storage, samples) (datapilot_job_network_sent_bytes_total{attempt!="(all)"}))
   - record: group:datapilot_job_network_sent_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_job_network_sent_bytes:sum) and on (site,
       instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
@@ -485,7 +485,7 @@ groups:
   - record: run:datapilot_rclone_read_bytes:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_read_bytes_total{pid="(folded)"})
       or sum by (site, instance, run, pipeline, compute, storage, samples) (max by (site, instance, run, pipeline,
-      compute, storage, samples, node, pid, started) (datapilot_rclone_read_bytes_total)))
+      compute, storage, samples, node, pid, started) (datapilot_rclone_read_bytes_total{pid!="(folded)"})))
   - record: group:datapilot_rclone_read_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_rclone_read_bytes:sum) and on (site, instance,
       run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage, samples)
@@ -508,7 +508,7 @@ groups:
   - record: run:datapilot_rclone_written_bytes:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_written_bytes_total{pid="(folded)"})
       or sum by (site, instance, run, pipeline, compute, storage, samples) (max by (site, instance, run, pipeline,
-      compute, storage, samples, node, pid, started) (datapilot_rclone_written_bytes_total)))
+      compute, storage, samples, node, pid, started) (datapilot_rclone_written_bytes_total{pid!="(folded)"})))
   - record: group:datapilot_rclone_written_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_rclone_written_bytes:sum) and on (site,
       instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
@@ -531,7 +531,7 @@ groups:
   - record: run:datapilot_rclone_disk_read_bytes:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_disk_read_bytes_total{pid="(folded)"})
       or sum by (site, instance, run, pipeline, compute, storage, samples) (max by (site, instance, run, pipeline,
-      compute, storage, samples, node, pid, started) (datapilot_rclone_disk_read_bytes_total)))
+      compute, storage, samples, node, pid, started) (datapilot_rclone_disk_read_bytes_total{pid!="(folded)"})))
   - record: group:datapilot_rclone_disk_read_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_rclone_disk_read_bytes:sum) and on (site,
       instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
@@ -554,7 +554,7 @@ groups:
   - record: run:datapilot_rclone_disk_written_bytes:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_disk_written_bytes_total{pid="(folded)"})
       or sum by (site, instance, run, pipeline, compute, storage, samples) (max by (site, instance, run, pipeline,
-      compute, storage, samples, node, pid, started) (datapilot_rclone_disk_written_bytes_total)))
+      compute, storage, samples, node, pid, started) (datapilot_rclone_disk_written_bytes_total{pid!="(folded)"})))
   - record: group:datapilot_rclone_disk_written_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_rclone_disk_written_bytes:sum) and on (site,
       instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
@@ -577,7 +577,7 @@ groups:
   - record: run:datapilot_rclone_read_syscalls:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_read_syscalls_total{pid="(folded)"})
       or sum by (site, instance, run, pipeline, compute, storage, samples) (max by (site, instance, run, pipeline,
-      compute, storage, samples, node, pid, started) (datapilot_rclone_read_syscalls_total)))
+      compute, storage, samples, node, pid, started) (datapilot_rclone_read_syscalls_total{pid!="(folded)"})))
   - record: group:datapilot_rclone_read_syscalls:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_rclone_read_syscalls:sum) and on (site,
       instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
@@ -600,7 +600,7 @@ groups:
   - record: run:datapilot_rclone_write_syscalls:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_write_syscalls_total{pid="(folded)"})
       or sum by (site, instance, run, pipeline, compute, storage, samples) (max by (site, instance, run, pipeline,
-      compute, storage, samples, node, pid, started) (datapilot_rclone_write_syscalls_total)))
+      compute, storage, samples, node, pid, started) (datapilot_rclone_write_syscalls_total{pid!="(folded)"})))
   - record: group:datapilot_rclone_write_syscalls:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_rclone_write_syscalls:sum) and on (site,
       instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
@@ -623,7 +623,7 @@ groups:
   - record: run:datapilot_rclone_transferred_bytes:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_transferred_bytes_total{pid="(folded)"})
       or sum by (site, instance, run, pipeline, compute, storage, samples) (max by (site, instance, run, pipeline,
-      compute, storage, samples, node, pid, started) (datapilot_rclone_transferred_bytes_total)))
+      compute, storage, samples, node, pid, started) (datapilot_rclone_transferred_bytes_total{pid!="(folded)"})))
   - record: group:datapilot_rclone_transferred_bytes:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_rclone_transferred_bytes:sum) and on (site,
       instance, run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage,
@@ -646,7 +646,7 @@ groups:
   - record: run:datapilot_rclone_errors:sum
     expr: (sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_errors_total{pid="(folded)"})
       or sum by (site, instance, run, pipeline, compute, storage, samples) (max by (site, instance, run, pipeline,
-      compute, storage, samples, node, pid, started) (datapilot_rclone_errors_total)))
+      compute, storage, samples, node, pid, started) (datapilot_rclone_errors_total{pid!="(folded)"})))
   - record: group:datapilot_rclone_errors:mean
     expr: avg by (pipeline, compute, storage, samples) (((run:datapilot_rclone_errors:sum) and on (site, instance,
       run, pipeline, compute, storage, samples) group by (site, instance, run, pipeline, compute, storage, samples)

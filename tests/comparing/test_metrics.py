@@ -97,7 +97,7 @@ def test_only_a_finished_run_or_a_new_price_makes_work(desk, ledger, monkeypatch
 
 def test_first_prices_are_spread_over_scrapes_and_never_shown_in_part(desk, ledger):
     desk.add(runs([HOUR * hours for hours in range(1, 6)]))
-    comparisons = Comparisons(jobs_per_scrape=2)
+    comparisons = Comparisons(max_series=1000, jobs_per_scrape=2)
     scraped(comparisons, ledger)
     desk.price(PRICES)
     assert [scraped(comparisons, ledger)[1].values("datapilot_comparison_cost_mean") for _ in range(3)] == [[], [], [6]]

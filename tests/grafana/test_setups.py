@@ -95,7 +95,7 @@ def test_namesakes_on_two_exporters_stay_two_runs_and_what_is_missing_is_announc
 
     with (
         first.serving() as one,
-        second.serving("--max-series", "100") as other,
+        second.serving("--max-series", "125") as other,
         prometheus(tmp_path / "prometheus", one, other, adjust=at_two_sites) as server,
     ):
         view = View(server, "main", transform=transform)

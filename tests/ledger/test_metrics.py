@@ -125,11 +125,13 @@ def test_past_the_cap_the_oldest_runs_are_left_out_and_that_shows(site):
         )
         for n in range(10)
     )
-    scrape = site.metrics("--max-series", 20)
-    # A run has five series of its own, and one for its job's measure.
+    scrape = site.metrics("--max-series", 45)
+    # A run has five series of its own, and one for its job's measure. 25 are kept for the exporter's.
     assert [sample.labels["run"] for sample in scrape.where("datapilot_run_info")] == ["run7", "run8", "run9"]
     assert scrape.one("datapilot_exporter_runs", exposure="omitted") == 7
     assert len([s for s in scrape if "run" in s.labels]) == scrape.one("datapilot_exporter_series") <= 20
+    with site.serving("--max-series", "45") as exporter:
+        assert len(list(exporter.scrape())) <= 45
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

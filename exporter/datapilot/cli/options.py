@@ -127,7 +127,7 @@ limits = bundle(
         ),
         "max_series": setting(
             "max_series",
-            "Series about runs. Past it the oldest runs are left out.",
+            "Series in a scrape. Past it the oldest runs are left out.",
             default=_DEFAULTS.max_series,
             **_COUNT,
         ),

@@ -17,7 +17,6 @@ from datapilot.metrics.exposition import compressed
 from datapilot.metrics.families import heading
 from datapilot.store.summary import RunSummary, summary_of
 
-MAX_SERIES = 10_000
 JOBS_PRICED_PER_SCRAPE = 100_000
 """First prices need every job read. That is spread over scrapes, and a workload has no cost until it is done."""
 
@@ -43,7 +42,7 @@ class _Kept(NamedTuple):
 class Comparisons:
     """Not thread-safe: the caller lets one scrape in at a time."""
 
-    def __init__(self, max_series: int = MAX_SERIES, jobs_per_scrape: int = JOBS_PRICED_PER_SCRAPE) -> None:
+    def __init__(self, max_series: int, jobs_per_scrape: int = JOBS_PRICED_PER_SCRAPE) -> None:
         self._max_series, self._jobs_per_scrape = max_series, jobs_per_scrape
         self._price_file = _PriceFile()
         self._values: RunValues | None = None

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from datapilot.metrics.comparisons import Comparisons
 from datapilot.metrics.exposition import Exposition, compressed
 from datapilot.metrics.folding import Limits
-from datapilot.metrics.health import Health
+from datapilot.metrics.health import MAX_OWN_SERIES, Health
 from datapilot.store import intake
 from datapilot.store.ledger import Ledger, counter
 from datapilot.store.settle import settled
@@ -22,13 +22,13 @@ class Exporter:
     def __init__(self, spool_dir: Path, limits: Limits, *, with_process_metrics: bool = False) -> None:
         self._spool_dir = spool_dir
         self._exposition = Exposition(limits)
-        self._comparisons = Comparisons()
+        self._comparisons = Comparisons(limits.comparison_series)
         self._with_process_metrics = with_process_metrics
 
     def gzip_members(self, ledger: Ledger) -> list[bytes]:
         with settled(ledger) as db:
-            scrape = self._exposition.scrape(db)
             compared = self._comparisons.scrape(db)
+            scrape = self._exposition.scrape(db, compared.series + MAX_OWN_SERIES)
             taken, refused = counter(db, "records_taken"), counter(db, "records_refused")
         waiting = intake.backlog(self._spool_dir)
         oldest = None

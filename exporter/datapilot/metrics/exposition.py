@@ -59,13 +59,14 @@ class Exposition:
         self._detailed: dict[int, Rendered] = {}
         self._blocks: dict[tuple[Version, ...], dict[str, bytes]] = {}
 
-    def scrape(self, db: sqlite3.Connection) -> Scrape:
+    def scrape(self, db: sqlite3.Connection, other_series: int = 0) -> Scrape:
         """Render the settled runs, inside the caller's read transaction."""
         self._follow(db)
         since = time.time() - FAILURES_SHOWN_SECONDS
         runs = sorted(self._runs.values())
         self._folded = {run.id: self._render(db, run, Detail.NONE, since, self._folded) for run in runs}
-        details = plan(runs, {run: rendered.series for run, rendered in self._folded.items()}, self._limits)
+        limits = self._limits._replace(max_series=self._limits.max_series - other_series)
+        details = plan(runs, {run: rendered.series for run, rendered in self._folded.items()}, limits)
         self._detailed = {
             run: self._render(db, self._runs[run], detail, since, self._detailed)
             for run, detail in details.items()

@@ -18,8 +18,12 @@ class Limits(NamedTuple):
     series_budget: int = 100_000
     """For single jobs and daemons."""
     max_series: int = 200_000
-    """For everything about runs. Past it, the oldest runs are left out."""
+    """For the whole scrape. Past it, the oldest runs are left out."""
     keep_steps: Sequence[str] = DEFAULT_KEPT_STEPS
+
+    @property
+    def comparison_series(self) -> int:
+        return self.max_series // 20
 
 
 class Detail(Enum):

@@ -9,10 +9,12 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from datapilot import __version__
-from datapilot.metrics.comparisons import MAX_SERIES, Compared
+from datapilot.metrics.comparisons import Compared
 from datapilot.metrics.exposition import Scrape
 
 PREFIX = "datapilot_exporter_"
+MAX_OWN_SERIES = 25
+"""These, and those of the process."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,7 @@ class Health:
         yield runs
         yield GaugeMetricFamily(
             f"{PREFIX}comparison_series",
-            f"Series exposed about comparisons, {MAX_SERIES:,} at most.",
+            "Series exposed about comparisons: at most a twentieth of --max-series.",
             self.compared.series,
         )
         yield GaugeMetricFamily(
