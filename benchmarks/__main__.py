@@ -2,7 +2,9 @@
 
 import compileall
 import importlib
+import os
 import sys
+from unittest import mock
 
 from tests.support.tools import PROJECT
 
@@ -15,4 +17,5 @@ compileall.compile_dir(PROJECT / "exporter", quiet=1)
 chosen, sys.argv[1:] = sys.argv[1:] or NAMES, []
 for name in chosen:
     print(f"\n== {name}", flush=True)
-    importlib.import_module(f"benchmarks.{name}").main()
+    with mock.patch.dict(os.environ):
+        importlib.import_module(f"benchmarks.{name}").main()

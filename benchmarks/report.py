@@ -56,15 +56,14 @@ def _one_chart_page(path: Path) -> Path:
 
 
 def _in_browser(path: Path, *, then_switch: bool) -> list[float]:
-    """Seconds until the first section is opened and its charts in view are drawn, and then until a click redraws."""
+    """Seconds until the first section is scrolled to and its charts are drawn, and then until a click redraws."""
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1400, "height": 900})
         page.set_default_timeout(PATIENCE_MILLISECONDS)
 
         def load() -> None:
             page.goto(path.as_uri())
-            if then_switch:
-                page.get_by_role("link", name=SECTIONS[0].title, exact=True).click()
+            page.evaluate("document.querySelector('section.comparison')?.scrollIntoView()")
             page.wait_for_function(_SCREEN_IS_DRAWN, arg=".bars .point")
 
         def switch() -> None:

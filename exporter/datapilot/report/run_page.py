@@ -13,6 +13,7 @@ from datapilot.records import TIMELINE_COLUMNS
 from datapilot.report import rendering
 from datapilot.report.model import step_totals
 from datapilot.store import jobs
+from datapilot.store.steps import StepTotals
 from datapilot.store.summary import RunSummary, summaries
 
 OUTLINE_ROWS = 30
@@ -80,10 +81,16 @@ def _details(db: sqlite3.Connection, run: RunSummary, found: list[Finding], rows
         "findings": [(finding.check, finding.detail) for finding in found],
         "failures": [failure._asdict() for failure in run.failures],
         "step_count": len(steps),
-        "steps": [(step.step, step.jobs, *map(step.measures.get, STEP_COLUMNS)) for step in steps[:rows]],
+        "steps": [_step_row(step) for step in steps[:rows]],
         "daemon_count": len(daemons),
         "daemons": [daemon._asdict() for daemon in daemons[:rows]],
     }
+
+
+def _step_row(step: StepTotals) -> tuple[Any, ...]:
+    """Steps are most of a large report's bytes, and are shown to three digits."""
+    figures = map(step.measures.get, STEP_COLUMNS)
+    return (step.step, step.jobs, *(figure and round(figure, 3 if figure < 1000 else None) for figure in figures))
 
 
 def _jobs(db: sqlite3.Connection, run: RunSummary) -> dict[str, Any]:

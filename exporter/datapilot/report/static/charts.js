@@ -61,6 +61,7 @@ const widthWatcher = new ResizeObserver((entries) => {
 });
 
 function drawNow(element) {
+  if (!window.Plotly) return addEventListener("DOMContentLoaded", () => drawNow(element));
   const draw = waitingToDraw.get(element);
   waitingToDraw.delete(element);
   viewWatcher.unobserve(element);
