@@ -10,6 +10,7 @@ from rocrate.rocrate import ROCrate
 from datapilot.records import Labels
 from tests.export.crates import METADATA, UNIT, action, complaints, document_of, entities_of, export, foreign, ref, term
 from tests.export.ledgers import RESUMED, TRACE, measured, write
+from tests.slurm.listings import FIELDS, job_rows, listing
 from tests.support.tools import tool
 
 OWN = "https://w3id.org/ro/terms/datapilot#"
@@ -37,6 +38,26 @@ def test_a_run_of_totals_alone_survives_a_crate(home, empty):
     export(empty, "wrapped")
     assert usage_of(entities_of("crate"), "#run")["work_seconds"] == "151.875"
     assert empty.take("crate") == {"wrapped": "unchanged"}
+
+
+def test_a_crate_of_a_pruned_run_says_that_its_jobs_are_gone(home, empty):
+    home("ledger", "prune", "--older-than=0")
+    said = export(home, "traced")
+    gone = "The run had 3 jobs. Their single records were pruned"
+    assert gone in said
+    assert gone in entities_of("crate")["./"]["description"]
+    assert Path("crate/trace.txt").read_text() == TRACE
+    empty.take(f"crate/{METADATA}")
+    run = empty.runs()["traced"]
+    assert (run["jobs"], run["read_bytes"], "pruned" in run["caveats"]) == (3, 7000, True)
+
+
+def test_a_listing_is_attached_only_to_a_run_that_has_all_its_jobs(empty):
+    fields = [field for field in FIELDS if field != "Comment"]
+    empty.take(write("both.psv", listing(job_rows(5), job_rows(6), fields=fields)), "--run=both")
+    empty.take(write("each.psv", listing(job_rows(7), job_rows(8), fields=fields)))
+    assert "Attached" in export(empty, "both", "first")
+    assert "holds jobs of another run" in export(empty, "slurm-7", "second")
 
 
 def test_the_library_finds_an_action_for_each_job_with_units_and_the_trace(home):

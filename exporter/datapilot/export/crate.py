@@ -17,6 +17,7 @@ from datapilot.export.crate_usage import Usage
 from datapilot.labels import UNKNOWN
 from datapilot.readers.ro_crate_graph import METADATA_NAME, Graph
 from datapilot.readers.source import Source
+from datapilot.store import runs, stated_totals
 from datapilot.store.summary import RunSummary
 from datapilot.units import counted
 
@@ -43,28 +44,31 @@ def write(
     licence: str | None = None,
 ) -> list[str]:
     """Return what the user should hear. Whatever can be refused is refused before a file is written."""
-    if run.job_count > MAX_JOBS:
+    absence = _why_no_jobs(db, run)
+    if run.job_count > MAX_JOBS and not absence:
         raise DatapilotError(f"a crate holds at most {MAX_JOBS:,} jobs; export this run as a table")
     attempts = rows.attempts_of(db, run)
     metadata = folder / METADATA_NAME
     crate = None
+    content = "the whole run" if absence else counted(len(attempts), "job")
     if os.path.exists(metadata):
         if workflow or licence:
             raise DatapilotError(f"{folder} is a crate already, and keeps its own workflow and licence")
         graph = Graph.read(Source(metadata))
-        done = f"Added the usage of {counted(len(attempts), 'job')} to the crate {folder}."
+        done = f"Added the usage of {content} to the crate {folder}."
     else:
         _require_room(folder)
         workflow = workflow or crate_files.workflow_of(db, run)
         profile = "Process Run Crate" if not workflow else "Provenance Run Crate" if attempts else "Workflow Run Crate"
         crate = _new_crate(run, profile, workflow, licence)
+        if absence:
+            crate.description += f" {absence}"
         graph = Graph(crate.metadata.generate())
-        done = f"Wrote a {profile} of {counted(len(attempts), 'job')} to {folder}."
-        done += (
-            f" It holds a copy of {workflow}."
-            if workflow
-            else " With --workflow FILE it would be a Provenance Run Crate."
-        )
+        done = f"Wrote a {profile} of {content} to {folder}."
+        if workflow:
+            done += f" It holds a copy of {workflow}."
+        else:
+            done += f" With --workflow FILE it would be a {'Provenance' if attempts else 'Workflow'} Run Crate."
 
     usage = Usage(graph)
     trace, notes = (trace, []) if trace else crate_files.trace_of(db, run)
@@ -83,7 +87,18 @@ def write(
         _save(graph.document, metadata)
     except OSError as error:
         raise DatapilotError(f"cannot write the crate {folder}: {error}") from None
-    return [*notes, done]
+    return [*notes, *filter(None, [absence]), done]
+
+
+def _why_no_jobs(db: sqlite3.Connection, run: RunSummary) -> str | None:
+    """A crate without actions for the jobs must not pass for that of a run which had none."""
+    if runs.row_of(db, run.id)["pruned"]:
+        cause = "were pruned from the ledger"
+    elif stated_totals.stand_in(db, run.id) is not None:
+        cause = "were not in the table or crate that it was imported from"
+    else:
+        return None
+    return f"The run had {counted(run.job_count, 'job')}. Their single records {cause}, so only its totals are given."
 
 
 def _require_room(folder: Path) -> None:

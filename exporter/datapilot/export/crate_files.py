@@ -8,12 +8,12 @@ from pathlib import Path
 
 from datapilot import readers
 from datapilot.errors import InputError
-from datapilot.readers import cwl_provenance, nextflow_report, nextflow_trace, sacct, snakemake_benchmark
+from datapilot.readers import cwl_provenance, nextflow_report, nextflow_trace, sacct
 from datapilot.readers.source import ReadOptions, Source
-from datapilot.store import matching, runs
+from datapilot.store import matching, pruning, runs, slurm
 from datapilot.store.summary import RunSummary
 
-_TABLES = (nextflow_trace.FORMAT, sacct.FORMAT, snakemake_benchmark.FORMAT)
+_TABLES = (nextflow_trace.FORMAT, sacct.FORMAT)
 _MAY_HOLD_SECRETS = re.compile(r"script|env|command|cmd|submit_?line|comment|params|wildcards|extra", re.IGNORECASE)
 _PLAIN_HEADER = re.compile(r"""(?:["']?[A-Za-z%][\w%:]*["']?[ \t,;|]*)++""")
 
@@ -39,6 +39,8 @@ def _objection(db: sqlite3.Connection, run: RunSummary, source: Source) -> str |
         return "a report holds the command line, scripts and environments"
     if reader is None or reader.format not in _TABLES:
         return "it is not an engine's trace table"
+    if reader.format == sacct.FORMAT and runs.row_of(db, run.id)["pruned"]:
+        return "the run's jobs were pruned, so an import of the crate could not tell that it lists the same ones"
     header = source.head.partition("\n")[0].strip()
     # What stands above a header may be the command that was typed.
     if not _PLAIN_HEADER.fullmatch(header) or not re.search("[\t,;|]", header):
@@ -51,7 +53,11 @@ def _objection(db: sqlite3.Connection, run: RunSummary, source: Source) -> str |
 def _is_of(db: sqlite3.Connection, run: RunSummary, source: Source) -> bool:
     """Engines write each launch's files over the last one's."""
     launches = readers.read(source, ReadOptions())
-    return len(launches) == 1 and run.id in matching.runs_holding(db, launches[0])
+    if slurm.is_listing(launches):
+        return slurm.runs_listed(db, launches) == {run.id}
+    if len(launches) != 1:
+        return False
+    return run.id in matching.runs_holding(db, launches[0]) or pruning.run_that_was(db, launches[0]) == run.id
 
 
 def workflow_of(db: sqlite3.Connection, run: RunSummary) -> Path | None:

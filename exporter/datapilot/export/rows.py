@@ -52,12 +52,14 @@ def _identity(db: sqlite3.Connection, run: RunSummary) -> Row:
 
 def run_row(db: sqlite3.Connection, run: RunSummary) -> Row:
     (first_job,) = db.execute("SELECT min(id) FROM jobs WHERE run = ?", (run.id,)).fetchone()
+    if (stand_in := stated_totals.stand_in(db, run.id)) is not None:
+        first_job = (stand_in.details or {}).get("first_job")
     query = (
         "SELECT runs.run FROM overlaps JOIN runs ON id = other WHERE overlaps.run = ? ORDER BY NOT compared, runs.run"
     )
     origin = {
         **_identity(db, run),
-        "first_job": None if first_job == stated_totals.STAND_IN else first_job,
+        "first_job": first_job,
         "retried_jobs": run.retried_jobs,
         "same_jobs_as": [name for (name,) in db.execute(query, (run.id,)).fetchmany(MAX_OVERLAPS)],
     }

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from datapilot.errors import InputError, excerpt
 from datapilot.labels import UNKNOWN
 from datapilot.records import Job, Labels, Launch, Quality, Run
-from datapilot.store import jobs, pruning, restore, runs, slurm
+from datapilot.store import jobs, pruning, restore, runs, slurm, totals_matching
 from datapilot.store.ledger import add_to_counter
 from datapilot.store.matching import Pairs, holders_of_each, paired, runs_holding
 from datapilot.store.settle import link_overlap, settle
@@ -136,8 +136,13 @@ def _store_launch(db: sqlite3.Connection, launch: Launch, labels: Labels) -> Sto
     if target is not None:
         pairs = [(twin, job) for (twin, _), job in zip(same[target], launch.jobs, strict=True)]
         return _update(db, target, launch, labels, pairs)
+    totals = totals_matching.runs_of(db, launch)
+    if (target := next((run for run in totals if _answers_to(db, run, labels.run)), None)) is not None:
+        if not totals_matching.give_way(db, target, launch.jobs):
+            return Stored(target, "unchanged", (totals_matching.KEPT,))
+        return _update(db, target, launch, labels, [(None, job) for job in launch.jobs])
     if (named := _named(db, labels)) is None:
-        return _create(db, launch, labels, whole)
+        return _create(db, launch, labels, [*whole, *totals])
     if _job_count(db, named["id"]) or named["launch"] or named["pruned"]:
         raise InputError(
             launch.source,

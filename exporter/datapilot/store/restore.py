@@ -11,7 +11,7 @@ from typing import Any, Literal
 from datapilot.errors import InputError, excerpt
 from datapilot.labels import GROUP_LABELS, UNKNOWN
 from datapilot.records import OPEN_JOB_STATUSES, Job, Labels, Launch
-from datapilot.store import jobs, runs, stated_totals, table_matching
+from datapilot.store import jobs, runs, slurm, stated_totals, table_matching
 from datapilot.store.ledger import add_to_counter
 from datapilot.store.matching import Pairs
 from datapilot.store.settle import link_overlap, settle
@@ -30,6 +30,8 @@ def store(
     if chosen.run != UNKNOWN and stated.runs_in_file > 1:
         raise InputError(launch.source, f"holds {stated.runs_in_file:,} runs, which cannot share one name; drop --run")
     labels = launch.labels._replace(**chosen.known())
+    changes_at_first = db.total_changes
+    slurm.gather(db, launch, labels)
     twins = table_matching.twins_of(db, launch, stated, labels)
     run = _same_run(db, launch, labels, list(twins), is_renamed=chosen.run != UNKNOWN)
     is_new = run is None
@@ -47,9 +49,14 @@ def store(
     stated_totals.store_rclone_and_files(db, run, launch, stated)
     _identify(db, run, stated)
     _state_outcome(db, run, launch, stated, pairs, has_changed=db.total_changes > changes_before)
+    if db.total_changes > changes_before:
+        for holder in slurm.runs_listed(db, [launch]):
+            if holder is not None and holder != run:
+                link_overlap(db, run, holder)
+                runs.update(db, run)
     if is_new and twins:
         notes.append(f"It holds the same jobs as {runs.row_of(db, min(twins))['run']}; the means count them once.")
-    return run, "new" if is_new else "updated" if db.total_changes > changes_before else "unchanged", tuple(notes)
+    return run, "new" if is_new else "updated" if db.total_changes > changes_at_first else "unchanged", tuple(notes)
 
 
 def _same_run(db: sqlite3.Connection, launch: Launch, labels: Labels, twins: list[int], is_renamed: bool) -> int | None:

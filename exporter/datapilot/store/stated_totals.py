@@ -14,10 +14,14 @@ STAND_IN = "(all jobs)"
 IS_SINGLE_JOB = f"jobs.id != '{STAND_IN}'"
 """For whatever studies jobs one by one: a whole run's totals would pass for one enormous job."""
 ALL_DAEMONS = "(all daemons)"
-TOTALS_ONLY = (
-    f"Only its totals are known, as one job called {STAND_IN}. Import its job table for the single jobs."
-    " Its trace would make a second run, so delete this one before importing that."
-)
+TOTALS_ONLY = f"Only its totals are known, as one job called {STAND_IN}. Import its job table for the single jobs."
+FINGERPRINT_PREFIX = "~totals:"
+
+
+def fingerprint_of(first_job: str | None, started_at: float | None) -> str | None:
+    """Lets the run's real jobs find the stand-in through an index."""
+    mark = first_job or (started_at and f"{started_at // 1:.0f}")
+    return f"{FINGERPRINT_PREFIX}{mark}" if mark else None
 
 
 def stand_in(db: sqlite3.Connection, run: int) -> Job | None:
@@ -51,6 +55,7 @@ def store(db: sqlite3.Connection, run: int, launch: Launch, stated: Stated, *, i
     details = {name: getattr(stated, name) for name in ("jobs_by_status", "retried_jobs", "caveats", "first_job")}
     details["caveats"] = [caveat for caveat in stated.caveats if caveat in CAVEATS and caveat != "counted_elsewhere"]
     job = Job(STAND_IN, STAND_IN, OTHER_STEPS, "completed", stated.totals or {}, details=details)
+    job = job._replace(fingerprint=fingerprint_of(stated.first_job, launch.run.started_at))
     row = runs.row_of(db, run)
     is_corrected = row["source"] == launch.source and launch.run.status != "running"
     may_change = is_new or is_corrected or row["status"] in ("running", "lost")

@@ -1,6 +1,7 @@
 """Recognise a run of a table or crate that the ledger already holds, under whatever name."""
 
 import json
+import os
 import sqlite3
 
 from datapilot.attempts import link_attempts
@@ -54,6 +55,10 @@ def _candidates(db: sqlite3.Connection, launch: Launch, stated: Stated, labels: 
     elif probe := launch.jobs[0].id if launch.jobs else stated.first_job:
         query = "SELECT id FROM runs WHERE EXISTS (SELECT 1 FROM jobs WHERE run = runs.id AND jobs.id = ?)"
         found.update(run for (run,) in db.execute(query, (probe,)))
+    elif os.path.basename(launch.source) == "ro-crate-metadata.json":
+        # The crate of a pruned run names no job, and the trace inside it may have been read first.
+        query = "SELECT id FROM runs WHERE substr(source, 1, length(:folder)) = :folder"
+        found.update(run for (run,) in db.execute(query, {"folder": os.path.join(os.path.dirname(launch.source), "")}))
     return sorted(found)
 
 

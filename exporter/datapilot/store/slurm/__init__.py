@@ -6,6 +6,6 @@ from its accounts whenever one of them changes, unless wrapped commands or an en
 
 from datapilot.store.slurm.changes import Changes
 from datapilot.store.slurm.commands import as_reported, marked
-from datapilot.store.slurm.listings import beside_tasks, is_listing, store_listing
+from datapilot.store.slurm.listings import beside_tasks, gather, is_listing, runs_listed, store_listing
 
-__all__ = ["Changes", "as_reported", "beside_tasks", "is_listing", "marked", "store_listing"]
+__all__ = ["Changes", "as_reported", "beside_tasks", "gather", "is_listing", "marked", "runs_listed", "store_listing"]

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from datapilot.labels import RUN_LABELS, UNKNOWN
 from datapilot.records import Job, Labels, Report
 from datapilot.slurm import SACCT, identity_of, key_of, own_run_name
-from datapilot.store import jobs, runs
-from datapilot.store.slurm import accounts, commands, placing
+from datapilot.store import jobs, runs, totals_matching
+from datapilot.store.slurm import accounts, commands, placing, restored
 from datapilot.store.slurm.accounts import Account, Claim
 from datapilot.store.slurm.combining import Attempt, attempts_from, is_same_attempt, merged_reports
 from datapilot.store.slurm.commands import Command
@@ -29,6 +29,7 @@ class Changes:
         self._task_hashes: dict[int, list[str]] = {}
         self._tasks: dict[int, placing.Tasks | None] = {}
         self._heirs: dict[int, int] = {}
+        self._joined: set[int] = set()
 
     def take_account(self, report: Report) -> bool:
         """Take a report if it is an agent's."""
@@ -43,19 +44,28 @@ class Changes:
     def add(self, arrived: Account) -> tuple[Account | None, Account]:
         """Return the account as it was before, and as it is now. Its `run` is 0 where one is to be found."""
         key = key_of(arrived.job)
-        own = (account for account in accounts.of_job(self._db, key) if account.seen_by == arrived.seen_by)
+        known = accounts.of_job(self._db, key)
+        is_news = not any(is_same_attempt(account.job, arrived.job) for account in known)
+        if is_news and restored.adopt(self._db, self._derived_rows(key), known):
+            known = accounts.of_job(self._db, key)
+        own = (account for account in known if account.seen_by == arrived.seen_by)
         fitting = [account for account in own if is_same_attempt(account.job, arrived.job)]
         before = min(fitting, key=lambda account: account.job.id != arrived.job.id, default=None)
         account = arrived if before is None else _merged(before, arrived)
         if before is None or account.labels.run != before.labels.run:
-            run = arrived.run or placing.run_to_join(self._db, account.job, account.labels, self._heard_at)
+            run = arrived.run or self._run_for(account)
             account = account._replace(run=run)
             if before is not None:
                 self._leave(before.run, run)
         if account != before:
             accounts.save(self._db, account)
             self._keys[key] = None
+            self._joined.add(account.run)
         return before, account
+
+    def _run_for(self, account: Account) -> int:
+        named_it = [] if account.claim == Claim.IMPORT else totals_matching.runs_naming(self._db, [account.job])
+        return named_it[0] if named_it else placing.run_to_join(self._db, account.job, account.labels, self._heard_at)
 
     def run_holding(self, report: Report) -> int | None:
         """Where a wrapped command is that named no run. It may have moved to the one that its job names."""
@@ -81,6 +91,8 @@ class Changes:
             return
         for run, hashes in self._task_hashes.items():
             self.note_keys(self._keys_beside_tasks(run, hashes))
+        for run in self._joined:
+            self.note_keys(restored.replace_totals(self._db, run))
         for key in self._keys:
             self._derive(key)
         for run, heir in self._heirs.items():
@@ -110,7 +122,10 @@ class Changes:
     def _derive(self, key: str) -> None:
         if not (attempts := attempts_from(accounts.of_job(self._db, key))):
             return
-        stale = self._derived_rows(key, {account.run for attempt in attempts for account in attempt.accounts})
+        holders = {account.run for attempt in attempts for account in attempt.accounts}
+        # Those in other runs are copies, which an exported table brought.
+        rows = self._derived_rows(key).items()
+        stale = {(run, job_id): job for (run, job_id), job in rows if run in holders or run in self._heirs}
         wrapped = commands.with_id(self._db, key)
         for attempt, inside in zip(attempts, commands.by_attempt(wrapped, [a.job for a in attempts]), strict=True):
             run, is_stood_for = self._place(attempt, inside)
@@ -122,16 +137,14 @@ class Changes:
             self._db.execute("DELETE FROM jobs WHERE run = ? AND id = ?", (run, job_id))
             runs.update(self._db, run)
 
-    def _derived_rows(self, key: str, holders: set[int]) -> dict[tuple[int, str], Job]:
-        """Those in other runs are copies, which an exported table brought."""
+    def _derived_rows(self, key: str) -> dict[tuple[int, str], Job]:
         field = "array_task" if "_" in key else "job"
         rows = self._db.execute(
             f"SELECT run, id FROM jobs WHERE details IS NOT NULL AND json_extract(details, '$.slurm.{field}') = ?"
             f" AND {IS_DERIVED}",
             (key,),
         ).fetchall()
-        ours = [(run, job_id) for run, job_id in rows if run in holders or run in self._heirs]
-        found = {(run, job_id): jobs.select(self._db, run, "id = ?", (job_id,))[0] for run, job_id in ours}
+        found = {(run, job_id): jobs.select(self._db, run, "id = ?", (job_id,))[0] for run, job_id in rows}
         return {place: job for place, job in found.items() if key_of(job) == key}
 
     def _place(self, attempt: Attempt, inside: list[Command]) -> tuple[int, bool]:
@@ -152,7 +165,7 @@ class Changes:
                 db.execute("UPDATE slurm_accounts SET run = ? WHERE id = ?", (run, account.id))
                 self._leave(account.run, run)
         placing.name_pipeline(db, run, attempt.job)
-        if inside or of_task:
+        if inside or of_task or restored.is_in_totals(db, run, attempt.job):
             return run, True
         if run not in self._tasks:
             self._tasks[run] = placing.tasks_in(db, run)

@@ -9,11 +9,11 @@ from typing import Literal, TypeVar
 
 from datapilot.errors import InputError
 from datapilot.labels import UNKNOWN
-from datapilot.records import Labels, Launch
+from datapilot.records import Job, Labels, Launch
 from datapilot.slurm import LISTING_FORMAT, key_of
-from datapilot.store import runs
+from datapilot.store import runs, stated_totals, totals_matching
 from datapilot.store.ledger import add_to_counter
-from datapilot.store.slurm import accounts
+from datapilot.store.slurm import accounts, restored
 from datapilot.store.slurm.accounts import Account, Claim
 from datapilot.store.slurm.changes import IS_DERIVED, Changes, is_account
 from datapilot.store.slurm.combining import is_same_attempt
@@ -50,12 +50,39 @@ def store_listing(db: sqlite3.Connection, launches: Sequence[Launch], flags: Lab
         # Repeating an import must not undo `datapilot runs label`.
         fresh = {name: v for name, v in flags.known().items() if any(getattr(e, name) != v for e in earlier)}
         notes += _relabel(db, run, fresh)
+        if stated_totals.stand_in(db, run) is not None:
+            notes.append(totals_matching.KEPT)
         changed = sum(before != account for before, account in pairs)
         add_to_counter(db, "records_taken", changed)
         if run > last_run:
             runs.update(db, run, source=launch.source)
         outcomes.append((run, "new" if run > last_run else "updated" if changed else "unchanged", tuple(notes)))
     return outcomes
+
+
+def runs_listed(db: sqlite3.Connection, launches: Sequence[Launch]) -> set[int | None]:
+    """The runs in which these Slurm jobs count, and None if the ledger lacks any."""
+    listed = (job for launch in launches for job in launch.jobs if is_account(job))
+    return {next((account.run for account in _accounts_of(db, job)), None) for job in listed}
+
+
+def _accounts_of(db: sqlite3.Connection, job: Job) -> list[Account]:
+    return [account for account in accounts.of_job(db, key_of(job)) if is_same_attempt(account.job, job)]
+
+
+def gather(db: sqlite3.Connection, launch: Launch, labels: Labels) -> None:
+    """Where a table names the run of jobs that have only runs of their own here, they move into that one."""
+    listed = [job for job in launch.jobs if is_account(job) and not restored.is_own_name(labels.run, job)]
+    known = [account for job in listed for account in _accounts_of(db, job)]
+    named = runs.named(db, labels.run)
+    if labels.run == UNKNOWN or (named is not None and all(account.run != named["id"] for account in known)):
+        return
+    changes, run = Changes(db, time.time()), named["id"] if named else 0
+    for account in known:
+        if not account.claim and restored.is_own_name(runs.row_of(db, account.run)["run"], account.job):
+            given = labels._replace(**account.labels.known())
+            run = changes.add(account._replace(run=run, labels=given, claim=Claim.IMPORT))[1].run
+    changes.reconcile()
 
 
 def _add_launch(
@@ -68,6 +95,8 @@ def _add_launch(
         # A run that has some of these jobs is this one, even where the import corrects its labels.
         known = (account for job in launch.jobs for account in accounts.of_job(db, key_of(job)))
         run = named["id"] if any(account.run == named["id"] for account in known) else 0
+    if not run and claim != Claim.IMPORT:
+        run = next(iter(totals_matching.runs_naming(db, launch.jobs)), 0)
     for job in launch.jobs:
         before, account = changes.add(Account(None, run, job, labels, claim))
         pairs.append((before, account))

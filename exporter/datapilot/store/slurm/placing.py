@@ -7,7 +7,7 @@ from typing import NamedTuple
 from datapilot.labels import MAX_LABEL_LENGTH, UNKNOWN, checked_label
 from datapilot.records import Job, Labels, Report
 from datapilot.slurm import identity_of, key_of, own_run_name
-from datapilot.store import jobs, runs
+from datapilot.store import jobs, runs, stated_totals, totals_matching
 from datapilot.store.run_lookup import run_for
 from datapilot.store.slurm import accounts
 from datapilot.store.slurm.combining import (
@@ -43,6 +43,8 @@ def run_to_join(db: sqlite3.Connection, job: Job, labels: Labels, heard_at: floa
 def _holds_relatives(db: sqlite3.Connection, run: int, job: Job) -> bool:
     """Other tasks of its array, or other attempts. Another cluster's job may have the same id."""
     if (first := accounts.first_in(db, run)) is None:
+        if stated_totals.stand_in(db, run) is not None:
+            return totals_matching.is_during(runs.row_of(db, run), job)
         wrapped = jobs.select(db, run, "1 LIMIT 1", timelines=False)
         return all(could_share_cluster(job, other) and _began_after_submission(other, job) for other in wrapped)
     others = [first.job, *(account.job for account in accounts.of_job(db, key_of(job)) if account.run == run)]
@@ -98,9 +100,9 @@ def run_of_task(db: sqlite3.Connection, job: Job, preferred: int) -> int | None:
 
 def tasks_in(db: sqlite3.Connection, run: int) -> Tasks | None:
     count, *times = db.execute(
-        """
+        f"""
         SELECT count(*), min(iif(status = 'cached', NULL, coalesce(submitted_at, started_at))), max(ended_at)
-        FROM jobs WHERE run = ? AND fingerprint IS NOT NULL
+        FROM jobs WHERE run = ? AND fingerprint IS NOT NULL AND {stated_totals.IS_SINGLE_JOB}
         """,
         (run,),
     ).fetchone()
