@@ -29,6 +29,8 @@ from tests.support.tools import CORPUS
 MACHINES = ("a1", "a2", "n1", "n2", "c2")
 PIPELINES = ("bacass", "atacseq", "chipseq")
 TRAINING_SETS = ("train-1", "train-2")
+CUTS = (0.75, 0.37, 0.18)
+"""Validation ends the history at these shares of the largest input that both training sets have."""
 KNOWN_BEFORE = ("pipeline", "compute", "storage", "step", "job", "input_bytes", "cpus", "memory_bytes")
 WORK, MEMORY = "work_seconds", "peak_resident_memory_bytes"
 MANY_JOBS = 100_000
@@ -144,13 +146,13 @@ def lotaru_tests() -> list[Split]:
 def lotaru_validation() -> list[Split]:
     """The two training sets come from different data. The smaller inputs of each predict the other's larger ones."""
     steps = _grouped([row for row in lotaru_rows() if row["set"] in TRAINING_SETS], "pipeline", "step").values()
-    splits: list[Split] = [([], []) for _ in TRAINING_SETS]
+    splits: dict[tuple[str, float], Split] = {(name, share): ([], []) for name in TRAINING_SETS for share in CUTS}
     for rows in steps:
         top = min(max(row["sample"] for row in rows if row["set"] == name) for name in TRAINING_SETS)
-        for name, (history, jobs) in zip(TRAINING_SETS, splits, strict=True):
-            history.extend(row for row in rows if row["set"] == name and row["sample"] < 0.75 * top)
-            jobs.extend(row for row in rows if row["set"] != name and 0.3 * top < row["sample"] < 2.2 * top)
-    return splits
+        for (name, share), (history, jobs) in splits.items():
+            history.extend(row for row in rows if row["set"] == name and row["sample"] < share * top)
+            jobs.extend(row for row in rows if row["set"] != name and 0.8 < row["sample"] / (share * top) < 12)
+    return list(splits.values())
 
 
 def same_machine(splits: Sequence[Split]) -> Iterator[Split]:

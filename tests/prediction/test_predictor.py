@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datapilot.analysis.prediction import validation
-from datapilot.analysis.prediction.history import WORK, Place, Plan, TooLittleHistoryError
-from datapilot.analysis.prediction.jobs import WORK_TARGET
+from datapilot.analysis.prediction.history import MEMORY, WORK, Example, Place, Plan, TooLittleHistoryError
+from datapilot.analysis.prediction.jobs import MEMORY_TARGET, WORK_TARGET
 from datapilot.analysis.prediction.predictor import Predictor
 from tests.prediction.examples import HERE, MB, align_seconds, example
 
@@ -43,6 +43,30 @@ def test_a_rule_is_followed_within_and_beyond_the_history(rule, reference):
 def test_growth_that_is_not_a_line_is_followed():
     history = sized(math.sqrt)
     assert estimate(history, input_bytes=230 * MB).value == pytest.approx(math.sqrt(230 * MB), rel=0.04)
+
+
+def memory_estimate(rule, size):
+    history = [Example(0, Plan("p", "SORT", HERE, input_bytes=seen), {MEMORY: rule(seen)}) for seen in SIZES]
+    return Predictor(history, MEMORY_TARGET).estimate([Plan("p", "SORT", HERE, input_bytes=size)])[0]
+
+
+def test_memory_that_still_grows_goes_on_and_memory_that_has_levelled_off_does_not():
+    growing = memory_estimate(lambda size: 100 * MB + 3 * size, 2000 * MB)
+    assert growing.value == pytest.approx(6100 * MB, rel=0.03)
+    full = memory_estimate(lambda size: min(100 * MB + 3 * size, 900 * MB), 2000 * MB)
+    assert full.value == pytest.approx(900 * MB, rel=0.03)
+    assert full.high > 2 * full.value, "it may yet grow again"
+
+
+@pytest.mark.parametrize("size", [100 * MB, 2000 * MB])
+def test_noise_in_memory_stays_within_its_interval(size):
+    chance = random.Random(4)
+
+    def rule(size):
+        return (100 * MB + 3 * size) * chance.lognormvariate(0, 0.15)
+
+    found = [memory_estimate(rule, size) for _ in range(100)]
+    assert statistics.fmean(one.low <= rule(size) <= one.high for one in found) > 0.85
 
 
 def test_one_job_on_a_sick_node_does_not_move_the_estimate():

@@ -9,7 +9,7 @@ import numpy as np
 
 from datapilot.analysis.prediction import transfer
 from datapilot.analysis.prediction.curves import Floats
-from datapilot.analysis.prediction.history import Example, Place, Plan, TooLittleHistoryError
+from datapilot.analysis.prediction.history import MEMORY, Example, Place, Plan, TooLittleHistoryError
 from datapilot.analysis.prediction.step_model import SETTINGS, Guess, Inputs, StepModel
 from datapilot.labels import UNKNOWN
 from datapilot.measures import BY_COLUMN
@@ -34,6 +34,11 @@ class Target(NamedTuple):
     growth: Mapping[str, float]
     """By field of size, in order of preference: the growth to assume where the history does not show it."""
     noun: str = "job"
+
+    @property
+    def levels_off(self) -> bool:
+        """Memory stops growing once a tool's buffers or heap are full."""
+        return self.measure == MEMORY
 
     def cost_in(self, outcome: Mapping[str, float]) -> float | None:
         cost = outcome.get(self.measure, -1)
@@ -111,7 +116,7 @@ class Predictor:
                     by_place[place] = usable[-MAX_EXAMPLES:]
             enough = sum(map(len, by_place.values())) > 1
             growth = self._target.growth[size] if size else 0
-            self._models[key, inputs] = StepModel(by_place, inputs, growth) if enough else None
+            self._models[key, inputs] = StepModel(by_place, inputs, growth, self._target.levels_off) if enough else None
         return self._models[key, inputs]
 
     def _estimate_alike(self, key: StepKey, place: Place, given: Sequence[str], plans: list[Plan]) -> list[Estimate]:

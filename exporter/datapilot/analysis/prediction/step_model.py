@@ -17,8 +17,10 @@ NORMAL_QUANTILE = 1.645
 SETTINGS = ("cpus", "threads", "memory_bytes")
 PARALLELISM = ("cpus", "threads")
 # These were chosen on training rows: `python -m benchmarks.prediction --validation`.
-SHARED_BEND, SHARED_TILT = 0.1, 0.02
+SHARED_BEND, SHARED_TILT = 0.2, 0.02
 OWN_BEND, OWN_TILT = 0.05, 0.02
+BEND_PER_MISFIT, JUMPY_NOISE = 8, 0.25
+"""Memory moves in jumps and plateaus, which are no noise, so its curve follows the jobs more closely."""
 DRIFT = 0.15
 """The error that each e-fold beyond the sizes seen adds, however well the curve fits within them."""
 OTHER_DATA, FEW_INPUTS = 0.2, 20
@@ -53,8 +55,10 @@ class Guess(NamedTuple):
 class StepModel:
     """The places share the shape of the curve. Each has its own level, and bends the shape a little."""
 
-    def __init__(self, by_place: dict[Place, list[tuple[Plan, float]]], inputs: Inputs, expected_growth: float) -> None:
-        self.inputs = inputs
+    def __init__(
+        self, by_place: dict[Place, list[tuple[Plan, float]]], inputs: Inputs, expected_growth: float, levels_off: bool
+    ) -> None:
+        self.inputs, self._levels_off = inputs, levels_off
         self.places = {place: number for number, place in enumerate(by_place)}
         self.plans = {place: [plan for plan, _ in pairs] for place, pairs in by_place.items()}
         plans = [plan for group in self.plans.values() for plan in group]
@@ -97,8 +101,8 @@ class StepModel:
         number, sizes = self.places[place], self._sizes(plans)
         line, offsets, powers = self._trend
         positions = line.position(sizes)
-        middle = line.log_cost(sizes) + offsets[number] + np.interp(positions, self._knots, self._bends[number])
-        middle += self._setting_terms(plans, number) @ powers
+        middle, withheld = self._levelled(sizes, number) if self._levels_off else (self._curve(sizes, number), 0)
+        middle += offsets[number] + self._setting_terms(plans, number) @ powers
         middle += [self._name_effects.get(plan.name, 0) for plan in plans]
         named = np.array([plan.name in self._name_effects for plan in plans])
         below, above = (
@@ -108,7 +112,24 @@ class StepModel:
         beyond = np.abs(positions - line.position(np.clip(sizes, *self.size_ranges[number])))
         least = NORMAL_QUANTILE * self._other_data(sizes)
         guess = Guess(middle, np.maximum(below, least), np.maximum(above, least)).widened(self._drift * beyond)
-        return guess.widened(UNKNOWN_GROWTH * self._parallelism_beyond(plans))
+        return guess._replace(above=guess.above + withheld).widened(UNKNOWN_GROWTH * self._parallelism_beyond(plans))
+
+    def _curve(self, sizes: Floats, number: int) -> Floats:
+        line = self._trend.line
+        return line.log_cost(sizes) + np.interp(line.position(sizes), self._knots, self._bends[number])
+
+    def _levelled(self, sizes: Floats, number: int) -> tuple[Floats, Floats]:
+        """Past the largest size, grow only as far as the last doubling kept up with the line.
+
+        Also return the growth that is withheld, which the interval must still allow for.
+        """
+        line, (smallest, largest) = self._trend.line, self.size_ranges[number]
+        last = np.array([max(smallest, largest / 2), largest])
+        expected, seen = np.diff(line.log_cost(last))[0], np.diff(self._curve(last, number))[0]
+        share = np.clip(seen / expected, 0, 1) ** 3 if expected > 1e-9 else 1
+        within = np.minimum(sizes, largest)
+        growth = line.log_cost(sizes) - line.log_cost(within)
+        return self._curve(within, number) + share * growth, (1 - share) * growth
 
     def _other_data(self, sizes: Floats) -> Floats:
         if self.inputs.size != "input_bytes":
@@ -168,8 +189,10 @@ class StepModel:
 
     def _learn_bends(self, positions: Floats, residuals: Floats) -> tuple[Floats, Floats]:
         """Return what stays unexplained, and each job's leverage."""
-        noise = curves.roughness(positions, residuals)
-        shared = curves.fit_bend(self._knots, positions, residuals, SHARED_BEND, SHARED_TILT, noise)
+        noise, freedom = curves.roughness(positions, residuals), SHARED_BEND
+        if self._levels_off:
+            noise, freedom = JUMPY_NOISE * noise, max(freedom, BEND_PER_MISFIT * float(np.mean(np.abs(residuals))))
+        shared = curves.fit_bend(self._knots, positions, residuals, freedom, SHARED_TILT, noise)
         residuals = residuals - np.interp(positions, self._knots, shared.values)
         self._bends, leverage = [shared.values] * len(self.places), shared.leverage
         for number, own in enumerate(self._members if len(self.places) > 1 else ()):
