@@ -19,6 +19,7 @@ ON_TWO_NODES = [
     job(node="a", times=(1200, 1800), instance_type="small"),
     job(node="b", times=(0, HOUR), instance_type="big"),
 ]
+ON_FOUR_NODES = job(node="n[1-4]", times=(0, HOUR))._replace(details={"slurm": {"job": "7", "node_count": 4}})
 TYPES = "{instance_types: {small: 1, big: 10}}"
 
 
@@ -28,6 +29,7 @@ TYPES = "{instance_types: {small: 1, big: 10}}"
         ("{compute: {hpc: {instance_hour: 3}}}", [], 6),
         ("{compute: {hpc: {instance_hour: 3, instances: 5}}}", ON_TWO_NODES, 30),
         ("{compute: {hpc: {instance_hour: 3}}}", ON_TWO_NODES, 4.5),
+        ("{compute: {hpc: {instance_hour: 3}}}", [ON_FOUR_NODES], 24),
         (TYPES, ON_TWO_NODES, 10.5),
         (TYPES, [job(instance_type="big")], 20),
         ("{instance_types: {hpc: 2}}", [], 4),
@@ -58,6 +60,8 @@ def test_a_two_hour_run_costs(desk, prices, records, cost):
         (TYPES, [job(instance_type="huge")], "instance type 'huge' has no price"),
         (TYPES, [job(instance_type="big"), job(instance_type="small")], "several instances"),
         ("{compute: {hpc: {instance_hour: 3}}}", [*ON_TWO_NODES, job(node="b")], "several instances"),
+        ("{compute: {hpc: {instance_hour: 3}}}", [*ON_TWO_NODES, ON_FOUR_NODES], "spans several nodes"),
+        ("{compute: {hpc: {instance_hour: 3}}}", [job(node="a,b")], "spans several nodes"),
         ("{compute: {hpc: {instance_hour: 3}}}", [job(status="cached"), job()], "resumed"),
         ("{compute: {hpc: {core_hour: 1}}}", [SIZED, job(execution_seconds=5)], "requested CPUs"),
         ("{compute: {hpc: {gb_hour: 1}}}", [job(cpus=1, execution_seconds=5)], "requested memory"),

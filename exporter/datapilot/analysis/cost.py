@@ -27,6 +27,8 @@ class NodeUse(NamedTuple):
     """From the first job's start to the last one's end."""
     core_seconds: float | None
     byte_seconds: float | None
+    nodes: int | None
+    """The most that one job held at once. Slurm's node is then a list."""
 
 
 def _if_all_have(needed: str, figure: str) -> str:
@@ -40,10 +42,14 @@ def node_uses(db: sqlite3.Connection, run: int) -> list[NodeUse]:
         SELECT node, instance_type,
             {_if_all_have("ended_at - started_at", "max(ended_at) - min(started_at)")},
             {_if_all_have("held * cpus", "total(held * cpus)")},
-            {_if_all_have("held * memory_bytes", "total(held * memory_bytes)")}
+            {_if_all_have("held * memory_bytes", "total(held * memory_bytes)")},
+            {_if_all_have("nodes", "max(max(nodes), 1)")}
         FROM (
             SELECT node, CAST(json_extract(details, '$.instance_type') AS TEXT) AS instance_type, cpus, memory_bytes,
-                started_at, ended_at, coalesce(execution_seconds, ended_at - started_at) AS held
+                started_at, ended_at, coalesce(execution_seconds, ended_at - started_at) AS held,
+                coalesce(
+                    CAST(json_extract(details, '$.slurm.node_count') AS INTEGER), iif(node GLOB '*[[,]*', NULL, 1)
+                ) AS nodes
             FROM jobs WHERE run = ?
                 AND NOT (status = 'aborted' AND coalesce(started_at, execution_seconds, work_seconds) IS NULL)
         ) GROUP BY node, instance_type
@@ -80,8 +86,15 @@ def _wall_seconds(run: RunSummary) -> float:
 def _instance_seconds(run: RunSummary, uses: list[NodeUse]) -> list[float]:
     """One instance is paid for throughout the run. Several are each paid for while they had its jobs."""
     wall = _wall_seconds(run)
-    if len(uses) <= 1:
+    if not uses:
         return [wall]
+    if len(uses) == 1 and uses[0].nodes:
+        return [wall * uses[0].nodes]
+    if any(use.nodes != 1 for use in uses):
+        # Lists of nodes may overlap, so their times cannot be added.
+        raise NoCostError(
+            "a job spans several nodes, which leaves their number open; price it by core_hour or instances"
+        )
     seconds = [use.seconds for use in uses if use.seconds is not None and use.node is not None]
     if len(seconds) < len(uses) or len({use.node for use in uses}) < len(uses):
         raise NoCostError("it used several instances, and some jobs lack their node, instance type, start or end")
