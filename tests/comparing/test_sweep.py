@@ -82,6 +82,8 @@ def test_values_stay_text_and_a_failure_inside_a_pipe_is_retried(desk):
     failed = site("sweep", file, "--format", "json", check=False, env=unlimited)
     (row,) = json.loads(failed.stdout)
     assert (failed.returncode, row["status"], row["exit_code"]) == (1, "failed", 1)
+    # A log file or CI is no terminal, and still gets the progress.
+    assert f"[1/1] {row['run']} (p, {row['compute']} / here) failed; see {row['log']}" in failed.stderr
     assert "ready: No such file" in site.folder.joinpath(row["log"]).read_text()
     assert (site.folder / "told").read_text() == f"{site.folder / awkward}|1|3|2048\n"
 

@@ -113,7 +113,7 @@ def _follow(ended: Iterator[Trial], state: State, done: int, total: int, *, leav
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     if done:
-        output.say(f"{done:,} of {counted(total, 'trial')} succeeded earlier.")
+        output.say(f"{done:,} of {counted(total, 'trial')} succeeded earlier; --restart would run those again.")
     try:
         with output.progress_bar() as bar:
             task = bar.add_task("Sweeping", total=total, completed=done)
@@ -121,7 +121,10 @@ def _follow(ended: Iterator[Trial], state: State, done: int, total: int, *, leav
                 result = "succeeded" if state.exit_status(trial) == 0 else f"failed; see {state.log(trial)}"
                 place = f"{trial.labels.pipeline}, {trial.labels.compute} / {trial.labels.storage}"
                 line = f"[{count}/{total}] {trial.labels.run} ({place}) {result}"
-                bar.console.print(line, markup=False, emoji=False, highlight=False, soft_wrap=True)
+                if bar.disable:
+                    output.say(line)
+                else:
+                    bar.console.print(line, markup=False, emoji=False, highlight=False, soft_wrap=True)
                 bar.advance(task)
     except KeyboardInterrupt:
         jobs = " Jobs already submitted carry on." if leaves_jobs else ""
