@@ -139,3 +139,8 @@ def test_nfs_against_ceph_on_the_published_rnaseq_runs(desk):
     assert nfs["verdict"] == "worse"
     assert nfs["explanation"].startswith("The gap is in Work (76%) and Pending (23%), not Setup.")
     assert "228.8 min (214.3 to 243.2)" in desk("compare").stdout
+
+
+def test_a_small_gap_between_large_means_does_not_read_as_zero(desk):
+    desk.add(runs([30_000] * 2, storage="ceph"), runs([30_000.75] * 2))
+    assert "is best: 0.01 min (0.01 to 0.01) less" in desk("compare").stdout

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from datapilot.analysis.comparison import ALONE, BEST, MAX_MORE_RUNS, UNDECIDED, Standing
 from datapilot.analysis.gaps import Gap, Part
 from datapilot.analysis.student import Difference
-from datapilot.store.steps import short_name
 from datapilot.units import MISSING, counted
 
 NOTABLE_SHARE = 0.1
@@ -35,6 +34,12 @@ class Scale(NamedTuple):
         # The least of them keeps three digits.
         decimals = 2 - math.floor(math.log10(min(magnitudes) / size))
         return cls(size, name, min(max(decimals, 2 if unit == "money" else 1), 8))
+
+    def resolving(self, differences: Iterable[Difference]) -> "Scale":
+        """With up to three more decimals, so that a small gap between large means does not read as zero."""
+        sizes = [size for one in differences if (size := max(abs(one.value), one.standard_error or 0))]
+        needed = -math.floor(math.log10(min(sizes) / self.size)) if sizes else 0
+        return self._replace(decimals=min(max(self.decimals, needed), self.decimals + 3))
 
     def number(self, value: float) -> str:
         return f"{value / self.size:z,.{self.decimals}f}"
@@ -89,9 +94,16 @@ def explanation(gap: Gap) -> str:
 
 
 def step_names(parts: Sequence[Part]) -> dict[str, str]:
-    """Short names. Where one process is used by several workflows, its workflow is kept."""
-    uses = Counter(short_name(part.name) for part in parts)
-    return {p.name: ":".join(p.name.split(":")[-1 if uses[short_name(p.name)] == 1 else -2 :]) for p in parts}
+    return distinct_names(part.name for part in parts)
+
+
+def distinct_names(steps: Iterable[str]) -> dict[str, str]:
+    """Short names. A process that several workflows use keeps as many of them as tell it apart."""
+    endings = {step: [step.split(":", cut)[-1] for cut in range(step.count(":"), -1, -1)] for step in steps}
+    uses = Counter(ending for own in endings.values() for ending in own)
+    return {
+        step: next((ending for ending in own if ending and uses[ending] == 1), step) for step, own in endings.items()
+    }
 
 
 def _with_share(part: Part, name: str) -> str:

@@ -173,6 +173,7 @@ def _print_texts(rows: Sequence[dict[str, Any]], left_aligned: Sequence[str]) ->
 def _print_answer(question: Question, answer: Answer) -> None:
     standings = answer.standings
     scale = question.scale([standing.mean.mean for standing in standings])
+    scale = scale.resolving(standing.difference for standing in standings)
     click.echo(f"{answer.workload}: {question.criterion.title}\n{wording.headline(standings, scale)}\n")
     rows = [
         {
