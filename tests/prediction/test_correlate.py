@@ -54,6 +54,26 @@ def test_any_table_with_any_target(bench):
     assert "line 6: odd 'x' is not a number" in result.stderr
 
 
+def test_the_exported_json_gives_what_the_ledger_does(bench):
+    bench("import", bench.write("jobs.csv", csv_of(SWEEP)))
+    bench("export", "--level", "job", "-o", exported := bench.folder / "jobs.json")
+    found = found_by(bench, exported)
+    assert found["ALIGN", None, "threads"][0] == pytest.approx(statistics.correlation(THREADS, SECONDS))
+    assert {feature for _, _, feature in found} == {"input_bytes", "cpus", "threads"}
+
+
+def test_a_typed_job_table_may_mix_its_spellings(bench):
+    table = bench.write("t.csv", "step,input_bytes,work_seconds\nA,512,30\nA,1 KB,1m\nA,2 KB,0:02:00\n")
+    assert found_by(bench, table) == {("A", None, "input_bytes"): pytest.approx((1, 1, 3))}
+
+
+def test_steps_are_shown_by_as_much_of_their_names_as_tells_them_apart(bench):
+    steps = ("RNA:A:STATS:INDEX", "RNA:B:STATS:INDEX", "RNA:B:SORT")
+    table = bench.write("t.csv", "step,reads,s\n" + "".join(f"{step},1,2\n" for step in steps))
+    shown = [line.split()[0] for line in bench("correlate", table).stdout.splitlines()[2:]]
+    assert shown == ["A:STATS:INDEX", "SORT", "B:STATS:INDEX"]
+
+
 def test_row_numbers_as_r_writes_them_are_skipped(bench):
     table = bench.write("t.tsv", '"reads"\t"runtime"\n"1"\t9\t1\n"2"\t5\t3\n"3"\t1\t5\n')
     assert found_by(bench, table) == {("(all)", None, "reads"): pytest.approx((-1, -1, 3))}
@@ -67,7 +87,8 @@ def test_row_numbers_as_r_writes_them_are_skipped(bench):
         ("a,runtime\n1,2\n2,slow\n", (), "line 3: runtime 'slow' is not a number"),
         ('a,runtime\n1,"2,345"\n', (), "is ambiguous"),
         ("a,a,runtime\n1,2,3\n", (), "the column a appears twice"),
-        ('[{"a": 1, "runtime": 2}]', (), "is JSON"),
+        ('{"a": 1, "runtime": 2}', (), "holds no list of rows"),
+        ('[{"a": 1, "runtime": 2},\n{"a": 2, "runtime": "slow"}]', (), "line 2: runtime 'slow' is not a number"),
         ("1,2\n3,4\n", (), "needs a header"),
         ("a,runtime\nx,2\n", (), "no row that gives both runtime and a feature"),
     ],
@@ -85,6 +106,8 @@ def test_a_table_that_cannot_be_used_says_why(bench, table, flags, message):
         (("1.234", "NA"), [1.234, None]),
         (("1m 30s", "250ms"), [90000, 250]),
         (("1.5 KB", "0"), [1536, 0]),
+        (("1-00:00:01", "01:30:00", "00:15.5", "2 days, 0:00:00"), [86_401_000, 5_400_000, 15_500, 172_800_000]),
+        (("2K", "0.5M", "0"), [2048, 524288, 0]),
         (("98.5%", "-"), [98.5, None]),
         (("2024-05-01", "2024-05-02"), None),
     ],

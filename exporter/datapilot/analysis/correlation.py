@@ -36,8 +36,9 @@ TARGETS = (
     "realtime",
     "wall_seconds",
     "duration",
+    "s",
 )
-"""Names of elapsed time in a table, in order of preference."""
+"""Names of elapsed time in a table, in order of preference. The last is Snakemake's."""
 STEP_COLUMNS = ("step", "process", "task", "rule")
 INPUT_COLUMNS = ("input", "input_bytes")
 ALL_ROWS = "(all)"

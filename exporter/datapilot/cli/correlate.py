@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from datapilot import extras
+from datapilot.analysis.wording import distinct_names
 from datapilot.cli import options, output
 from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
-from datapilot.store.steps import short_name
 
 KEYS = ("step", "input", "feature", "pearson", "spearman", "n")
 COLUMNS = (
@@ -73,10 +73,9 @@ def command(
     rows = [one._asdict() for one in found]
     has_inputs = any(one.input is not None for one in found)
     if table_format == "table":
-        steps = {one.step for one in found}
-        can_shorten = len(set(map(short_name, steps))) == len(steps)
+        names = distinct_names({one.step for one in found})
         for row in rows:
-            row["step"] = short_name(row["step"]) if can_shorten else row["step"]
+            row["step"] = names[row["step"]]
             row |= {key: f"{row[key]:+.3f}" for key in ("pearson", "spearman") if row[key] is not None}
             row["input"] = row["input"] or correlation.ALL_ROWS
     output.print_rows(rows, KEYS, [column for column in COLUMNS if has_inputs or column.key != "input"], table_format)

@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from datapilot.errors import InputError
+from datapilot.measures import BY_COLUMN
 from datapilot.readers import values
+from datapilot.readers.exported_table import _json_table
+from datapilot.readers.exported_table_cells import figure
 from datapilot.readers.source import Source
 from datapilot.readers.table import MISSING, Header, Table, check_header, find_header, quoted_rows, read_table
 
@@ -22,6 +25,7 @@ _log = logging.getLogger(__name__)
 _DECIMAL_COMMA = re.compile(r"[+-]?(?:\d+,(?:\d{1,2}|\d{4,})|(?:0|\d{4,}),\d+|\d{1,3}(?:\.\d{3})+,\d+)")
 _GROUPING_COMMA = re.compile(r"[+-]?\d{1,3}(?:(?:,\d{3}){2,}|(?:,\d{3})+\.\d+)")
 _GROUPING_POINT = re.compile(r"[+-]?\d{1,3}(?:\.\d{3}){2,}")
+_CLOCK = re.compile(r"(?:(\d{1,6})(?:-| days?, ))?(?:(\d{1,9}):)?(\d{1,9}):([0-5]\d(?:\.\d{1,9})?)", re.ASCII)
 _STARTS_AS_NUMBER = re.compile(r"\s*[+\-\u2212]?[.,]?\d")
 
 
@@ -34,13 +38,15 @@ class Numbers(NamedTuple):
 
 
 def read_any_table(path: Path, *, named: Collection[str] = ()) -> Table:
-    """Read a delimited table. A line that holds one of the `named` columns is preferred as its header."""
+    """Read a delimited table or a JSON list of rows. A line with a `named` column is preferred as the header."""
     source = Source(path)
     source.refuse_other_containers()
     if not source.text.strip():
         raise source.error("is empty")
-    if re.match(r'\s*(?:\[\s*)?\{\s*"', source.head):
-        raise source.error("is JSON; give the table as CSV or TSV")
+    if re.match(r'\s*\[\s*\{\s*"', source.head):
+        return _json_table(source)
+    if re.match(r'\s*(?:\{\s*"|\[\s*\])', source.head):
+        raise source.error("is JSON, but holds no list of rows; give the table as such a list, CSV or TSV")
     try:
         table = _under_header(source, named)
     except InputError:
@@ -114,13 +120,27 @@ def number_column(table: Table, name: str) -> list[float | None]:
     try:
         return table.column(name, _parser_for(_distinct_values(table, name)))
     except InputError:
-        for with_unit in (values.percent, values.size_bytes, values.span_milliseconds):
-            # A bare number beside "2m 5s" could be in any unit.
+        # A bare number beside "2m 5s" could be in any unit, unless the column is one of Datapilot's.
+        with_units = (values.percent, values.size_bytes, values.span_milliseconds, _slurm_bytes)
+        parsers: list[Callable[[str], float]] = [*(partial(_needing_unit, p) for p in with_units), _clock_milliseconds]
+        for parse in parsers + ([figure(BY_COLUMN[name], None)] if name in BY_COLUMN else []):
             try:
-                return table.column(name, partial(_needing_unit, with_unit))
+                return table.column(name, parse)
             except InputError:
                 continue
         raise
+
+
+def _slurm_bytes(text: str) -> float:
+    return values.size_bytes(f"{text}B" if text[-1] in "KMGTP" else text)
+
+
+def _clock_milliseconds(text: str) -> float:
+    """A span as sacct, Snakemake and `time` write it: [days-][hours:]minutes:seconds."""
+    if not (found := _CLOCK.fullmatch(text)):
+        raise ValueError("is not a span such as 1:30:00")
+    days, hours, minutes, seconds = (float(part or 0) for part in found.groups())
+    return (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 1000
 
 
 def _needing_unit(parse: Callable[[str], float], text: str) -> float:
