@@ -53,6 +53,22 @@ def test_outcomes_in_the_table_are_not_used(study):
     assert with_outcome["work_seconds"] == 99999
 
 
+def test_a_size_under_another_name_is_not_passed_over_in_silence(study):
+    result = predict(study, "pipeline,step,size,offset\np,ALIGN,9 GB,-5\n", "--format", "csv")
+    assert "no input_bytes for 1 job" in result.stderr
+    assert result.stdout.splitlines()[1].startswith("p,ALIGN,9 GB,-5,")
+
+
+def test_the_exported_json_is_a_job_table(study):
+    study("export", "--level", "job", "--pipeline", "p", "-o", exported := study.folder / "jobs.json")
+    result = study("predict", "--jobs", exported, "--format", "json")
+    assert len(rows := rows_of(result)) == len(job_table())
+    assert [row["predicted_work_seconds"] for row in rows] == pytest.approx(
+        [row["work_seconds"] for row in rows], rel=0.1
+    )
+    assert "no input_bytes" not in result.stderr
+
+
 def test_failed_jobs_teach_nothing(bench):
     bench.load("step,status,work_seconds\n" + "A,failed,1\n" * 9 + "A,completed,50\n" * 3, name="history.csv")
     (row,) = rows_of(predict(bench, "step\nA\n", "--format", "json"))
@@ -132,6 +148,12 @@ def test_requests_for_a_job_table_follow_its_inputs(study):
     printed = predict(study, "pipeline,step,input_bytes\np,ALIGN,3e9\np,NEW,1\n", "--requests", "sbatch").stdout
     assert int(re.search(r"--mem=(\d+)M", printed)[1]) * 2**20 > GIB + 12e9
     assert "too little history: 1 step" in printed
+
+
+def test_a_tiny_input_asks_for_no_more_memory_than_the_large_ones_needed(study):
+    printed = predict(study, "pipeline,step,input_bytes\np,ALIGN,100\n", "--requests", "sbatch").stdout
+    # The greatest past peak is 2,168 MiB, and 1.2 times that rounds up to 2,816.
+    assert 1024 < int(re.search(r"--mem=(\d+)M", printed)[1]) <= 2816
 
 
 def test_what_is_unknown_is_not_requested(bench):

@@ -120,6 +120,7 @@ def _print_jobs(history: Sequence[Example], table: PlanTable, table_format: str)
     shown = [_column(name) for name in given if name in SHOWN_TO_PEOPLE]
     output.print_rows(rows, [*given, *added], [*shown, *ADDED_COLUMNS], table_format)
     _say_warnings(jobs)
+    _say_missing_sizes(history, jobs)
     for target in (WORK_TARGET, MEMORY_TARGET):
         for what, accuracy in accuracy_for(history, jobs, target).items():
             output.say(
@@ -137,6 +138,8 @@ def _print_requests(history: Sequence[Example], table: PlanTable | None, labels:
     sizing = requests.right_size(history, jobs)
     click.echo((request_files.nextflow_config if scheduler == "nextflow" else request_files.sbatch_options)(sizing))
     _say_warnings(jobs)
+    if table:
+        _say_missing_sizes(history, jobs)
     output.say(" ".join([f"Over {counted(len(jobs), 'job')}.", *request_files.savings(sizing)]))
 
 
@@ -172,6 +175,16 @@ def _say_warnings(jobs: Sequence["JobEstimate"]) -> None:
     for kind, count in sorted(counts.items(), key=lambda pair: pair[0] != "no estimate")[:MAX_WARNINGS_SAID]:
         others = f" The like holds for {counted(count - 1, 'more job')}." if count > 1 else ""
         output.say(f"Warning, {first[kind]}.{others}")
+
+
+def _say_missing_sizes(history: Sequence[Example], jobs: Sequence["JobEstimate"]) -> None:
+    """A size under another column's name would otherwise be passed over in silence."""
+    sized = {(plan.pipeline, plan.step) for _, plan, _ in history if plan.input_bytes is not None}
+    if unsized := sum(job.step in sized and job.plan.input_bytes is None for job in jobs):
+        output.say(
+            f"Warning: the table has no input_bytes for {counted(unsized, 'job')}, though the history has it."
+            " Such a job is taken to have an input like the past ones."
+        )
 
 
 def _refuse_if_none(jobs: Sequence["JobEstimate"]) -> None:

@@ -61,6 +61,7 @@ def _label(name: str, cell: str) -> str:
 
 def _passed_on(column: str, cell: str) -> object:
     text = cell.strip()
-    if column in JOB_COLUMNS and _PLAIN_NUMBER.fullmatch(text):
+    # As text, a negative number would come back in CSV with the apostrophe that guards formulas.
+    if (column in JOB_COLUMNS or text.startswith("-")) and _PLAIN_NUMBER.fullmatch(text):
         return float(text)
     return text.removeprefix("'") or None
