@@ -42,3 +42,14 @@ def test_totals_outcomes_and_recognition_outlast_the_jobs(site):
     runs = site.runs()
     assert (runs["old"]["compared"], runs["resumed"]["compared"]) == (True, False)
     assert (runs["old failure"]["jobs"], runs["old failure-2"]["jobs"]) == (1, 1)
+
+
+def test_a_moved_trace_without_hashes_is_not_counted_again(site):
+    def unhashed(submit):
+        return f"name\tstatus\tsubmit\tduration\trealtime\nA\tCOMPLETED\t{submit}\t5000\t4000\n"
+
+    site("import", site.write("work/first.txt", unhashed(1_600_000_000_000)))
+    site("ledger", "prune", "--older-than", 30)
+    site("import", site.write("archive/moved.txt", unhashed(1_600_000_000_000)))
+    site("import", site.write("nightly/next.txt", unhashed(1_600_086_400_000)))
+    assert {name: run["work_seconds"] for name, run in site.runs().items()} == {"first": 4, "next": 4}

@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Iterable
 
 from datapilot.errors import InputError, excerpt
+from datapilot.labels import UNKNOWN
 from datapilot.records import Job, Launch
 from datapilot.store import jobs, runs
 
@@ -54,15 +55,24 @@ def holders(db: sqlite3.Connection, some_jobs: Iterable[Job]) -> dict[int, dict[
     return found
 
 
+def _is_of(row: sqlite3.Row, launch: Launch) -> bool:
+    """Jobs that no engine hashed can look alike by chance, so the file, the name or the time must agree too."""
+    if row["source"] == launch.source or launch.labels.run in (row["run"], row["given_name"]):
+        return True
+    summary = json.loads(row["summary"])
+    ends = [job.ended_at for job in launch.jobs if job.ended_at]
+    if launch.labels.run != UNKNOWN or not (ends and summary["started_at"]):
+        return False
+    return bool(summary["started_at"] - 1 <= max(ends) <= summary["ended_at"] + 1)
+
+
 def run_that_was(db: sqlite3.Connection, launch: Launch) -> int | None:
     """The pruned run that held all of a file's jobs."""
     for run, held in holders(db, launch.jobs).items():
         alike = [job for job in launch.jobs if held.get(_mark(job)) == (job.status == "cached")]
         is_engines = any(job.status != "cached" and (job.fingerprint or "~")[0] != "~" for job in alike)
-        # Jobs that no engine hashed can look alike by chance, so the file or the name must agree too.
         row = runs.row_of(db, run)
-        is_known = is_engines or row["source"] == launch.source or launch.labels.run in (row["run"], row["given_name"])
-        if is_known and len(alike) == len(launch.jobs):
+        if len(alike) == len(launch.jobs) and (is_engines or _is_of(row, launch)):
             return run
         if is_engines:
             cause = f"has more jobs than the pruned run {excerpt(row['run'])}. Delete that run, and import it again"
