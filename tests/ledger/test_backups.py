@@ -1,8 +1,11 @@
 """Backup, restore and the check for damage."""
 
+import os
+
 import pytest
 
 from datapilot.records import Job, Labels, Report
+from tests.support.tools import require
 
 
 def add_run(site, name, jobs=3):
@@ -47,3 +50,22 @@ def test_a_bad_backup_is_not_restored(site, spoil):
     result = site("ledger", "restore", "backup.sqlite", check=False)
     assert (result.returncode, "backup.sqlite" in result.stderr) == (1, True)
     assert site.runs()["r"]["jobs"] == 3000
+
+
+def test_a_missing_or_emptied_ledger_is_neither_sound_nor_backed_up(site):
+    result = site("ledger", "backup", "backup.sqlite", check=False)
+    assert (result.returncode, "there is no ledger" in result.stderr, os.listdir(site.folder)) == (1, True, [])
+    site.write("data/ledger.sqlite", "")
+    assert site("ledger", "check", check=False).returncode == 1
+
+
+def test_a_ledger_restored_by_root_stays_its_owners(site):
+    require(os.geteuid() == 0, "root, to give a file away")
+    add_run(site, "r")
+    site("ledger", "backup", "backup.sqlite")
+    ledger = site.data_dir / "ledger.sqlite"
+    os.chown(ledger, 1234, 5678)
+    ledger.chmod(0o660)
+    site("ledger", "restore", "backup.sqlite")
+    facts = ledger.stat()
+    assert (facts.st_uid, facts.st_gid, facts.st_mode & 0o777) == (1234, 5678, 0o660)

@@ -1,12 +1,16 @@
 """datapilot ledger"""
 
+import os
 import time
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import click
 
 from datapilot.cli import options, output
-from datapilot.store import backups, pruning
+from datapilot.errors import DatapilotError
+from datapilot.store import backups, intake, pruning
+from datapilot.store.ledger import FILE_NAME, Ledger
 from datapilot.store.settle import settle
 from datapilot.units import counted
 
@@ -16,11 +20,19 @@ def command() -> None:
     """Back up, restore, check and prune the ledger."""
 
 
+def _existing(place: options.Place) -> AbstractContextManager[Ledger]:
+    """Opening would make an empty ledger, and a nightly backup of the wrong folder would then succeed."""
+    path = place.data_dir / FILE_NAME
+    if not (os.path.exists(path) and os.path.getsize(path)) and not intake.backlog(place.spool_dir):
+        raise DatapilotError(f"there is no ledger: {path} is missing or empty. Name its folder with --data-dir.")
+    return place.ledger()
+
+
 @command.command("check")
 @options.place
 def check(place: options.Place) -> None:
     """Read the whole ledger, and exit 1 if it is damaged."""
-    with place.ledger() as ledger:
+    with _existing(place) as ledger:
         output.say(f"{ledger.path} is sound, and holds {counted(backups.check(ledger), 'run')}.")
 
 
@@ -29,7 +41,7 @@ def check(place: options.Place) -> None:
 @options.place
 def backup(file: Path, place: options.Place) -> None:
     """Write a checked copy of the ledger to a new FILE. The exporter may keep running."""
-    with place.ledger() as ledger:
+    with _existing(place) as ledger:
         output.say(f"Backed up {counted(backups.back_up(ledger, file), 'run')} to {file}.")
 
 
@@ -51,7 +63,7 @@ def restore(file: Path, place: options.Place) -> None:
 def prune(older_than: int, dry_run: bool, place: options.Place) -> None:
     """Drop the single jobs of old runs, for good. Their totals stay, so no comparison changes."""
     ended_before, dropped = time.time() - older_than * 86400, 0
-    with place.ledger() as ledger:
+    with _existing(place) as ledger:
         with ledger.reading() as db:
             old = pruning.prunable(db, ended_before)
         # Run by run, so that the exporter gets its turn in between.

@@ -1,10 +1,11 @@
 """Check, back up and restore the ledger. No ledger is ever overwritten, however damaged."""
 
 import os
+import shutil
 import sqlite3
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from datapilot.errors import DatapilotError
@@ -48,6 +49,7 @@ def restore(backup: Path, data_dir: Path) -> tuple[int, Path | None]:
             closing(sqlite3.connect(f"{backup.absolute().as_uri()}?mode=ro", uri=True)) as source,
         ):
             runs = _verified_copy(source, Path(folder), backup)
+            _keep_access(Path(folder, FILE_NAME), data_dir)
             set_aside = _set_aside(data_dir)
             _move_durably(Path(folder, FILE_NAME), data_dir / FILE_NAME)
     except (OSError, sqlite3.Error) as error:
@@ -71,6 +73,16 @@ def _verified_copy(source: sqlite3.Connection, folder: Path, origin: Path) -> in
     except LedgerError as error:
         raise LedgerError(str(error).replace(str(folder / FILE_NAME), str(origin))) from None
     return runs
+
+
+def _keep_access(restored: Path, data_dir: Path) -> None:
+    """Restored by root, the ledger must still be its exporter's to write."""
+    if (present := data_dir / FILE_NAME).exists():
+        shutil.copymode(present, restored)
+    model = (present if present.exists() else data_dir).stat()
+    # Only root may give a file away, and some file systems have no owners.
+    with suppress(OSError):
+        os.chown(restored, model.st_uid, model.st_gid)
 
 
 def _set_aside(data_dir: Path) -> Path | None:
