@@ -84,7 +84,14 @@ services:
       - --web.external-url=http://localhost:${DATAPILOT_ALERTMANAGER_PORT:-9093}
       - --cluster.listen-address=
     volumes:
-      - ${DATAPILOT_ALERTMANAGER_CONFIG:-./prometheus/alertmanager.yml}:/etc/alertmanager/alertmanager.yml:ro,z
+      # The short form takes a path without ./ for a volume's name, and makes a folder of a mistyped one.
+      - type: bind
+        source: ${DATAPILOT_ALERTMANAGER_CONFIG:-./prometheus/alertmanager.yml}
+        target: /etc/alertmanager/alertmanager.yml
+        read_only: true
+        bind:
+          create_host_path: false
+          selinux: z
       - alertmanager:/alertmanager
     ports:
       - 127.0.0.1:${DATAPILOT_ALERTMANAGER_PORT:-9093}:9093

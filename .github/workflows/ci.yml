@@ -30,7 +30,8 @@ jobs:
         run: |
           apt-get update
           apt-get install --yes --no-install-recommends \
-            bzip2 ca-certificates curl fuse3 git make openssl procps python3 python3-venv systemd
+            bzip2 ca-certificates chromium curl fonts-dejavu-core fuse3 gcc git iproute2 libc6-dev make openssl \
+            procps python3 python3-dev python3-venv systemd tzdata
       - uses: actions/checkout@v4
         with:
           persist-credentials: false

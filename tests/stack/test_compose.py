@@ -15,9 +15,9 @@ from tests.support.site import Prometheus
 from tests.support.tools import PROJECT, tool, wait_for
 
 
-def services(*flags):
+def services(*flags, **variables):
     command = [tool("docker-compose"), "--env-file", "/dev/null", *flags, "config", "--format", "json"]
-    return json.loads(subprocess.check_output(command, cwd=PROJECT, env={}))["services"]
+    return json.loads(subprocess.check_output(command, cwd=PROJECT, env=variables))["services"]
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,12 @@ def test_every_server_is_pinned_checked_persistent_and_on_loopback(servers):
         assert any(volume["type"] == "volume" for volume in service["volumes"])
         for volume in service["volumes"]:
             assert volume["type"] == "volume" or (volume["read_only"] and Path(volume["source"]).exists())
+
+
+def test_alertmanagers_configuration_may_be_any_relative_path():
+    chosen = "prometheus/receivers/slack.yml"
+    mount = services(DATAPILOT_ALERTMANAGER_CONFIG=chosen)["alertmanager"]["volumes"][0]
+    assert (mount["type"], mount["source"]) == ("bind", str(PROJECT / chosen))
 
 
 def test_prometheus_names_services_that_exist(servers):
