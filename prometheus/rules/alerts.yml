@@ -108,10 +108,12 @@ groups:
           runbook_url: http://localhost:10470/runbook#datapilotrunlost
 
       # Resumed runs are no yardstick: their wall time leaves out the cached jobs.
+      # This rule and the next have an upper bound, since an old sacct listing shows its open jobs for ever.
       - alert: DatapilotRunSlow
         expr: |
           max by (site, instance, run, pipeline, compute, storage, samples) (
-            time() - datapilot_run_start_timestamp_seconds and on (site, instance, run) datapilot_run_info{status="running"}
+            time() - datapilot_run_start_timestamp_seconds < 30 * 86400
+            and on (site, instance, run) datapilot_run_info{status="running"}
             or
             datapilot_run_wall_seconds and on (site, instance, run) abs(time() - datapilot_run_end_timestamp_seconds) < 900
           ) > 600
@@ -142,7 +144,7 @@ groups:
         expr: |
           max by (site, instance, run, pipeline, compute, storage, samples) (
             time() - datapilot_run_pending_since_timestamp_seconds
-          ) > 3600
+          ) > 3600 < 7 * 86400
           and on (site, instance, run) datapilot_run_info{status="running"}
         keep_firing_for: 2m
         labels:

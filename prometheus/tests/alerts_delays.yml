@@ -73,3 +73,19 @@ tests:
               dashboard_url: http://localhost:3000/d/datapilot-run?var-run=r
               runbook_url: http://localhost:10470/runbook#datapilotjobpending
       - {eval_time: 73m, alertname: DatapilotJobPending}
+
+  - name: the open jobs of a listing from last year are neither slow nor pending
+    interval: 1m
+    input_series:
+      - {series: 'datapilot_run_info{run="r", pipeline="p", status="running"}', values: 1x5}
+      - {series: 'datapilot_run_start_timestamp_seconds{run="r", pipeline="p"}', values: -31536000x5}
+      - {series: 'datapilot_run_pending_since_timestamp_seconds{run="r", pipeline="p"}', values: -31536000x5}
+      - {series: 'datapilot_run_info{run="a", compared="true"}', values: 1x5}
+      - {series: 'datapilot_run_info{run="b", compared="true"}', values: 1x5}
+      - {series: 'datapilot_run_info{run="c", compared="true"}', values: 1x5}
+      - {series: 'datapilot_run_wall_seconds{run="a", pipeline="p"}', values: 100x5}
+      - {series: 'datapilot_run_wall_seconds{run="b", pipeline="p"}', values: 100x5}
+      - {series: 'datapilot_run_wall_seconds{run="c", pipeline="p"}', values: 100x5}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DatapilotRunSlow}
+      - {eval_time: 3m, alertname: DatapilotJobPending}

@@ -46,7 +46,9 @@ def test_fresh_failures_notify_once_for_each_run_and_old_ones_never(site):
             assert failed[odd_name]["labels"]["severity"] == "critical"
             said = failed[odd_name]["annotations"]
             assert f"Job align failed on {os.uname().nodename} with exit code 1." in said["description"]
-            assert said["dashboard_url"].endswith("/d/datapilot-run?var-run=a+%22b%22+%26+%3Cc%3E")
+            # There is no Grafana.
+            assert said["dashboard_url"] == f"{stack.urls['Datapilot']}/runs/a%20%22b%22%20%26%20%3Cc%3E"
+            assert requests.get(said["dashboard_url"]).ok
             assert said["runbook_url"].startswith(stack.urls["Datapilot"])
             assert 'id="datapilotjobfailed"' in requests.get(said["runbook_url"]).text
             assert "Failed attempts in the run so far: 500." in failed["storm"]["annotations"]["description"]

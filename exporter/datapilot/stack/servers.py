@@ -58,9 +58,8 @@ def _alertmanager(program: Path, folder: Path, plan: Plan) -> Invocation:
 
 
 def _prometheus(program: Path, folder: Path, plan: Plan) -> Invocation:
-    links = configuration.Links(exporter_url=plan.exporter_url)
-    if grafana := plan.address("grafana"):
-        links = links._replace(grafana_url=f"http://{grafana}")
+    grafana = plan.address("grafana")
+    links = configuration.Links(grafana and f"http://{grafana}", plan.exporter_url)
     (folder / "rules").mkdir(exist_ok=True)
     for name, text in configuration.rule_files(links).items():
         (folder / "rules" / name).write_text(text)
