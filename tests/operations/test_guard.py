@@ -68,6 +68,13 @@ def test_any_token_that_a_client_may_hold_works(client_of, token):
     assert write(client_of(token), headers={"Authorization": f"Bearer {token}"}) == 200
 
 
+def test_a_body_that_is_too_large_or_no_gzip_counts_as_refused(client_of):
+    client = client_of()
+    for body, status in ((gzip.compress(bytes(33 * 2**20), 1), 413), (b"junk", 400)):
+        assert client.post("/api/v1/records", data=body, headers={"Content-Encoding": "gzip"}).status_code == status
+    assert "\ndatapilot_exporter_records_refused_total 2" in client.get("/metrics").text
+
+
 def test_reading_needs_a_user_where_there_are_users(client_of):
     client = client_of(TOKEN, users=True)
     for _ in range(2):

@@ -13,21 +13,16 @@ from datapilot.server.bodies import read_body
 from datapilot.server.service import Service
 from datapilot.store import wire
 from datapilot.store.ingest import store_reports
-from datapilot.store.ledger import add_to_counter
 
 
 def blueprint(service: Service) -> Blueprint:
     routes = Blueprint("ingest", __name__, url_prefix="/api/v1")
 
     def take(decode: Callable[[bytes], list[Report]]) -> dict[str, int]:
-        try:
+        with service.counting_refusals():
             reports = decode(read_body())
-        except InputError:
             with service.ledger() as ledger, ledger.writing() as db:
-                add_to_counter(db, "records_refused")
-            raise
-        with service.ledger() as ledger, ledger.writing() as db:
-            store_reports(db, reports, time.time())
+                store_reports(db, reports, time.time())
         return {"stored": len(reports)}
 
     @routes.post("/records")

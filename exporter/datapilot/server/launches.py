@@ -5,12 +5,11 @@ from typing import Any
 
 from flask import Blueprint
 
-from datapilot.errors import InputError
 from datapilot.server import launch_wire
 from datapilot.server.bodies import read_body
 from datapilot.server.service import Service
 from datapilot.store.launches import store_file
-from datapilot.store.ledger import Ledger, add_to_counter
+from datapilot.store.ledger import Ledger
 
 
 def blueprint(service: Service) -> Blueprint:
@@ -23,12 +22,8 @@ def blueprint(service: Service) -> Blueprint:
         body = read_body(launch_wire.MAX_LAUNCHES_BYTES)
         # Its own connection: scrapes go on reading while a large file is stored.
         with one_at_a_time, Ledger(service.data_dir) as ledger:
-            try:
+            with service.counting_refusals():
                 file = launch_wire.decode(body)
-            except InputError:
-                with ledger.writing() as db:
-                    add_to_counter(db, "records_refused")
-                raise
             with ledger.writing() as db:
                 receipts = store_file(db, file.launches, file.labels, growing=file.growing)
         return {"receipts": [launch_wire.receipt_fields(receipt) for receipt in receipts]}

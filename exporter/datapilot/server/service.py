@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from werkzeug.exceptions import ClientDisconnected, HTTPException
+
 from datapilot.errors import DatapilotError
 from datapilot.metrics.exporter import Exporter
 from datapilot.metrics.folding import Limits
 from datapilot.store import intake
-from datapilot.store.ledger import Ledger
+from datapilot.store.ledger import Ledger, LedgerError, add_to_counter
 
 INTAKE_INTERVAL_SECONDS = 2
 SWEEP_INTERVAL_SECONDS = 3600
@@ -41,6 +43,19 @@ class Service:
         """The shared connection, for short work. Long reads open their own, and so delay no scrape."""
         with self._ledger_lock:
             yield self._ledger
+
+    @contextmanager
+    def counting_refusals(self) -> Iterator[None]:
+        """A sender drops what was refused as invalid or too large, so an alert has to tell of it."""
+        try:
+            yield
+        except (LedgerError, ClientDisconnected):
+            # These are sent again.
+            raise
+        except (DatapilotError, HTTPException):
+            with self.ledger() as ledger, ledger.writing() as db:
+                add_to_counter(db, "records_refused")
+            raise
 
     def scrape(self) -> list[bytes]:
         # With a long backlog under way, a scrape shows what is there and does not time out.
