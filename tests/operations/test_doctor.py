@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from datapilot.doctor import node, storage
+from datapilot.doctor import node, services, storage
 from tests.operations.support import TOKEN, local_server, programs, trace
 from tests.support.site import prometheus
 from tests.support.tools import free_port, require, tool, wait_for
@@ -118,3 +118,22 @@ def test_a_clock_that_is_off(site):
     with local_server(AnHourAhead) as url:
         said = examine(site, "--server", url)["clock", "problem"]
     assert re.search(r"is 3,[56]\d\d s behind the exporter", said)
+
+
+@pytest.mark.parametrize("flag", ["--token-file", "--ca-file"])
+def test_a_file_that_is_not_there_is_a_finding(site, flag):
+    found = examine(site, "--server", f"https://127.0.0.1:{free_port()}", flag, "absent.txt")
+    assert "absent.txt" in found["exporter", "problem"]
+
+
+@pytest.mark.parametrize(("age", "status"), [(0, "warning"), (3600, "problem")])
+def test_a_prometheus_without_figures_is_excused_while_it_starts(age, status):
+    class Empty(BaseHTTPRequestHandler):
+        def do_GET(self):
+            started = time.strftime("%Y-%m-%dT%H:%M:%S.123456789Z", time.gmtime(time.time() - age))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"data": {"result": [], "groups": [], "startTime": started}}).encode())
+
+    with local_server(Empty) as url:
+        assert next(services.check_prometheus(url, None)).status == status

@@ -129,3 +129,13 @@ def test_grafana_is_pointed_at_the_shipped_files(tmp_path, program, home):
     assert (environment["GF_SERVER_HTTP_ADDR"], environment["GF_SERVER_HTTP_PORT"]) == ("127.0.0.1", "3")
     assert len(environment["GF_SECURITY_ADMIN_PASSWORD"]) >= 20
     assert stat.S_IMODE((tmp_path / "admin-password").stat().st_mode) == 0o600
+
+
+def test_doctor_tells_of_notifications_that_cannot_be_sent(site):
+    slack = (PROJECT / "prometheus/receivers/slack.yml").read_text()
+    config = site.write("slack.yml", slack.replace("/run/secrets", str(site.folder)).replace("wait: 10s", "wait: 0s"))
+    path = programs(site.folder / "bin", "prometheus", "alertmanager")
+    with up(site, "--alertmanager-config", config, env={"PATH": path}) as stack:
+        requests.post(f"{stack.urls['Alertmanager']}/api/v2/alerts", json=[{"labels": {"alertname": "Test"}}])
+        wait_for(lambda: "tries to send" in site("doctor", check=False).stdout, "the finding")
+        assert f"{site.data_dir}/stack/alertmanager/alertmanager.log" in site("doctor", check=False).stdout

@@ -1,11 +1,12 @@
 """A running exporter, as commands on other hosts reach it."""
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from datapilot.cli import options
-from datapilot.errors import InputError
+from datapilot.errors import DatapilotError, InputError
 from datapilot.probe.push import RefusedError, Server, UnreachableError
 from datapilot.records import Labels, Launch
 from datapilot.server import launch_wire
@@ -23,6 +24,9 @@ class Remote(NamedTuple):
     ca_file: str | None
 
     def connect(self) -> Server:
+        # Otherwise this would pass for a server that is down.
+        if self.ca_file and not os.access(self.ca_file, os.R_OK):
+            raise DatapilotError(f"cannot read the certificate authority's file {self.ca_file}")
         return Server(self.server or "", self.token_file, self.ca_file)
 
 

@@ -9,6 +9,7 @@ import click
 from datapilot.cli import connection, options, output
 from datapilot.doctor import node, services, storage
 from datapilot.doctor.findings import Finding
+from datapilot.errors import DatapilotError
 from datapilot.stack import presence
 
 COLOURS = {"ok": "green", "skipped": None, "warning": "yellow", "problem": "red"}
@@ -46,15 +47,27 @@ def _findings(
     yield from node.check_rclone([os.path.abspath(path) for path in mounts.split(os.pathsep) if path])
     yield from storage.check_spool(place.spool_dir)
     yield from storage.check_ledger(place.data_dir, storage.mounted_file_systems())
-    running = presence.announced(presence.folder_in(place.data_dir))
+    stack = presence.folder_in(place.data_dir)
+    running = presence.announced(stack)
     if server := remote.server or running.get("exporter"):
-        yield from services.check_exporter(remote._replace(server=server).connect(), remote.ca_file)
+        yield from _check_exporter(remote._replace(server=server))
     else:
         yield Finding("exporter", "skipped", "Give --server to check it, and this host's clock.")
     if prometheus := prometheus or running.get("prometheus"):
         yield from services.check_prometheus(prometheus, remote.ca_file)
     else:
         yield Finding("prometheus", "skipped", "Give --prometheus to check scrapes, honor_labels and alerts.")
+    if alertmanager := running.get("alertmanager"):
+        yield from services.check_notifications(alertmanager, stack / "alertmanager/alertmanager.log")
+
+
+def _check_exporter(remote: connection.Remote) -> Iterator[Finding]:
+    try:
+        server = remote.connect()
+    except DatapilotError as error:
+        yield Finding("exporter", "problem", f"{error}.", "Correct --server, --token-file or --ca-file.")
+    else:
+        yield from services.check_exporter(server, remote.ca_file)
 
 
 def _show(finding: Finding) -> None:

@@ -1,19 +1,23 @@
-"""The exporter and Prometheus, as this host reaches them."""
+"""The exporter, Prometheus and Alertmanager, as this host reaches them."""
 
 import contextlib
 import time
 from collections.abc import Iterator
+from datetime import datetime
 from email.utils import parsedate_to_datetime
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
+from prometheus_client.parser import text_string_to_metric_families
 
 from datapilot.doctor.findings import Finding, clock_finding
 from datapilot.errors import DatapilotError
 from datapilot.probe.push import RECORDS_TYPE, Server
 
 TIMEOUT_SECONDS = 10
+FIRST_SCRAPE_SECONDS = 60
 PROVISION = "`datapilot provision DIR` writes"
 
 
@@ -84,13 +88,24 @@ def _without_password(url: str) -> str:
         return "that address"
 
 
+def _has_just_started(prometheus: _Prometheus) -> bool:
+    try:
+        started = datetime.fromisoformat(prometheus.data("status/runtimeinfo")["startTime"])
+    except (requests.HTTPError, KeyError, ValueError):
+        return False
+    return abs(time.time() - started.timestamp()) < FIRST_SCRAPE_SECONDS
+
+
 def _check_scrapes(prometheus: _Prometheus) -> Iterator[Finding]:
     for target in prometheus.labels('up{job="datapilot"} == 0'):
         fix = "The Targets page of Prometheus gives the cause."
         yield Finding("prometheus", "problem", f"It cannot scrape {target.get('instance')}.", fix)
     if not (exporters := prometheus.labels("datapilot_exporter_build_info")):
-        fix = f"Wait for the first scrape, or add the scrape job: {PROVISION} one."
-        yield Finding("prometheus", "problem", "It holds no current series from an exporter.", fix)
+        if _has_just_started(prometheus):
+            yield Finding("prometheus", "warning", "It has just started, and has no figures yet.", "Try again in 20 s.")
+        else:
+            fix = f"Add the scrape job: {PROVISION} one."
+            yield Finding("prometheus", "problem", "It holds no current series from an exporter.", fix)
         return
     yield Finding("prometheus", "ok", f"It scrapes {', '.join(found.get('instance', '?') for found in exporters)}.")
     if any("exported_job" in found for found in exporters):
@@ -119,3 +134,16 @@ def _check_alerting(prometheus: _Prometheus) -> Iterator[Finding]:
         yield Finding("alerts", "warning", "Prometheus has no Alertmanager, so nobody is told.", fix)
     else:
         yield Finding("alerts", "ok", "The rules are loaded, and Prometheus has an Alertmanager.")
+
+
+def check_notifications(alertmanager_url: str, log_file: Path) -> Iterator[Finding]:
+    """A wrong address or a missing secret does not keep Alertmanager from starting."""
+    with contextlib.suppress(OSError, ValueError):
+        families = text_string_to_metric_families(
+            requests.get(f"{alertmanager_url}/metrics", timeout=TIMEOUT_SECONDS).text
+        )
+        totals = {family.name: sum(sample.value for sample in family.samples) for family in families}
+        if failed := totals.get("alertmanager_notification_requests_failed"):
+            tried = totals.get("alertmanager_notification_requests", failed)
+            detail = f"Alertmanager failed in {failed:,.0f} of its {tried:,.0f} tries to send a notification."
+            yield Finding("alerts", "problem" if failed >= tried else "warning", detail, f"{log_file} says why.")
