@@ -42,6 +42,7 @@ rule shaded:
     input: "made.x"
     output: "shaded"
     shadow: "minimal"
+    resources: mem_mib=200
     shell: "dd if={input} of={output} status=none"
 
 rule flaky:
@@ -86,6 +87,11 @@ def test_every_job_is_recorded_once_under_its_rule(launched, jobs):
 def test_io_is_the_jobs_own_without_snakemakes_start(jobs, name, mebibytes):
     for column in ("read_bytes", "written_bytes"):
         assert jobs[name, 1].measures[column] == pytest.approx(mebibytes * MIB, rel=0.02)
+
+
+def test_a_job_that_snakemake_spawns_has_only_the_memory_that_it_asked_for(jobs):
+    assert "memory_bytes" not in jobs["inline", 1].measures
+    assert jobs["shaded", 1].measures["memory_bytes"] == 200 * MIB
 
 
 def test_a_script_is_one_job(jobs):

@@ -28,18 +28,20 @@ MODULE = "datapilot.probe.engines.snakemake_driver"
 SPAWNED_FLAG = "--datapilot-spawned="
 # The token is left out, because these go on a command line.
 PASSED_ON = (*map(settings.variable_name, context.KEYS), context.RUN_ID_VARIABLE, host.INSTANCE_TYPE_VARIABLE)
+ASKED_FOR_NO_MEMORY = "asked-for-no-memory"
+"""A spawned Snakemake gives every job a default, which the one that scheduled it did not."""
 MIB = 2**20
 
 
 def main() -> None:
     is_spawned = len(sys.argv) > 1 and sys.argv[1].startswith(SPAWNED_FLAG)
-    if is_spawned:
-        inherited = json.loads(bytes.fromhex(sys.argv.pop(1).removeprefix(SPAWNED_FLAG)))
-        os.environ.update(inherited)
+    inherited = json.loads(bytes.fromhex(sys.argv.pop(1).removeprefix(SPAWNED_FLAG))) if is_spawned else {}
+    asked_for_memory = not inherited.pop(ASKED_FOR_NO_MEMORY, False)
+    os.environ.update(inherited)
     os.environ[ENGINE_VARIABLE] = "snakemake"
     sys.argv[0] = "snakemake"
     command_line = importlib.import_module("snakemake.cli")
-    hooks = _Hooks(is_spawned)
+    hooks = _Hooks(is_spawned, asked_for_memory)
     try:
         hooks.install()
     except (ImportError, AttributeError) as error:
@@ -55,8 +57,8 @@ def _named(job: Any) -> Step:
     return Step(job.rule.name, f"{job.rule.name} ({wildcards})" if wildcards else job.rule.name)
 
 
-def _described(job: Any) -> Step:
-    mebibytes = job.resources.get("mem_mib")
+def _described(job: Any, asked_for_memory: bool) -> Step:
+    mebibytes = job.resources.get("mem_mib") if asked_for_memory else None
     methods = {method.name for method in job.dag.workflow.deployment_settings.deployment_method}
     return _named(job)._replace(
         attempt=job.attempt,
@@ -73,8 +75,8 @@ def _described(job: Any) -> Step:
 
 
 class _Hooks:
-    def __init__(self, is_spawned: bool) -> None:
-        self._is_spawned = is_spawned
+    def __init__(self, is_spawned: bool, asked_for_memory: bool) -> None:
+        self._is_spawned, self._asked_for_memory = is_spawned, asked_for_memory
         # Snakemake reads the output of its own questions, such as for an interpreter's version.
         self._subprocess = Subprocess(lambda options: options.get("stdout") != subprocess.PIPE)
         self._workflows: list[Any] = []
@@ -117,9 +119,9 @@ class _Hooks:
                 return contextlib.nullcontext()
             if job.is_run or job.is_template_engine:
                 alone = self._is_spawned and len(list(job.dag.needrun_jobs(exclude_finished=False))) == 1
-                return inline.measured(_described(job), alone=alone)
+                return inline.measured(_described(job, self._asked_for_memory), alone=alone)
             # A shadow rule changes folder, so its inputs are sized before that.
-            step = _described(job)
+            step = _described(job, self._asked_for_memory)
             return self._subprocess.running(lambda: step)
         except Exception as error:  # noqa: BLE001 - measuring never fails a job
             child.warn(f"cannot measure a job ({error}); running it unmeasured")
@@ -164,8 +166,11 @@ def _spawn(original: Callable[..., str]) -> Callable[..., str]:
         if python not in (sys.executable, shlex.quote(sys.executable)):
             child.warn(f"a job of {job.name} is not measured: its node does not share this Python installation")
             return command
+        inherited: dict[str, object] = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
+        with contextlib.suppress(AttributeError):
+            inherited[ASKED_FOR_NO_MEMORY] = job.resources.get("mem_mib") is None
         # Hexadecimal survives whatever quoting an executor puts around the command.
-        variables = json.dumps({name: os.environ[name] for name in PASSED_ON if name in os.environ}).encode().hex()
+        variables = json.dumps(inherited).encode().hex()
         return command.replace(f"{python} -m snakemake", f"{python} -m {MODULE} {SPAWNED_FLAG}{variables}", 1)
 
     return format_job_exec
