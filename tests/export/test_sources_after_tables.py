@@ -3,7 +3,7 @@
 import pytest
 
 from datapilot.records import Labels
-from tests.export.crates import export
+from tests.export.crates import action, export, foreign
 from tests.export.ledgers import RESUMED, TRACE, Desk, write
 from tests.slurm.listings import FIELDS, T, job_rows, listing
 from tests.slurm.test_counting_once import watched
@@ -136,3 +136,11 @@ def test_a_table_that_groups_known_jobs_otherwise_counts_none_twice(site, empty)
         empty.take(write("one.psv", listing(job_rows(number))), f"--run=only-{number}")
     move(site, empty, "job")
     assert sum(run["jobs"] for run in empty.runs().values() if run["compared"]) == 2
+
+
+def test_another_tools_crate_finds_the_totals_of_its_run(site, empty):
+    times = {"startTime": "2024-10-17T10:00:00Z", "endTime": "2024-10-17T10:01:30Z"}
+    site.take(foreign("crate", *action("#one", "#ALIGN", **times)), "--run=a")
+    move(site, empty)
+    assert empty.take("crate") == {"a": "updated"}
+    assert [(job.step, job.measures["work_seconds"]) for job in empty.jobs("a")] == [("ALIGN", 90)]

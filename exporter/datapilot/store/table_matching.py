@@ -7,7 +7,7 @@ import sqlite3
 from datapilot.attempts import link_attempts
 from datapilot.labels import UNKNOWN
 from datapilot.records import Job, Labels, Launch
-from datapilot.store import jobs, matching, runs, stated_totals, steps
+from datapilot.store import jobs, matching, runs, stated_totals, steps, totals_matching
 from datapilot.store.matching import Pairs
 from datapilot.store.settle import settle
 from datapilot.store.stated import Stated
@@ -44,6 +44,8 @@ def _candidates(db: sqlite3.Connection, launch: Launch, stated: Stated, labels: 
     query = "SELECT id FROM runs WHERE run = :name OR given_name = :name OR launch = :launch OR run_id = :run_id"
     keys = {"name": labels.run, "launch": stated.launch, "run_id": stated.run_id}
     found = {run for (run,) in db.execute(query, keys)}
+    if not stated.typed:
+        found.update(totals_matching.runs_naming(db, launch.jobs))
     if stated.typed:
         # Typed runs with like figures are still two runs, if their names or labels say so.
         if labels.run == UNKNOWN:

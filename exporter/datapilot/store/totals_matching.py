@@ -13,8 +13,8 @@ from datapilot.store.stated_totals import FINGERPRINT_PREFIX, fingerprint_of
 WIDEST_ZONE_GAP_SECONDS = 26 * 3600
 CLOCK_SLACK_SECONDS = 5
 KEPT = (
-    "Its totals came from a run table, and hold more jobs or figures than this file. They stay."
-    " Delete the run first to take the file in their place."
+    "The file did not replace its totals from a run table, which have more jobs or figures."
+    " To take the file all the same, delete the run first."
 )
 
 
