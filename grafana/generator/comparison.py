@@ -131,6 +131,9 @@ class Views:
                 ]
             )
             .options({"legend": panels.LEGEND, "tooltip": panels.TOOLTIP})
+            # On an axis of twenty years, a month of runs would be one column of points.
+            .time_from("${hours_of_runs}h")
+            .hide_time_override(True)
             .override_by_field_type("string", properties({"unit": "string"}))
             .override_by_regexp(
                 "^(run_key.*|instance|site)$",

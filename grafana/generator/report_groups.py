@@ -16,6 +16,8 @@ from grafana.generator.variables import CHOSEN, FILTERED
 def group_frame(group: str, description: str, own_variables: Sequence[variables.Variable] = ()) -> Dashboard:
     fit = layout.link("Fit time to runs", f"/d/datapilot-{group}?from=${{first_run}}&to=${{last_run}}")
     built = layout.frame(group, description, [*variables.comparison(), *own_variables])
+    # Keeps `hours_of_runs` true in a tab that stays open.
+    built.refresh("1h")
     return built.link(fit.icon("bolt").include_vars(True).tooltip("Zoom to the start times of the chosen runs"))
 
 

@@ -128,7 +128,15 @@ def comparison() -> list[Variable]:
         any_of("samples", "Samples", placed.runs(_SWITCH)),
         _number("first_run", f"floor(min({starts}) - {margin}) * 1000 or vector(${{__from}})"),
         _number("last_run", f"ceil(max({starts}) + {margin}) * 1000 or vector(${{__to}})"),
+        _number("hours_of_runs", _hours_of_runs(f"{starts} unless on ({RUN}) {OUT_OF_RANGE}")),
     ]
+
+
+def _hours_of_runs(starts: str) -> str:
+    """How far back the points reach. Empty unless the range is longer and ends now: Grafana then ignores it."""
+    # A day to spare, since a panel counts back from the moment at which it is scrolled into view.
+    hours = f"ceil((time() - min({starts})) * 1.05 / 3600 + 24)"
+    return f"{hours} < (${{__to}} - ${{__from}}) / 3600000 and abs(vector(time() - $asof)) < 600"
 
 
 def kept_step() -> Variable:

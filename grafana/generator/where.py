@@ -111,15 +111,14 @@ def _trade_off_chart() -> Panel:
     def named(values: str) -> str:
         return f"max by (place) ({joined(values, 'place', SEPARATOR, *PLACE, 'site', 'instance')})"
 
-    cost, unbeaten = _figure("cost_mean"), _figure("unbeaten")
-    time = f"{_figure('wall_mean_seconds')} and {unbeaten}"
+    time, cost, unbeaten = map(_figure, ("wall_mean_seconds", "cost_mean", "unbeaten"))
     about = About(
         "Cost against time",
         "Each point is a combination. Nothing beats a green one on both means. Choose one pipeline and sample count.",
         NO_COST,
     )
-    titles = {"Value #A": "Wall time", "Value #B": "Unbeaten", "Value #C": "Beaten"}
-    queries = (time, f"{cost} and {unbeaten} == 1", f"{cost} and {unbeaten} == 0")
+    titles = {"Value #A": "Wall time", "Value #B": "Unbeaten", "Value #C": "Wall time", "Value #D": "Beaten"}
+    queries = [f"{figure} and {unbeaten} == {flag}" for flag in (1, 0) for figure in (time, cost)]
     series = {"x": {"matcher": {"id": "byName", "options": "Wall time"}}}
     chart = (
         panels.panel(
@@ -128,8 +127,9 @@ def _trade_off_chart() -> Panel:
         .targets([*panels.instant(*map(named, queries))])
         .transformations(
             [
-                panels.transformation("merge"),
-                *(panels.convert(field, "number") for field in titles),
+                # A frame for each colour, because this panel draws an empty cell as a point at zero.
+                panels.transformation("merge", "/^[AB]$/"),
+                panels.transformation("merge", "/^[CD]$/"),
                 panels.transformation("organize", excludeByName={"Time": True}, renameByName=titles),
             ]
         )

@@ -184,6 +184,14 @@ def test_fitting_the_time_range_loses_no_run(campaign):
     assert work(campaign().view("main", between=(first, last))) == expected_work(COMPARED)
 
 
+def test_points_start_near_the_first_run_unless_the_range_is_zoomed(campaign):
+    view = campaign().view("main")
+    points = view.find("Work: each run, 8 samples", "Run Time", RNA).panel
+    age = view.end - MARCH_2019
+    assert MARCH_2019 - 0.06 * age < view.start_of(points) < MARCH_2019
+    assert campaign().view("main", between=(MARCH_2019 - 99 * DAY, MARCH_2019 + DAY)).options["hours_of_runs"] == []
+
+
 def test_a_missing_measure_is_empty_and_never_zero(campaign):
     view = campaign().view("main")
     for title in ("exact figures", "mean + SE, unknown samples", "each run, unknown samples"):

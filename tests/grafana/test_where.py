@@ -47,5 +47,13 @@ def test_rankings_gaps_and_cost_against_time(site, tmp_path, transform):
             ["zippy", 12, 120],
             ["hpc", 42, 42],
         ]
-        points = sorted(cells("Cost against time", "Wall time", "Unbeaten", "Beaten"))
-        assert points == [[12, 120, None], [42, 42, None], [60, None, 60]]
+
+        def points(view):
+            frames = view.frames(view.find("Cost against time"))
+            numbers = [[field for field in frame if field["type"] == "number" and field["values"]] for frame in frames]
+            return {
+                (x["displayName"], y["displayName"]): sorted(zip(x["values"], y["values"], strict=True))
+                for x, y in filter(None, numbers)
+            }
+
+        assert points(view) == {("Wall time", "Unbeaten"): [(12, 120), (42, 42)], ("Wall time", "Beaten"): [(60, 60)]}

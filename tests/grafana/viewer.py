@@ -113,7 +113,7 @@ class View:
         amount, unit = re.fullmatch(r"now-(\d+)(\w)", self.dashboard["time"]["from"]).groups()
         self.start, self.end = between or (time.time() - int(amount) * SECONDS[unit], time.time())
         self.values = {"__from": int(self.start * 1000), "__to": int(self.end * 1000)}
-        self.options, self._variable_queries = {}, []
+        self.options, self._variable_queries, self._is_relative = {}, [], not between
         for variable in self.dashboard["templating"]["list"]:
             self._resolve(variable, chosen.pop(variable["name"], None))
         assert not chosen, f"no such variables: {chosen}"
@@ -160,9 +160,15 @@ class View:
                         interpolate(row["title"], values) if row else "",
                         interpolate(panel["title"], values),
                     )
-                    queries = [self._query(f"{heading} > {title}", target, values) for target in panel["targets"]]
+                    timed = values | {"__from": int(self.start_of(panel) * 1000)}
+                    queries = [self._query(f"{heading} > {title}", target, timed) for target in panel["targets"]]
                     facet = (values.get(name) for name in ("pipeline", "samples"))
                     yield Shown(heading, title, panel, queries, *(v if isinstance(v, str) else None for v in facet))
+
+    def start_of(self, panel):
+        """A panel's own relative time applies only if it is valid, and the dashboard's range is relative too."""
+        own = re.fullmatch(r"(\d+)h", interpolate(panel.get("timeFrom", ""), self.values))
+        return self.end - int(own[1]) * 3600 if own and self._is_relative else self.start
 
     def _query(self, where, target, values):
         expression = interpolate(target["expr"], values)
