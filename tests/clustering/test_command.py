@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import ledgers
 from datapilot import extras
-from datapilot.analysis.clustering import datasets, features, profile
+from datapilot.analysis.clustering import datasets, features, inference, profile
 from datapilot.errors import DatapilotError
 from datapilot.records import Job, Labels, Report
 from tests.clustering.support import HEADER, PLANTED, clustered, drops, planted_lines, run, write
@@ -36,6 +36,53 @@ def test_planted_groups_are_recovered_with_no_profile(table):
 def test_the_slow_job_is_the_only_unusual_one(table):
     (job,) = clustered(table)["unusual"]
     assert job == {"row": 0, "feature": "run_seconds", "value": 15000, "usual": pytest.approx(3000, rel=0.05)}
+
+
+def test_a_figure_that_is_only_shown_comes_after_those_that_are_clustered(tmp_path):
+    rows = ["a,100,0", "a,900,1e9", *["a,100,1e9"] * 18]
+    data = write(tmp_path / "t.csv", ["step,work,disk", *rows])
+    chosen = write(tmp_path / "p.yaml", ["application: step", "volumes: work", "shown: disk"])
+    unusual = clustered(data, "--profile", chosen)["unusual"]
+    assert [(job["row"], job["feature"]) for job in unusual] == [(1, "work"), (0, "disk")]
+
+
+def test_a_slightly_negative_wait_keeps_the_log_scale(tmp_path):
+    data = datasets.from_files([write(tmp_path / "t.csv", ["work,wait", "1,-0.3", "2,9", "3,99", "4,999"])])
+    chosen = profile.load(str(write(tmp_path / "p.yaml", ["volumes: work", "shown: wait"])))
+    assert features.prepare(data, chosen).features[1].scaled == pytest.approx([0, 1, 2, 3])
+
+
+def test_spans_are_seconds_and_sizes_are_bytes_as_schedulers_write_them(tmp_path):
+    lines = [
+        "Elapsed|MaxRSS|run_seconds|ExitCode|Start",
+        "1-02:03:04|512M|1m 30s|0:15|09:00:00",
+        "00:15.5|2G|250ms|1:11|17:30:00",
+        "00:01:00|0||0:15|18:00:00",
+    ]
+    data = datasets.from_files([write(tmp_path / "t.psv", lines)])
+    assert [formula.text for formula in inference.infer(data).features["volumes"]] == [
+        "elapsed",
+        "maxrss",
+        "run_seconds",
+    ]
+    assert data.numbers("elapsed").tolist() == [93784, 15.5, 60]
+    assert data.numbers("maxrss").tolist() == [2**29, 2**31, 0]
+    assert data.numbers("run_seconds")[:2].tolist() == [90, 0.25]
+
+
+@pytest.mark.parametrize(
+    ("rows", "opens"),
+    [
+        (["1.586;30,5", "12;7"], 1586),
+        (["1.586;5.000.000", "12;7"], 1586),
+        (["1,586;30.5", "12;7"], 1586),
+        (["1.586;30.5", "12;7"], 1.586),
+        (["1.586;30", "12;7"], 1.586),
+    ],
+)
+def test_other_columns_show_what_a_lone_mark_means(tmp_path, rows, opens):
+    data = datasets.from_files([write(tmp_path / "t.csv", ["opens;other", *rows])])
+    assert data.numbers("opens").tolist() == [opens, 12]
 
 
 def test_the_result_is_the_same_each_time_and_in_any_spelling(table, tmp_path):

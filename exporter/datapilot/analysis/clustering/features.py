@@ -19,6 +19,8 @@ from datapilot.units import readable
 MAX_FEATURES = 250
 MAX_SCALED = 1000
 """Beyond this, squared distances would no longer be exact."""
+NEGLIGIBLE = 0.01
+"""A share of a feature's high values."""
 
 
 class Feature(NamedTuple):
@@ -202,10 +204,11 @@ def _sift(data: Dataset, faults: Iterator[tuple[str, np.ndarray | list[int]]]) -
 def _feature(kind: Kind, term: _Term, figures: Floats, known: Floats) -> Feature:
     low, high = np.quantile(known, [0.01, 0.99])
     offset, unit = None, term.unit()
-    if kind == "volumes" or (kind == "shown" and known.min() >= 0 and high > 1):
+    # Clocks that disagree make a few waits negative, which must not cost the others their log scale.
+    if kind == "volumes" or (kind == "shown" and high > 1 and known.min() >= -NEGLIGIBLE * high):
         # Zero needs a place on the scale: at one byte or call, or lower where the values are smaller.
         offset = min(1.0, float(np.quantile(known[known > 0], 0.01)))
-        scaled = np.log10(figures + offset)
+        scaled = np.log10(np.maximum(figures, 0) + offset)
     elif kind == "ratios":
         # Some ratios are percentages, or cores.
         scaled = figures / max(1.0, high)

@@ -83,17 +83,21 @@ def _most_common(category: Category | None, rows: Indices) -> tuple[str | None, 
 
 
 def unusual_jobs(features: Sequence[Feature], application: Category | None) -> list[Unusual]:
-    """The furthest first."""
+    """The furthest first. Features that are only shown come last: a warm cache would otherwise top the list."""
     if application is None:
         return []
+
+    def order(job: Unusual) -> tuple[bool, float, int]:
+        return features[job.feature].kind == "shown", -job.excess, job.row
+
     groups = np.split(np.argsort(application.codes, kind="stable"), np.cumsum(np.bincount(application.codes))[:-1])
     worst: dict[int, Unusual] = {}
     for name, rows in zip(application.values, groups, strict=True):
         if name != UNKNOWN and len(rows) >= MIN_PEERS:
             for job in _far_from_peers(features, rows):
-                if job.row not in worst or job.excess > worst[job.row].excess:
+                if job.row not in worst or order(job) < order(worst[job.row]):
                     worst[job.row] = job
-    return sorted(worst.values(), key=lambda job: (-job.excess, job.row))
+    return sorted(worst.values(), key=order)
 
 
 def _far_from_peers(features: Sequence[Feature], group: Indices) -> Iterator[Unusual]:

@@ -34,6 +34,9 @@ def _is_bookkeeping(name: str, known: Floats) -> bool:
 
 def _figures(data: Dataset, name: str) -> Floats | None:
     """The column's known values, or None where it holds text or codes."""
+    # A time of day looks like a span.
+    if _DATES.search(name) and any(":" in text for text in data.texts(name)):
+        return None
     try:
         column = data.numbers(name)
     except InputError as error:
