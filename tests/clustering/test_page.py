@@ -137,11 +137,20 @@ def test_brushes_link_the_charts_and_the_table_and_findings_lead_to_clusters(bro
         expect(kept).to_have_text("260 jobs")
 
         expect(page.locator("#unusual tbody tr")).to_have_count(1)
-        expect(page.locator("#unusual tbody td")).to_contain_text(["1000", "align", "times higher", "4.2 h"])
+        expect(page.locator("#unusual tbody td")).to_contain_text(["1000", "times higher", "4.2 h", "align"])
         row = page.locator("#dominated tbody tr", has_text="finest").filter(has_text="index")
         expect(row).to_contain_text("50100%100%")
         row.get_by_role("button").click()
         expect(page.locator("#cluster h3")).to_have_text(f"Cluster {of['index']}")
+
+
+def test_steps_of_one_name_are_told_apart_and_their_labels_do_not_overlap(browser, tmp_path):
+    lines = [re.sub(r",(align|sort),", r",MAIN:\1:QUANTIFY_READS,", line) for line in planted_lines()]
+    run(write(tmp_path / "jobs.csv", [line.replace(",ann,", ",lab:ann,") for line in lines]), "-o", tmp_path / "p.html")
+    with visiting(browser, (tmp_path / "p.html").as_uri(), width=600) as page:
+        expect(page.locator("#tree-legend > span")).to_contain_text(["READS in align", "READS in sort"])
+        expect(page.locator("#cluster .mix-key").last).to_contain_text("lab:ann")
+        expect(page.locator("#tree .xtick text").first).to_have_attribute("transform", re.compile(r"rotate\(-[56]"))
 
 
 def test_a_file_of_the_ledger_opens_its_runs_on_a_phone(browser, tmp_path):

@@ -74,6 +74,17 @@ def test_the_ranking_its_gap_and_cost_against_time(browser, served):
         expect(part).to_contain_text("No cost is shown: datapilot.yaml has a fault on line 2.")
 
 
+def test_a_proven_gap_is_explained_first_and_namesakes_get_lanes_of_their_own(browser, site):
+    for storage, works in {"ssd": (9, 11, 13), "near": (10, 12, 14), "far": (99, 101, 103)}.items():
+        for work in works:
+            jobs = [examples.job(f"MAIN:{flow}:SORT", work_seconds=work) for flow in ("ONE", "TWO")]
+            site.spool(examples.run(f"r{work}", *jobs, storage=storage))
+    with site.serving() as exporter, visiting(browser, exporter.url) as page:
+        expect(page.get_by_label("Combination")).to_have_value("hpc / far")
+        page.goto(f"{exporter.url}/runs/r9")
+        expect(page.locator("#run-timeline")).to_contain_text("SORT in TWO")
+
+
 def test_picking_a_job_plots_its_cpu_memory_and_io(browser, served):
     with visiting(browser, f"{served[1]}/runs/sampled") as page:
         part = page.locator("#run-usage")

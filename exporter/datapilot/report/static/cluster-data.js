@@ -37,7 +37,7 @@ function codesOf(category) {
 
 /** From a value to its place between the data set's least (0) and greatest (1). */
 function placer({ logOffset, least, most }) {
-  const scaled = logOffset === null ? (value) => value : (value) => Math.log10(value + logOffset);
+  const scaled = logOffset === null ? (value) => value : (value) => Math.log10(Math.max(value, 0) + logOffset);
   const [low, high] = [scaled(least), scaled(most)];
   return (value) => Math.min(Math.max((scaled(value) - low) / (high - low), 0), 1);
 }
@@ -98,8 +98,13 @@ function clusterName({ id }) {
   return id ? `Cluster ${id}` : "All jobs";
 }
 
+/** Only a step is shortened: in another category, what precedes a colon is no workflow. */
+function labelOf(category, value) {
+  return category.isApplication ? (category.namer ??= stepNamer(category.values))(value) : value;
+}
+
 function dominantName(cluster) {
-  return cluster.application_share >= dominantShare ? shortName(cluster.application) : "";
+  return cluster.application_share >= dominantShare ? labelOf(application, cluster.application) : "";
 }
 
 /** "12 times higher", "lower": how a value stands to another. */

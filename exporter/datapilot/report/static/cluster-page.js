@@ -147,12 +147,12 @@ function unusualTable() {
   const difference = (job) => `${features[job.feature].title} ${comparedWith(value(job), job.usual, features[job.feature])}`;
   const columns = [
     nameColumn(rowOf),
-    ...categories.filter((c) => c.isApplication || c.links).map((category) => categoryColumn(category, rowOf)),
     { title: "What is unusual", value: difference },
     figureOf("This job", value),
     figureOf("Median", (job) => job.usual),
     figureColumn("Of jobs", "peers", "count"),
     clusterColumn(({ row }) => clusters[finestOf[row]], actions.open),
+    ...[...categories.filter((c) => c.links), application].map((category) => categoryColumn(category, rowOf)),
   ];
   return tableOr("None was found.", columns, unusual, "job");
 }

@@ -6,14 +6,14 @@ const MAX_LINES = 1500;
 const AXIS_TOP = 50;
 const AXIS_HEIGHT = 196;
 const CHART_HEIGHT = 270;
-const LEAST_AXIS_GAP = 108;
+const LEAST_AXIS_GAP = 96;
 const LEAST_DRAG_PIXELS = 3;
 
 function categoryColumn(category, rowOf = (row) => row) {
   const code = (item) => codesOf(category)[rowOf(item)];
   const value = (item) => category.values[code(item)];
   const link = (item) => el("a", { href: category.links[code(item)] }, value(item));
-  return { title: category.title, value, show: category.links ? link : (item) => shortName(value(item)) };
+  return { title: category.title, value, show: category.links ? link : (item) => labelOf(category, value(item)) };
 }
 
 function clusterColumn(clusterOf, onOpen) {

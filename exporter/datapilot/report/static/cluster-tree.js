@@ -48,7 +48,9 @@ function byCategory(category) {
       };
     },
     legend: [
-      ...used.slice(0, LEGEND_ENTRIES).map((code) => entry(valueColour(category, code), shortName(category.values[code]))),
+      ...used
+        .slice(0, LEGEND_ENTRIES)
+        .map((code) => entry(valueColour(category, code), labelOf(category, category.values[code]))),
       used.length > LEGEND_ENTRIES && el("span.muted", `${used.length - LEGEND_ENTRIES} more`),
       !clusters.every(leads) && entry(OTHER_COLOUR, "mixed"),
     ].filter(Boolean),
@@ -135,7 +137,7 @@ function treeChart({ selected, colouring, found, onSelect }) {
       ),
     ),
   };
-  const chart = plot(Math.min(100 + 40 * leaves.length, 420), "The hierarchy of clusters", () => ({
+  const chart = plot(Math.min(180 + 40 * leaves.length, 440), "The hierarchy of clusters", () => ({
     traces: [
       branchLines(clusters.slice(1), { color: AXIS, width: 1.2 }),
       branchLines(pathTo(selected).slice(1), { color: INK, width: 2 }),
@@ -147,7 +149,7 @@ function treeChart({ selected, colouring, found, onSelect }) {
         range: [-0.9, leaves.length - 0.1],
         tickvals: leaves.map((_, x) => x),
         ticktext: leaves.map(leafLabel),
-        tickangle: leaves.length > 7 ? -60 : 0,
+        autotickangles: [0, -60],
         automargin: true,
         ticklabelstandoff: 8,
         ticklabeloverflow: "allow",

@@ -62,8 +62,9 @@ function mixBar(category, cluster) {
   const key = ([code, count]) =>
     el(
       "span",
+      { title: category.values[code] },
       swatch({ colour: valueColour(category, code), shape: "circle" }),
-      shortName(category.values[code]),
+      el("bdi", labelOf(category, category.values[code])),
       el("small", percent(count / cluster.size)),
     );
   return el(

@@ -19,16 +19,6 @@ function clipped(text) {
   return text.length > MAX_ROW_LABEL ? `${text.slice(0, 22)}…${text.slice(23 - MAX_ROW_LABEL)}` : text;
 }
 
-/** Short names, with the first enclosing workflow that tells namesakes apart. */
-function stepNamer(steps) {
-  const namesakes = groupBy(steps, shortName);
-  return (step) => {
-    const others = namesakes.get(shortName(step)).filter((other) => other !== step);
-    const isOwn = (part) => others.every((other) => !other.split(":").includes(part));
-    return others.length ? `${shortName(step)} in ${step.split(":").find(isOwn) ?? step}` : shortName(step);
-  };
-}
-
 /** A job that stands for its input is named like "STEP (sample)". */
 function withoutStep(step) {
   const prefix = `${shortName(step)} (`;

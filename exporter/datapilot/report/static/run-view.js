@@ -53,7 +53,7 @@ function runHeader(run) {
     el("p.facts", el("span", statusBadge(run.status)), labels, el("span", run.compared ? "compared" : "not compared")),
     el(
       "dl.tiles",
-      tile("Wall time", readable(run.wall_seconds, "seconds"), run.started_at && `from ${utcTime(run.started_at)}`),
+      tile("Wall time", readable(run.wall_seconds, "seconds"), run.started_at && `from ${utcTime(run.started_at)} UTC`),
       tile("Work", readable(run.work_seconds, "seconds"), "summed over jobs"),
       tile("Jobs", readable(run.jobs, "count"), statuses.join(", ")),
       tile("Retried jobs", readable(run.retried, "count"), run.retried === null ? "not counted" : retries.join(", ")),
@@ -89,10 +89,8 @@ function stepsPart(run, measures) {
       return [percent, el("span.share", el("i", { style: { width: percent } }))];
     },
   };
-  // One process can be used by several workflows. Its workflow then tells the rows apart.
-  const namesakes = groupBy(run.steps, ([step]) => shortName(step));
-  const workflow = (step) => namesakes.get(shortName(step)).length > 1 && step.split(":").at(-2);
-  const show = ([step]) => [shortName(step), workflow(step) && el("small.muted", ` in ${workflow(step)}`)];
+  const nameOf = stepNamer(run.steps.map(([step]) => step));
+  const show = ([step]) => [shortName(step), el("small.muted", nameOf(step).slice(shortName(step).length))];
   const name = { title: "Step", value: ([step]) => step, show };
   const columns = [name, figureColumn("Jobs", 1, "count"), share, ...figures];
   return [

@@ -31,8 +31,10 @@ function spansOf(job, now) {
 
 /** Steps in the order they began. The briefest share the last lane where there are too many. */
 function lanesOf(spans) {
-  const steps = [...groupBy(spans, (span) => span.job.step)].map(([step, own]) => {
-    return { title: shortName(step), spans: own, seconds: own.reduce((sum, { from, to }) => sum + to - from, 0) };
+  const byStep = groupBy(spans, (span) => span.job.step);
+  const nameOf = stepNamer(byStep.keys());
+  const steps = [...byStep].map(([step, own]) => {
+    return { title: nameOf(step), spans: own, seconds: own.reduce((sum, { from, to }) => sum + to - from, 0) };
   });
   if (steps.length <= MAX_LANES) return steps;
   const longest = new Set([...steps].sort((a, b) => b.seconds - a.seconds).slice(0, MAX_LANES - 1));
@@ -200,7 +202,7 @@ function timeline(jobs, now, onPick) {
   return [
     el(
       "p.lead",
-      `Time since ${utcTime(start)}. Drag to zoom, double-click to reset.`,
+      `Time since ${utcTime(start)} UTC. Drag to zoom, double-click to reset.`,
       undrawn > 0 && ` Not drawn: ${counted(undrawn, "job")}, cached or without times.`,
     ),
     el(

@@ -66,3 +66,13 @@ function utcTime(seconds, length = 19) {
 function shortName(name) {
   return name.replace(/^([^\s:(]+:)+(?=.)/, "");
 }
+
+/** Short names, with the first enclosing workflow that tells namesakes apart. */
+function stepNamer(steps) {
+  const namesakes = groupBy(steps, shortName);
+  return (step) => {
+    const others = namesakes.get(shortName(step)).filter((other) => other !== step);
+    const isOwn = (part) => others.every((other) => !other.split(":").includes(part));
+    return others.length ? `${shortName(step)} in ${step.split(":").find(isOwn) ?? step}` : shortName(step);
+  };
+}

@@ -40,7 +40,11 @@ function rankingTable(rows) {
 function gapPart([best, ...behind], picked, pick) {
   const explained = behind.filter((row) => row.gap.parts.length);
   if (!explained.length) return null;
-  const row = explained.find(({ name }) => name === picked.against) ?? explained[0];
+  // The runner-up's gap is often only noise, so a proven gap comes first, or else the widest.
+  const row =
+    explained.find(({ name }) => name === picked.against) ??
+    explained.find(({ verdict }) => verdict === "worse") ??
+    explained.at(-1);
   const options = explained.map(({ name }) => el("option", { value: name, selected: name === row.name }, name));
   const onchange = ({ target }) => pick({ against: target.value }, "select");
   const columns = [
