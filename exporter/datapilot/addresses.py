@@ -29,7 +29,7 @@ class Address(NamedTuple):
 def parse_address(text: str) -> Address:
     """HOST:PORT. As with other exporters, :PORT means every interface."""
     host, colon, port = text.strip().rpartition(":")
-    if not colon or not port.isdecimal() or len(port) > 5 or int(port) > 65535:
+    if not colon or "/" in host or not port.isdecimal() or len(port) > 5 or int(port) > 65535:
         raise DatapilotError(f"{excerpt(text)} is no address to listen on; give one like {DEFAULT_ADDRESS}")
     return Address(host.strip("[]") or "0.0.0.0", int(port))
 

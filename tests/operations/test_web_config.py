@@ -9,6 +9,7 @@ import pytest
 import requests
 
 from datapilot.errors import InputError
+from datapilot.probe.push import RECORDS_TYPE, Server, UnreachableError
 from datapilot.server import webconfig
 from tests.operations.support import TOKEN, certificate, password_hash, serving, trace
 from tests.support.site import prometheus
@@ -44,6 +45,24 @@ def test_prometheus_scrapes_and_import_writes_over_tls(site, cert):
         site(*command, secure, "--ca-file", cert, env=env)
         with prometheus(site.folder / "prometheus", exporter, adjust=with_credentials) as server:
             assert server.query("sum(datapilot_job_work_seconds)") == [({}, 9)]
+
+
+def test_each_failure_of_tls_names_its_own_cause(site, cert):
+    def complaint(url, trusted=cert):
+        with pytest.raises(UnreachableError) as refusal:
+            Server(url, ca_file=trusted).post("records", b"", RECORDS_TYPE, timeout=60)
+        return str(refusal.value)
+
+    with serving(site, "--web.config.file", site.write("web.yml", TLS)) as exporter:
+        secure = f"https://{exporter.address}"
+        assert "another host name" in complaint(secure.replace("127.0.0.1", "localhost"))
+        assert "not trusted by" in complaint(secure, str(site.folder / "client.crt"))
+    with serving(site) as exporter:
+        assert "use http://" in complaint(f"https://{exporter.address}")
+
+
+def test_a_url_is_no_address_to_listen_on(site):
+    assert "no address to listen on" in site("serve", "--web.listen-address", "http://127.0.0.1:0", check=False).stderr
 
 
 def test_client_certificates_and_the_least_version_are_enforced(site, cert):

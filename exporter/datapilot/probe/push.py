@@ -58,6 +58,16 @@ class Server:
             request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
+    def _tls_problem(self, error: str) -> str:
+        if "mismatch" in error or "doesn't match" in error:
+            return f"the certificate of {self.url} is for another host name; use a name that it lists"
+        if "expired" in error:
+            return f"the certificate of {self.url} has expired"
+        if "CERTIFICATE_VERIFY_FAILED" in error:
+            advice = f" by {self._ca_file}" if self._ca_file else "; give --ca-file"
+            return f"the certificate of {self.url} is not trusted{advice}"
+        return f"TLS with {self.url} failed; if the exporter has no certificate, use http://"
+
     def post(self, route: str, body: bytes, content_type: str, *, timeout: float) -> Any:
         """Return the JSON answer, which means that the exporter has committed the body."""
         try:
@@ -70,8 +80,8 @@ class Server:
                 timeout=(min(CONNECT_TIMEOUT_SECONDS, timeout), timeout),
                 allow_redirects=False,
             )
-        except requests.exceptions.SSLError:
-            raise UnreachableError(f"the certificate of {self.url} is not trusted; give --ca-file") from None
+        except requests.exceptions.SSLError as error:
+            raise UnreachableError(self._tls_problem(str(error))) from None
         except (requests.RequestException, OSError) as error:
             cause = "it did not answer in time" if isinstance(error, requests.Timeout) else "no connection"
             raise UnreachableError(f"cannot reach {self.url}: {cause}") from None
