@@ -45,6 +45,11 @@ def test_growth_that_is_not_a_line_is_followed():
     assert estimate(history, input_bytes=230 * MB).value == pytest.approx(math.sqrt(230 * MB), rel=0.04)
 
 
+@pytest.mark.parametrize("size", [0, MB])
+def test_a_tiny_input_is_not_expected_to_take_longer_than_the_smallest_seen(size):
+    assert estimate(sized(), input_bytes=size).high < 1.5 * align_seconds(SIZES[0])
+
+
 def memory_estimate(rule, size):
     history = [Example(0, Plan("p", "SORT", HERE, input_bytes=seen), {MEMORY: rule(seen)}) for seen in SIZES]
     return Predictor(history, MEMORY_TARGET).estimate([Plan("p", "SORT", HERE, input_bytes=size)])[0]

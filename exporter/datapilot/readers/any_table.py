@@ -12,7 +12,7 @@ from typing import NamedTuple
 from datapilot.errors import InputError
 from datapilot.measures import BY_COLUMN
 from datapilot.readers import values
-from datapilot.readers.exported_table import _json_table
+from datapilot.readers.exported_table import json_table
 from datapilot.readers.exported_table_cells import figure
 from datapilot.readers.source import Source
 from datapilot.readers.table import MISSING, Header, Table, check_header, find_header, quoted_rows, read_table
@@ -44,7 +44,7 @@ def read_any_table(path: Path, *, named: Collection[str] = ()) -> Table:
     if not source.text.strip():
         raise source.error("is empty")
     if re.match(r'\s*\[\s*\{\s*"', source.head):
-        return _json_table(source)
+        return json_table(source)
     if re.match(r'\s*(?:\{\s*"|\[\s*\])', source.head):
         raise source.error("is JSON, but holds no list of rows; give the table as such a list, CSV or TSV")
     try:

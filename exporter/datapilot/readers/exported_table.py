@@ -52,7 +52,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, options: ReadOptions) -> list[Launch]:
     if _JSON_START.match(source.head):
-        table = _json_table(source)
+        table = json_table(source)
     else:
         header = find_header(source.text, _known_columns)
         if header is None:
@@ -80,7 +80,7 @@ def _objects(text: str) -> Iterator[tuple[int, Mapping[str, object]]]:
         raise json.JSONDecodeError("Expecting a comma, or the list's end", text, position)
 
 
-def _json_table(source: Source) -> Table:
+def json_table(source: Source) -> Table:
     places: dict[str, int] = {}
     found: list[Row] = []
     try:

@@ -56,6 +56,7 @@ def _ranking(runs: list[RunSummary], criterion: Criterion, values: RunValues) ->
     if not (standings := comparison.ranking(runs, criterion, values)):
         return found
     scale = Scale.suiting([standing.mean.mean for standing in standings], criterion.unit, values.currency)
+    scale = scale.resolving(standing.difference for standing in standings)
     explainer = Explainer(standings[0].runs, criterion, values, wording.STEPS_SHOWN)
 
     def row(standing: Standing) -> dict[str, Any]:

@@ -98,26 +98,12 @@ def _request(step: str, jobs: Sequence[JobEstimate], examples: Sequence[Example]
     outcomes = [outcome for _, plan, outcome in examples if (plan.input_bytes or 0) <= largest]
     times = [job.work.high for job in jobs if isinstance(job.work, Estimate)]
     times += [outcome.get(column, 0) for outcome in outcomes for column in (WORK, "execution_seconds")]
-    peaks = _memory_highs(jobs, examples)
+    peaks = [job.memory.high for job in jobs if isinstance(job.memory, Estimate)]
     memory = None
     if len(peaks) == len(jobs):
         peaks += [outcome.get(MEMORY, 0) for outcome in outcomes]
         memory = _rounded_up(max(peaks) * MEMORY_MARGIN, MEMORY_STEP_BYTES)
     return Request(step, _rounded_up(max(times) * TIME_MARGIN, TIME_STEP_SECONDS), memory, _cpus(jobs, examples))
-
-
-def _memory_highs(jobs: Sequence[JobEstimate], examples: Sequence[Example]) -> list[float]:
-    """The interval widens below the smallest input seen, yet such a job needs no more than the larger ones did."""
-    seen = [(plan.input_bytes, outcome[MEMORY]) for _, plan, outcome in examples if MEMORY in outcome]
-    smallest = min((size for size, _ in seen if size is not None), default=0)
-    most = max((peak for _, peak in seen), default=math.inf)
-    return [
-        min(memory.high, max(most, memory.value))
-        if plan.input_bytes is not None and plan.input_bytes < smallest
-        else memory.high
-        for plan, _, memory, _ in jobs
-        if isinstance(memory, Estimate)
-    ]
 
 
 def _cpus(jobs: Sequence[JobEstimate], examples: Sequence[Example]) -> int | None:

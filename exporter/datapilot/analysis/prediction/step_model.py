@@ -109,10 +109,15 @@ class StepModel:
             np.where(named, np.interp(positions, self._knots, if_named), np.interp(positions, self._knots, if_not))
             for if_named, if_not in zip(self._named_reach[number], self._reach[number], strict=True)
         )
-        beyond = np.abs(positions - line.position(np.clip(sizes, *self.size_ranges[number])))
+        nearest = np.clip(sizes, *self.size_ranges[number])
+        beyond = np.abs(positions - line.position(nearest))
         least = NORMAL_QUANTILE * self._other_data(sizes)
-        guess = Guess(middle, np.maximum(below, least), np.maximum(above, least)).widened(self._drift * beyond)
-        return guess._replace(above=guess.above + withheld).widened(UNKNOWN_GROWTH * self._parallelism_beyond(plans))
+        near = Guess(middle, np.maximum(below, least), np.maximum(above, least))
+        guess = near.widened(self._drift * beyond)
+        # However small an input is, it needs no more than the smallest that was seen.
+        ceiling = near.above + np.maximum(self._curve(nearest, number) - self._curve(sizes, number), 0)
+        above = np.where(sizes < nearest, np.minimum(guess.above, ceiling), guess.above + withheld)
+        return guess._replace(above=above).widened(UNKNOWN_GROWTH * self._parallelism_beyond(plans))
 
     def _curve(self, sizes: Floats, number: int) -> Floats:
         line = self._trend.line
