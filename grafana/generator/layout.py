@@ -45,7 +45,10 @@ def frame(name: str, description: str, own_variables: Sequence[variables.Variabl
 
 
 def link(title: str, url: str) -> DashboardLink:
-    return DashboardLink(title).type(models.DashboardLinkType.LINK).url(url)
+    built = DashboardLink(title).type(models.DashboardLinkType.LINK).url(url)
+    # The SDK's default would tuck every link away in a menu.
+    built.build().placement = None  # type: ignore[assignment]
+    return built
 
 
 def filled(dashboard: Dashboard, top: Sequence[Panel], bands: Sequence[Band]) -> models.Dashboard:

@@ -80,14 +80,19 @@ def _label_settings(label: str) -> dict[str, object]:
     if label == "samples":
         return {"displayName": title, "noValue": UNKNOWN, "custom.width": 90}
     if label == "status":
-        colours = {status: {"color": colour} for status, colour in STATUS_COLOURS.items()}
-        return {"displayName": title, "custom.cellOptions": {"type": "color-text"}, **mapped(colours)}
+        return {"displayName": title, **coloured_text(STATUS_COLOURS)}
     # As text, a run called 007 or 1e5 is not reformatted as a number, in its cell or in its link.
     return {"displayName": title, "unit": "string"}
 
 
 def mapped(results: Mapping[str, Mapping[str, str]]) -> dict[str, object]:
     return {"mappings": [{"type": "value", "options": results}]}
+
+
+def coloured_text(colours: Mapping[str, str]) -> dict[str, object]:
+    """Any other text stays plain. Grafana's default would make it green."""
+    mappings = mapped({text: {"color": colour} for text, colour in colours.items()})
+    return {"custom.cellOptions": {"type": "color-text"}, "color": panels.fixed_colour("text"), **mappings}
 
 
 def run_table(

@@ -10,7 +10,7 @@ from grafana.generator.comparison import SEPARATOR
 from grafana.generator.layout import Band
 from grafana.generator.panels import About, properties
 from grafana.generator.promql import EXPORTER, GROUP, joined
-from grafana.generator.tables import HIDDEN, Column, mapped, table
+from grafana.generator.tables import HIDDEN, Column, coloured_text, table
 from grafana.generator.variables import LATEST, matching
 
 ROW = f"{EXPORTER}, {GROUP}"
@@ -87,9 +87,8 @@ def _ranking(title: str, measure: str, names: str, unit: str, when_empty: str) -
         " about how many more, here and of the best, would settle it.",
         when_empty,
     )
-    colours = mapped({verdict: {"color": colour} for verdict, colour in VERDICT_COLOURS.items()})
     return _table(about, ("verdict", *filter(None, [currency])), columns, "Rank").override_by_name(
-        "verdict", properties({"custom.cellOptions": {"type": "color-text"}, "custom.width": 160, **colours})
+        "verdict", properties({"custom.width": 160, **coloured_text(VERDICT_COLOURS)})
     )
 
 

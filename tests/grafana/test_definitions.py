@@ -52,6 +52,7 @@ def test_a_dashboard_links_to_the_others_and_opens_with_few_queries(name):
     assert dashboard["uid"] == f"datapilot-{name}"
     linked = {re.match(r"/d/datapilot-(\w+)", link["url"])[1] for link in dashboard["links"]}
     assert linked | {name} == set(DASHBOARDS)
+    assert not any("placement" in link for link in dashboard["links"]), "Grafana would hide the link in a menu"
     ids = [panel["id"] for _, panel in panels_of(dashboard)]
     assert len(set(ids)) == len(ids)
     first_screen = [panel for panel in dashboard["panels"] if panel["gridPos"]["y"] < 28]
