@@ -58,6 +58,7 @@ def test_the_ranking_its_gap_and_cost_against_time(browser, served):
                 "cannot tell yet\nabout 1 more run of each",
             ],
         ]
+        part.get_by_text("Each phase and step").click()
         assert [row[:3] for row in cells(gap)] == [["Work", "Phase", "30.0 s"], ["A", "Step, Work", "30.0 s"]]
         part.get_by_label("Combination").select_option(index=1)
         assert cells(gap)[0][2] == "48.0 s"

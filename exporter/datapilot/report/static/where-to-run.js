@@ -58,7 +58,12 @@ function gapPart([best, ...behind], picked, pick) {
     el("h4.part", "What explains the gap"),
     el("label.picker", el("select", { ariaLabel: "Combination", onchange }, options), `against ${best.name}`),
     el("p.answer", row.gap.text, row.verdict !== "worse" && " The gap itself may be chance."),
-    dataTable(columns, row.gap.parts, { noun: "part" }),
+    el(
+      "details.exact",
+      { open: Boolean(picked.partsOpen), ontoggle: ({ target }) => (picked.partsOpen = target.open) },
+      el("summary", "Each phase and step"),
+      dataTable(columns, row.gap.parts, { noun: "part" }),
+    ),
     row.gap.is_summed && el("p.hint", "These are sums over jobs. Jobs overlap, so they do not add up to wall time."),
   );
 }
