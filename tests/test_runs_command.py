@@ -26,6 +26,12 @@ def test_list_is_oldest_first_and_aligned(two_runs):
     assert head.index("Status") == late.index("failed") == early.index("succeeded") + 2
 
 
+def test_tables_are_utf_8_whatever_the_locale(site):
+    site("import", site.write("trace.txt", trace([task(1)])), "--storage", "東京")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "東京" in site("runs", "list", "--format", "csv", env=ascii_only, encoding="utf-8").stdout
+
+
 @pytest.mark.parametrize("flags", [("--storage", "nfs"), ("--status", "failed")])
 @pytest.mark.parametrize(("name", "separator"), [("csv", ","), ("tsv", "\t")])
 def test_list_filters(two_runs, flags, name, separator):

@@ -70,10 +70,10 @@ def test_phases_and_steps_explain_a_gap(desk):
     assert parts == {
         "Work": (80, 0.8),
         "Pending": (20, 0.2),
-        "Setup": (-2, -0.02),
+        "Setup": (-2, None),
         "align": (80, 0.8),
         "stage": (20, 0.2),
-        "qc": (-2, -0.02),
+        "qc": (-2, None),
     }
     sentence = "The gap is in Work (80%) and Pending (20%), not Setup. Steps that add most: align (80%), stage (20%)."
     assert desk.by_storage()["nfs"]["explanation"] == sentence

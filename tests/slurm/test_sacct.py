@@ -118,6 +118,7 @@ def test_run_makes_one_run_of_the_listing_and_says_so(bench):
     bench.load(both)
     assert "Check that they belong together" in bench.load(both, "--run", "all").stderr
     assert "unchanged" in bench.load(both).stdout
+    assert "1 sacct listing" in bench.load(both, "--run", "all").stdout
     assert (bench.only_run()["run"], bench.only_run()["jobs"]) == ("all", 2)
 
 

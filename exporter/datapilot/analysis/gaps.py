@@ -28,7 +28,7 @@ class Part(NamedTuple):
     name: str
     difference: Difference
     share: float | None
-    """Of the sum of all increases among parts of its kind. Negative for a decrease."""
+    """Of the sum of all increases among parts of its kind. A decrease has none."""
 
 
 class Gap(NamedTuple):
@@ -61,8 +61,9 @@ def _parts(mine: _Side, theirs: _Side, limit: int | None, *, additive: bool) -> 
         if (one := mine.averages.get(name, 0)) is not None and (other := theirs.averages.get(name, 0)) is not None
     }
     increase = math.fsum(change for change in changes.values() if change > 0) if additive else 0
+    shares = {name: change / increase for name, change in changes.items() if increase and change >= 0}
     return [
-        Part(name, welch(mine.mean(name), theirs.mean(name)), changes[name] / increase if increase else None)
+        Part(name, welch(mine.mean(name), theirs.mean(name)), shares.get(name))
         for name in sorted(changes, key=lambda name: -changes[name])[:limit]
     ]
 

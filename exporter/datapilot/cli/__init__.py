@@ -1,6 +1,7 @@
 """The command line. A command is one module with a `command`, and one row of COMMANDS."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -75,6 +76,9 @@ def datapilot(context: click.Context) -> None:
 
 
 def run_command_line() -> None:
+    # Names may be in any script, whatever the locale.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     logging.basicConfig(format="datapilot: %(message)s", level=logging.WARNING)
     logging.getLogger("datapilot").setLevel(logging.INFO)
     try:

@@ -31,7 +31,7 @@ COLUMNS = (
     "--data-dir",
     type=click.Path(path_type=Path, file_okay=False),
     metavar="DIR",
-    help="Where to keep the demo's runs.  [default: ~/.local/share/datapilot-demo]",
+    help="Where to keep the demo's runs; never DATAPILOT_DATA_DIR.  [default: ~/.local/share/datapilot-demo]",
 )
 @click.option("--exit", "then_exit", is_flag=True, help="Stop after measuring.")
 @click.option("--quick", is_flag=True, help="Only two runs for each storage.")

@@ -192,9 +192,12 @@ class Importer:
             return
         receipts = self._destination.store(launches, entry.labels, growing=growing)
         self._outcome = self._outcome._replace(files=self._outcome.files + file.files)
+        reached: set[int] = set()
         for launch, receipt in zip(launches, receipts, strict=True):
             before = self._runs.get(receipt.run)
-            formats = (before.formats if before else Counter()) + Counter({launch.format: file.files})
+            formats = Counter(before.formats if before else ())
+            formats[launch.format] += 0 if receipt.run in reached else file.files
+            reached.add(receipt.run)
             change = max(receipt.change, before.change if before else "unchanged", key=_CHANGES.index)
             notes = list(dict.fromkeys([*(before.notes if before else ()), *receipt.notes, *launch.notes]))
             # What a trace lacks is not missing from a run whose report was read too.

@@ -186,6 +186,7 @@ function timeline(jobs, now, onPick) {
         fixedrange: true,
         nticks: 3,
         ticksuffix: " jobs ",
+        labelalias: { "0.5 jobs ": "", "1 jobs ": "1 job " },
         rangemode: "tozero",
       }),
     };
