@@ -78,7 +78,7 @@ def test_phases_and_steps_explain_a_gap(desk):
     sentence = "The gap is in Work (80%) and Pending (20%), not Setup. Steps that add most: align (80%), stage (20%)."
     assert desk.by_storage()["nfs"]["explanation"] == sentence
     assert sentence in desk("compare").stdout
-    assert "-2.0%  qc" in desk("compare", "--explain").stdout
+    assert "20.0%  stage" in desk("compare", "--explain").stdout
 
 
 def test_a_phase_that_one_side_lacks_is_unknown_and_not_zero(desk):

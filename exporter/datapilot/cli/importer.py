@@ -22,6 +22,8 @@ from datapilot.store.ledger import Ledger, LedgerError
 
 COMMIT_INTERVAL_SECONDS = 1
 """Files share a commit, which is dear, but the exporter is never kept waiting for long."""
+JOBS_PER_COMMIT = 15_000
+"""With more, `ReadAhead` would fill its queue and stand idle while they are stored."""
 _CHANGES: tuple[Change, ...] = ("unchanged", "updated", "new")
 
 
@@ -209,12 +211,13 @@ class Importer:
 
 def _batches(files: Iterable[_File]) -> Iterator[list[_File]]:
     batch: list[_File] = []
-    deadline = time.monotonic() + COMMIT_INTERVAL_SECONDS / 2
+    jobs, deadline = 0, time.monotonic() + COMMIT_INTERVAL_SECONDS / 2
     for file in files:
         batch.append(file)
-        if time.monotonic() >= deadline:
+        jobs += sum(len(launch.jobs) for launch in file.launches)
+        if jobs >= JOBS_PER_COMMIT or time.monotonic() >= deadline:
             yield batch
-            batch, deadline = [], time.monotonic() + COMMIT_INTERVAL_SECONDS / 2
+            batch, jobs, deadline = [], 0, time.monotonic() + COMMIT_INTERVAL_SECONDS / 2
     if batch:
         yield batch
 

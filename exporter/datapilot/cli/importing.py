@@ -1,5 +1,6 @@
 """datapilot import"""
 
+import gc
 import contextlib
 import signal
 import sys
@@ -79,6 +80,8 @@ def command(
     zone = _timezone(timezone)
     entries = [e._replace(labels=labels._replace(**e.labels.known()), timezone=e.timezone or zone) for e in entries]
 
+    # Jobs form no cycles, and the collector would look through them again after every 700 new objects.
+    gc.set_threshold(100_000)
     with _destination(remote, place) as destination:
         outcome = _follow(destination, entries) if follow else Importer(destination).run(entries)
     _summarise(outcome, table_format)

@@ -11,8 +11,8 @@ from datapilot.analysis.prediction.predictor import MIN_EXAMPLES, Estimate, Pred
 from datapilot.units import counted
 
 FOLDS = 5
-MAX_STEPS = 100
-"""Of more steps than this, an even sample is checked: each is fitted again for every fold."""
+MAX_STEPS, MAX_JOBS = 100, 30_000
+"""Of more steps or jobs than this, an even sample of steps is checked: each is fitted again for every fold."""
 Item = TypeVar("Item")
 
 Split = tuple[list[Example], list[Example]]
@@ -41,7 +41,10 @@ def on_held_out_runs(
     history: Sequence[Example], target: Target, steps: Collection[StepKey], places: Collection[Place]
 ) -> Accuracy | None:
     """Each run in these places is held out once. Where a place has a single run, its jobs are held out in turn."""
-    checked = set(_at_most(MAX_STEPS, sorted(steps)))
+    wanted = set(steps)
+    job_count = sum((example.plan.pipeline, example.plan.step) in wanted for example in history)
+    affordable = math.ceil(len(wanted) * MAX_JOBS / max(job_count, 1))
+    checked = set(_at_most(min(MAX_STEPS, max(affordable, 1)), sorted(wanted)))
     examples = [example for example in history if (example.plan.pipeline, example.plan.step) in checked]
     asked = {seen for seen in {example.plan.place for example in examples} if any(map(seen.may_be, places))}
     runs: dict[tuple[str, Place], dict[int, int]] = defaultdict(dict)
