@@ -22,7 +22,7 @@ from datapilot.store.ledger import Ledger, LedgerError
 
 COMMIT_INTERVAL_SECONDS = 1
 """Files share a commit, which is dear, but the exporter is never kept waiting for long."""
-JOBS_PER_COMMIT = 15_000
+JOBS_PER_COMMIT = 30_000
 """With more, `ReadAhead` would fill its queue and stand idle while they are stored."""
 _CHANGES: tuple[Change, ...] = ("unchanged", "updated", "new")
 

@@ -1,7 +1,7 @@
 """datapilot import"""
 
-import gc
 import contextlib
+import gc
 import signal
 import sys
 import time

@@ -65,6 +65,8 @@ class Ledger:
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA foreign_keys = ON")
         db.execute("PRAGMA cache_size = -32768")
+        # Each commit of an import rewrites most of the fingerprints' index. Copy that back less often.
+        db.execute("PRAGMA wal_autocheckpoint = 20000")
         if current:
             return
         # Switching the journal mode ignores the busy timeout, so first openers take turns.
