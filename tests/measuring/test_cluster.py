@@ -74,7 +74,8 @@ def test_two_hosts_move_400_mb_through_mounts_while_the_exporter_is_down(site, r
             site.write("exporter-is-back", "")
             assert run.wait() == 0
             wait_for(lambda: site.runs()["r"]["completed_jobs"] == 4)
-    assert [path.name for path in site.folder.glob("spool-*/*")] == []
+            # Each node's mount ends after the run, with a last reading that needs the exporter too.
+            wait_for(lambda: not any(site.folder.glob("spool-*/*")), "the nodes' spools to empty")
 
     del site.environment["DATAPILOT_SERVER"]
     with site.serving() as served, prometheus(site.folder / "prometheus", served) as server:
@@ -95,7 +96,6 @@ ls mnt/out  # The head now has an empty listing in its cache.
 wait $first
 touch copied
 until [ -e exporter-is-back ]; do sleep 0.1; done
-sleep 3  # Each node's keeper ends its mount.
 {a} env DATAPILOT_SPOOL_DIR=spool-a datapilot job -- true
 {b} env DATAPILOT_SPOOL_DIR=spool-b datapilot job -- true
 """

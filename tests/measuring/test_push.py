@@ -108,7 +108,7 @@ def test_what_is_acknowledged_outlasts_a_kill_and_a_bad_batch_stores_nothing(sit
         assert (refused.status_code, "line 2" in refused.text, "read_bytes" in refused.text) == (400, True, True)
         assert post(gzip.compress(b" " * 40 * 2**20), **{"Content-Encoding": "gzip"}).status_code == 413
         assert post(gzip.compress(job_line(5))[:-9], **{"Content-Encoding": "gzip"}).status_code == 400
-        assert exporter.scrape().one("datapilot_exporter_records_refused_total") == 1
+        assert exporter.scrape().one("datapilot_exporter_records_refused_total") == 3
         assert post(job_line(1) + job_line(2) + job_line(1)).json() == {"stored": 3}
         exporter.process.kill()
     assert site.runs()["r"]["jobs"] == 2
