@@ -54,8 +54,10 @@ def command(data_dir: Path | None, then_exit: bool, quick: bool, up_flags: tuple
         (data_dir / FINISHED_MARK).touch()
     _print_comparison(_runs_in(place))
     where = f"--data-dir {shlex.quote(str(data_dir))}"
+    # After `make demo`, the program is not on the user's PATH.
+    program = "datapilot" if os.path.isabs(sys.argv[0]) else shlex.quote(sys.argv[0])
     output.say(
-        f"\nTo look closer: datapilot runs list {where}\n            or: datapilot report -o demo.html {where}\n"
+        f"\nTo look closer: {program} runs list {where}\n            or: {program} report -o demo.html {where}\n"
     )
     if not then_exit:
         sys.stdout.flush()
