@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 import sys
+import termios
 import time
 
 import pytest
@@ -13,12 +14,14 @@ from datapilot.probe import job
 from tests.support.tools import DATAPILOT, require, wait_for
 
 COUNT_SIGNALS = """
-import signal, sys
+import os, select, signal
 seen = []
 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-    signal.signal(number, lambda number, _: seen.append(number) or print("got", number, flush=True))
-print("ready", flush=True)
-sys.stdin.readline()
+    signal.signal(number, lambda number, _: seen.append(number) or os.write(1, b"got %d\\n" % number))
+os.write(1, b"ready\\n")
+# Python would not run the handler of a signal that came just before an endless wait.
+while not select.select([0], [], [], 0.05)[0]:
+    pass
 print("total", len(seen), flush=True)
 """
 wrappers = pytest.mark.parametrize("wrapper", ["job", "run"])
@@ -90,16 +93,20 @@ def test_each_signal_arrives_once_however_it_was_sent(site, wrapper):
 def test_the_job_keeps_its_terminal_and_gets_one_ctrl_c(site):
     script = "import os; assert os.tcgetpgrp(0) == os.getpgrp(); open('/dev/tty')" + COUNT_SIGNALS
     terminal, seat = pty.openpty()
+    # Ctrl-C would otherwise discard the job's answer, if that came quickly enough.
+    modes = termios.tcgetattr(seat)
+    modes[3] = (modes[3] | termios.NOFLSH) & ~termios.ECHO
+    termios.tcsetattr(seat, termios.TCSANOW, modes)
     command = ("job", "--", sys.executable, "-c", script)
     process = site.start(*command, preexec_fn=lambda: os.login_tty(seat), pass_fds=[seat])
     os.close(seat)
     with open(terminal, "r+b", buffering=0) as screen:
         assert screen.readline() == b"ready\r\n"
         screen.write(b"\x03")
-        assert b"got 2" in screen.readline()
+        assert screen.readline() == b"got 2\r\n"
         time.sleep(0.3)
         screen.write(b"\n")
-        assert screen.readline() + screen.readline() == b"\r\ntotal 1\r\n"
+        assert screen.readline() == b"total 1\r\n"
         assert process.wait() == 0
 
 
