@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from datapilot.probe import procfs
@@ -24,7 +25,10 @@ def mount_point(site, remote):
 def test_an_older_daemon_counts_only_what_it_did_for_each_run(site, mount_point):
     with own_mount(site, mount_point, *WITH_CONTROL) as daemon:
         (mount_point / "before").read_bytes()
+        counters = psutil.Process(daemon.pid).io_counters
+        read_before = counters().read_chars
         site("job", "--run", "first", "--name", "reader", "--", "cp", "mnt/a", "a")
+        read_meanwhile = counters().read_chars - read_before
         site("rclone", "snapshot", "--run", "hooked")
         (mount_point / "b").read_bytes()
         site("rclone", "snapshot", "--run", "hooked")
@@ -35,7 +39,8 @@ def test_an_older_daemon_counts_only_what_it_did_for_each_run(site, mount_point)
         (daemon.pid, "reader", False)
     ]
     assert (first["rclone_transferred_bytes"], hooked["rclone_transferred_bytes"]) == (5 * MB, 3 * MB)
-    assert first["rclone_read_bytes"] == pytest.approx(5 * MB, rel=0.02)
+    # Rclone sometimes reads a part of the file twice.
+    assert 5 * MB <= first["rclone_read_bytes"] <= read_meanwhile
     assert site.show("one-reading")["rclone_read_bytes"] is None
 
 
