@@ -33,8 +33,9 @@ def say(text: str) -> None:
 def progress_bar() -> Progress:
     """Drawn on a terminal only, and gone when done."""
     console = Console(stderr=True)
-    # Some releases of Rich print a blank line even for a bar that is disabled.
-    console.quiet = not console.is_terminal
+    if not console.is_terminal:
+        # Some releases of Rich end even a disabled bar with a blank line, unless the console is interactive.
+        console.is_interactive = True
     return Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
 
 

@@ -121,10 +121,7 @@ def _follow(ended: Iterator[Trial], state: State, done: int, total: int, *, leav
                 result = "succeeded" if state.exit_status(trial) == 0 else f"failed; see {state.log(trial)}"
                 place = f"{trial.labels.pipeline}, {trial.labels.compute} / {trial.labels.storage}"
                 line = f"[{count}/{total}] {trial.labels.run} ({place}) {result}"
-                if bar.disable:
-                    output.say(line)
-                else:
-                    bar.console.print(line, markup=False, emoji=False, highlight=False, soft_wrap=True)
+                bar.console.print(line, markup=False, emoji=False, highlight=False, soft_wrap=True)
                 bar.advance(task)
     except KeyboardInterrupt:
         jobs = " Jobs already submitted carry on." if leaves_jobs else ""
