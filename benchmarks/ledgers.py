@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from datapilot.records import Daemon, FileSet, Job, Labels, Report, Run
+from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
 from datapilot.store import jobs, runs
 from datapilot.store.ingest import store_reports
 from datapilot.store.ledger import Ledger

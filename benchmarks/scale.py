@@ -18,9 +18,9 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import ledgers, queries, traces
-from datapilot.measures import JOB_METRICS
-from datapilot.records import Job, Labels, Report
-from datapilot.store import wire
+from datapilot.model.measures import JOB_METRICS
+from datapilot.model.records import Job, Labels, Report
+from datapilot.wire import codec
 from tests.support.site import Exporter, Site
 from tests.support.tools import free_port, running, tool, wait_for
 
@@ -105,7 +105,7 @@ def serving(runs: int) -> None:
             restart, process, costs = time.perf_counter() - began, psutil.Process(exporter.process.pid), []
             for sequence in range(SCRAPES):
                 live = [job_report(number, f"live-{number % 4}", "running", sequence) for number in range(LIVE_JOBS)]
-                requests.post(f"{exporter.url}/api/v1/records", wire.encode(live), timeout=60).raise_for_status()
+                requests.post(f"{exporter.url}/api/v1/records", codec.encode(live), timeout=60).raise_for_status()
                 before = sum(process.cpu_times()[:2])
                 body = scrape(exporter)
                 costs.append(sum(process.cpu_times()[:2]) - before)
@@ -155,7 +155,7 @@ def pushing() -> None:
     ]
     with new_site() as site:
         with site.serving() as exporter:
-            ours = jobs_per_second(exporter.url, [("/api/v1/records", wire.encode(batch)) for batch in batches])
+            ours = jobs_per_second(exporter.url, [("/api/v1/records", codec.encode(batch)) for batch in batches])
         address = f"127.0.0.1:{free_port()}"
         with running([tool("pushgateway"), f"--web.listen-address={address}", "--persistence.file="], os.devnull):
             wait_for(lambda: requests.get(f"http://{address}/-/ready", timeout=10).ok, "the Pushgateway")

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from benchmarks.ledgers import FIRST_START, STEPS
-from datapilot.probe.nextflow_launch import CONFIG
+from datapilot.probe.nextflow.launch import CONFIG
 
 FIELDS = re.findall(r"fields = '(.*)'", CONFIG.read_text())[0].split(",")
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from datapilot.analysis.comparison import VERDICTS
-from datapilot.measures import BY_COLUMN
 from datapilot.metrics.comparison_series import COMPARISON_FAMILIES
 from datapilot.metrics.comparisons import Compared
 from datapilot.metrics.exposition import Scrape
 from datapilot.metrics.families import FAMILIES, Family
 from datapilot.metrics.health import Health
-from datapilot.records import JOB_STATUSES, ROLES, RUN_STATUSES
+from datapilot.model.measures import BY_COLUMN
+from datapilot.model.records import JOB_STATUSES, ROLES, RUN_STATUSES
 from datapilot.store.summary import CAVEATS
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/metrics.md"

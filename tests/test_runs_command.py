@@ -5,8 +5,8 @@ import io
 
 import pytest
 
-from datapilot.cli.importer import Importer, LocalLedger
-from datapilot.readers.manifest import Entry
+from datapilot.importing.engine import Importer, LocalLedger
+from datapilot.importing.manifest import Entry
 from datapilot.store.ledger import Ledger
 from tests.importing.conftest import bench  # noqa: F401
 from tests.importing.files import failed, task, trace

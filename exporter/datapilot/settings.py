@@ -6,7 +6,7 @@
 import os
 
 from datapilot.errors import InputError, excerpt
-from datapilot.labels import RUN_LABELS, checked_label
+from datapilot.model.labels import RUN_LABELS, checked_label
 
 CONFIG_NAME = "datapilot.yaml"
 MAX_CONFIG_BYTES = 1 << 20

@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders.dashboard import Panel
 
 from datapilot.analysis import consistency as limits
 from datapilot.analysis.consistency import CHECKS
-from datapilot.labels import RUN_LABELS
+from datapilot.model.labels import RUN_LABELS
 from datapilot.store.summary import CAVEATS
 from grafana.generator.panels import About, properties
 from grafana.generator.promql import COMPARED, GROUP, RUN, Scope, among, count

@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders.dashboard import Panel
 from grafana_foundation_sdk.models import dashboard as models
 
-from datapilot.labels import RUN_LABELS
+from datapilot.model.labels import RUN_LABELS
 from grafana.generator import layout, notices, panels
 from grafana.generator.layout import Band
 from grafana.generator.panels import About

@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.builders.dashboard import Panel
 
-from datapilot.labels import RUN_LABELS
+from datapilot.model.labels import RUN_LABELS
 from grafana.generator import panels
 from grafana.generator.panels import About, properties
 from grafana.generator.promql import COMPARED, EXPORTER, RUN, among, labelled

@@ -3,9 +3,9 @@
 import json
 from typing import NamedTuple
 
-from datapilot.labels import GROUP_LABELS, RUN_LABELS
-from datapilot.measures import BY_COLUMN
 from datapilot.metrics.series import ALL_ATTEMPTS, FOLDED
+from datapilot.model.labels import GROUP_LABELS, RUN_LABELS
+from datapilot.model.measures import BY_COLUMN
 
 EXPORTER = "site, instance"
 RUN = ", ".join((EXPORTER, *RUN_LABELS))

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from grafana_foundation_sdk.builders.dashboard import Panel
 from grafana_foundation_sdk.models import dashboard as models
 
-from datapilot.labels import RUN_LABELS
-from datapilot.measures import BY_COLUMN, DAEMON_MEASURES
+from datapilot.model.labels import RUN_LABELS
+from datapilot.model.measures import BY_COLUMN, DAEMON_MEASURES
 from grafana.generator import checks, layout, notices, panels, variables
 from grafana.generator.home import run_columns, with_job_name
 from grafana.generator.layout import Band

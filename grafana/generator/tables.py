@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from grafana_foundation_sdk.builders.dashboard import Panel
 
-from datapilot.labels import RUN_LABELS, UNKNOWN
+from datapilot.model.labels import RUN_LABELS, UNKNOWN
 from grafana.generator import panels
 from grafana.generator.panels import About, properties
 from grafana.generator.variables import with_site

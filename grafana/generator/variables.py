@@ -5,8 +5,8 @@ from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.common import DataSourceRef
 
-from datapilot.labels import GROUP_LABELS
 from datapilot.metrics.series import ALL_ATTEMPTS
+from datapilot.model.labels import GROUP_LABELS
 from datapilot.store.steps import OTHER_STEPS
 from grafana.generator.promql import RUN, Scope, among, rewritten
 

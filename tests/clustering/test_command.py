@@ -14,7 +14,7 @@ from benchmarks import ledgers
 from datapilot import extras
 from datapilot.analysis.clustering import datasets, features, inference, profile
 from datapilot.errors import DatapilotError
-from datapilot.records import Job, Labels, Report
+from datapilot.model.records import Job, Labels, Report
 from tests.clustering.support import HEADER, PLANTED, clustered, drops, planted_lines, run, write
 from tests.support.tools import CORPUS, PROJECT, needs_corpus
 

@@ -10,7 +10,7 @@ import pytest
 
 from datapilot.analysis.clustering import datasets, features, profile
 from datapilot.errors import DatapilotError, InputError
-from datapilot.readers import darshan_log
+from datapilot.readers.darshan import log as darshan_log
 from tests.clustering.support import LOGS, clustered, drops, planted_lines, run, write
 from tests.support.tools import CORPUS, needs_corpus
 

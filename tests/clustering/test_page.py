@@ -8,7 +8,7 @@ import requests
 from playwright.sync_api import expect
 
 from benchmarks import ledgers
-from datapilot.records import Job, Labels, Report
+from datapilot.model.records import Job, Labels, Report
 from tests.clustering.support import PLANTED, clustered, planted_lines, run, write
 from tests.support.browser import chromium, visiting
 from tests.support.tools import wait_for

@@ -2,7 +2,7 @@
 
 import itertools
 
-from datapilot.records import Job, Labels, Report, Run
+from datapilot.model.records import Job, Labels, Report, Run
 
 START, HOUR, GIB = 1_700_000_000, 3600, 2**30
 _numbers = itertools.count(1)

@@ -7,7 +7,7 @@ import pytest
 
 from datapilot.analysis.prices import read_prices
 from datapilot.errors import DatapilotError, InputError
-from datapilot.records import Daemon, FileSet
+from datapilot.model.records import Daemon, FileSet
 from tests.comparing.examples import GIB, HOUR, START, job, run, runs
 from tests.support.tools import CORPUS, needs_corpus
 

@@ -13,7 +13,7 @@ from datapilot.analysis.means import Mean, mean_of
 from datapilot.analysis.regression import REGRESSION, check
 from datapilot.analysis.run_values import WALL
 from datapilot.analysis.student import critical_value, two_sided_tail, welch
-from datapilot.records import Labels
+from datapilot.model.records import Labels
 
 FREEDOMS = (1, 1.01, 1.5, 2, 3.9, 10, 57.3, 1000, 2_000_000)
 STATED = SimpleNamespace(

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datapilot.cli.importer import Importer, LocalLedger
 from datapilot.errors import InputError
+from datapilot.importing.engine import Importer, LocalLedger
+from datapilot.importing.manifest import Entry
 from datapilot.readers import read
-from datapilot.readers.manifest import Entry
-from datapilot.readers.source import ReadOptions, Source
 from datapilot.store.ledger import Ledger
+from datapilot.tables.source import ReadOptions, Source
 from tests.engines.support import MIB
 from tests.support.tools import CORPUS, needs_corpus
 

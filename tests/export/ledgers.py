@@ -7,10 +7,11 @@ from click.testing import CliRunner
 
 from datapilot.cli import datapilot
 from datapilot.errors import DatapilotError
-from datapilot.records import Daemon, FileSet, Job, Labels, Quality, Report, Run
-from datapilot.store import jobs, spool, wire
+from datapilot.model.records import Daemon, FileSet, Job, Labels, Quality, Report, Run
+from datapilot.store import jobs
 from datapilot.store.ledger import Ledger
 from datapilot.store.summary import summaries
+from datapilot.wire import codec, spool
 
 T0 = 1_760_000_000.1234567  # 2025-10-09 08:53:20 UTC
 TRACE = (
@@ -51,7 +52,7 @@ class Desk:
         return self(*arguments, ok=False).said
 
     def report(self, labels, *records, run_id=None):
-        spool.write_file(str(self.folder / "spool"), wire.encode(Report(labels, r, run_id) for r in records))
+        spool.write_file(str(self.folder / "spool"), codec.encode(Report(labels, r, run_id) for r in records))
 
     def runs(self):
         return {row["run"]: row for row in json.loads(self("runs", "list", "--format=json").stdout)}

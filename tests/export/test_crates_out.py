@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from rocrate.rocrate import ROCrate
 
-from datapilot.records import Labels
+from datapilot.model.records import Labels
 from tests.export.crates import METADATA, UNIT, action, complaints, document_of, entities_of, export, foreign, ref, term
 from tests.export.ledgers import RESUMED, TRACE, measured, write
 from tests.slurm.listings import FIELDS, job_rows, listing

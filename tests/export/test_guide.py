@@ -3,7 +3,7 @@ import re
 import subprocess
 
 from datapilot.export.rows import JOB_KEYS
-from datapilot.measures import JOB_METRICS
+from datapilot.model.measures import JOB_METRICS
 from tests.support.tools import PROJECT
 
 GUIDE = (PROJECT / "docs/export.md").read_text()

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from datapilot.analysis.clustering import datasets
 from datapilot.analysis.prediction.history import job_examples
-from datapilot.labels import tidy_name
-from datapilot.measures import JOB_COLUMNS
-from datapilot.records import Job, Labels, Run
+from datapilot.model.labels import tidy_name
+from datapilot.model.measures import JOB_COLUMNS
+from datapilot.model.records import Job, Labels, Run
 from datapilot.store.ledger import Ledger
 from tests.export.ledgers import T0, TRACE, Desk, measured, write
 from tests.support.tools import CORPUS, needs_corpus

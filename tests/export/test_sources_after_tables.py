@@ -2,7 +2,7 @@
 
 import pytest
 
-from datapilot.records import Labels
+from datapilot.model.records import Labels
 from tests.export.crates import action, export, foreign
 from tests.export.ledgers import RESUMED, TRACE, Desk, write
 from tests.slurm.listings import FIELDS, T, job_rows, listing

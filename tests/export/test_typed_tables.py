@@ -2,8 +2,9 @@
 
 import pytest
 
-from datapilot.readers import exported_table, reader_for
-from datapilot.readers.source import Source
+from datapilot.readers import reader_for
+from datapilot.readers.table import exported as exported_table
+from datapilot.tables.source import Source
 from tests.export.ledgers import TRACE, write
 
 

@@ -11,8 +11,8 @@ from contextlib import closing
 import requests
 
 from benchmarks.traces import trace, write_traces
-from datapilot.records import Job, Labels, Report
-from datapilot.store import wire
+from datapilot.model.records import Job, Labels, Report
+from datapilot.wire import codec
 from tests.support.tools import wait_for
 
 KILLS = -(-int(os.environ.get("FAULT_KILLS", "9")) // 3)
@@ -41,7 +41,7 @@ def test_killing_the_exporter_loses_nothing_acknowledged_and_doubles_nothing(sit
                 site.spool(batch(next_batch))
             else:
                 try:
-                    answer = requests.post(f"{url}/api/v1/records", wire.encode(batch(next_batch)), timeout=60)
+                    answer = requests.post(f"{url}/api/v1/records", codec.encode(batch(next_batch)), timeout=60)
                 except requests.RequestException:
                     return
                 assert answer.ok

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import pytest
 import requests
 
-from datapilot.records import Job, Labels, Report, Run
-from datapilot.store import wire
+from datapilot.model.records import Job, Labels, Report, Run
+from datapilot.wire import codec
 from tests.support.site import Samples, prometheus
 from tests.support.tools import DATAPILOT, free_port, require, running, wait_for
 
@@ -21,7 +21,7 @@ def job(number, run="r", **fields):
 
 
 def push(url, reports):
-    return requests.post(f"{url}/api/v1/records", wire.encode(reports), timeout=120)
+    return requests.post(f"{url}/api/v1/records", codec.encode(reports), timeout=120)
 
 
 def test_64_writers_at_once(site):

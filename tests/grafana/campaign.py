@@ -4,8 +4,8 @@ import random
 import statistics
 from typing import NamedTuple
 
-from datapilot.measures import DAEMON_MEASURES, JOB_METRICS
-from datapilot.records import Daemon, FileSet, Job, Labels, Report, Run
+from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
+from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
 
 MARCH_2019 = 1_551_400_000
 DAY = 86400

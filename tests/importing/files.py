@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from datapilot.cli import datapilot
 from datapilot.errors import DatapilotError
 from datapilot.readers import read
-from datapilot.readers.source import ReadOptions, Source
+from datapilot.tables.source import ReadOptions, Source
 
 T0 = 1_729_173_600_123  # 2024-10-17 14:00:00.123 UTC
 DEFAULT = ("task_id", "hash", "native_id", "name", "status", "exit", "submit", "duration", "realtime", "%cpu")

@@ -5,12 +5,12 @@ import os
 
 import pytest
 
-from datapilot.cli.importer import Importer, LocalLedger
 from datapilot.errors import InputError
-from datapilot.readers import source
-from datapilot.readers.manifest import Entry, read_manifest
+from datapilot.importing.engine import Importer, LocalLedger
+from datapilot.importing.manifest import Entry, read_manifest
 from datapilot.store import launches
 from datapilot.store.ledger import Ledger
+from datapilot.tables import source
 from tests.importing.files import task, trace
 
 MANIFEST = "path,run,compute,samples,timezone\nin/a.txt,a,Zürich,8,Europe/Berlin\nin/b.txt,,,,\n"

@@ -10,15 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datapilot import readers, yamlfile
-from datapilot.attempts import link_attempts
 from datapilot.errors import InputError
-from datapilot.readers import values
-from datapilot.readers.instants import Instants
-from datapilot.readers.manifest import read_manifest
-from datapilot.readers.source import ReadOptions, Source
-from datapilot.records import Labels
+from datapilot.identity.attempts import link_attempts
+from datapilot.importing.manifest import read_manifest
+from datapilot.model.records import Labels
 from datapilot.store.launches import store_file
 from datapilot.store.ledger import Ledger
+from datapilot.tables import values
+from datapilot.tables.instants import Instants
+from datapilot.tables.source import ReadOptions, Source
 from tests.importing.files import DEFAULT, FULL, Bench, human_size, human_span, report, task, trace
 
 FIGURES = st.fixed_dictionaries(

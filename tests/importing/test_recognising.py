@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from datapilot.cli.importer import Importer, LocalLedger
-from datapilot.readers.manifest import Entry
+from datapilot.importing.engine import Importer, LocalLedger
+from datapilot.importing.manifest import Entry
 from datapilot.store import runs, summary
 from datapilot.store.ledger import Ledger
 from tests.importing.files import DEFAULT, FULL, cached, report, task, trace, without

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from datapilot.records import Job, Labels, Report
+from datapilot.model.records import Job, Labels, Report
 from tests.support.tools import require
 
 

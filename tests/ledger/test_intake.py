@@ -11,12 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datapilot.errors import InputError
-from datapilot.records import Daemon, FileSet, Job, Labels, Report, Run
-from datapilot.store import intake, spool, wire
+from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
+from datapilot.store import intake
 from datapilot.store.ingest import store_reports
 from datapilot.store.ledger import Ledger, counter
 from datapilot.store.settle import settled
 from datapilot.store.summary import summaries
+from datapilot.wire import codec, spool
 
 LABELS = Labels("r", "rnaseq")
 T0 = 1_700_000_000
@@ -27,7 +28,7 @@ def summarised(*batches):
         ledger.db.execute("PRAGMA synchronous = OFF")
         for batch in batches:
             with ledger.writing() as db:
-                store_reports(db, wire.decode(wire.encode(batch), "test"), time.time())
+                store_reports(db, codec.decode(codec.encode(batch), "test"), time.time())
         with settled(ledger) as db:
             return summaries(db)
 
@@ -115,7 +116,7 @@ def test_a_silent_job_on_another_node_is_lost_until_it_is_heard_again(site):
 
 
 def test_bad_spool_files_are_set_aside_and_block_nothing(site):
-    good = wire.encode([Report(LABELS, Job("1", "j", "S", "completed", {}))])
+    good = codec.encode([Report(LABELS, Job("1", "j", "S", "completed", {}))])
     outside = site.write("outside", good.replace(b'"r"', b'"outside"'))
     for content in (b"", b"\xff\0junk\n", good + good[:40], good.replace(b'"r"', b'"half"') + b"[]\n", good):
         spool.write_file(str(site.spool_dir), content)
@@ -145,12 +146,12 @@ def test_a_record_with_any_one_value_changed_is_stored_or_clearly_refused(data):
     report = data.draw(
         st.sampled_from([ENDED, reading("n", T0, 1), Report(LABELS, job), Report(LABELS, FileSet("input", T0, 1, 1))])
     )
-    document = json.loads(wire.encode([report]))
+    document = json.loads(codec.encode([report]))
     parts = [document, document["labels"], document["record"], document["record"].get("measures", document)]
     part = data.draw(st.sampled_from(parts))
     part[data.draw(st.sampled_from(sorted(part)))] = data.draw(json_values)
     try:
-        reports, refusal = wire.decode(json.dumps(document).encode(), "file"), None
+        reports, refusal = codec.decode(json.dumps(document).encode(), "file"), None
     except InputError as error:
         reports, refusal = [], str(error)
     assert refusal.startswith("file, line 1: ") if refusal else len(summarised(reports)) == 1

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from datapilot.records import Job, Labels, Report
+from datapilot.model.records import Job, Labels, Report
 from datapilot.store import schema
 from datapilot.store.ledger import Ledger
 

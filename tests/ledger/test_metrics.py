@@ -14,10 +14,10 @@ import requests
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datapilot.measures import DAEMON_MEASURES, JOB_METRICS
 from datapilot.metrics.exporter import Exporter, plain
 from datapilot.metrics.folding import Limits
-from datapilot.records import Daemon, FileSet, Job, Labels, Report, Run
+from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
+from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
 from datapilot.store.ingest import store_reports
 from datapilot.store.ledger import Ledger
 from tests.support.site import Samples

@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.traces import trace
-from datapilot.records import Job, Labels, Report
+from datapilot.model.records import Job, Labels, Report
 
 
 def less_caveats(runs):

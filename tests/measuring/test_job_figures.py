@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from datapilot.model.records import Quality
 from datapilot.probe import procfs, recorder, usage
-from datapilot.records import Quality
 from tests.support.site import Site
 from tests.support.tools import PROJECT, require, tool
 

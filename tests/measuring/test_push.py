@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import requests
 
-from datapilot.records import Job, Labels, Report
-from datapilot.store import spool, wire
+from datapilot.model.records import Job, Labels, Report
+from datapilot.wire import codec, spool
 from tests.support.site import Site
 from tests.support.tools import free_port, wait_for
 
@@ -25,7 +25,7 @@ def node(tmp_path):
 
 def job_line(number, run="r"):
     job = Job(str(number), f"job {number}", "STEP", "completed", {"work_seconds": 1})
-    return wire.encode([Report(Labels(run), job)])
+    return codec.encode([Report(Labels(run), job)])
 
 
 def test_a_run_and_its_jobs_are_pushed_and_nothing_stays_on_the_node(site, node):

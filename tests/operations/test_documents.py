@@ -10,7 +10,7 @@ import time
 import pytest
 import yaml
 
-from datapilot.records import Daemon, FileSet, Job, Labels, Report, Run
+from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
 from tests.support.site import Site, prometheus
 from tests.support.tools import DATAPILOT, PROJECT, tool, wait_for
 

@@ -11,16 +11,16 @@ import pytest
 import requests
 
 from datapilot.metrics.folding import Limits
-from datapilot.records import Job, Labels, Report
+from datapilot.model.records import Job, Labels, Report
 from datapilot.server.app import create_app
 from datapilot.server.guard import Guard
 from datapilot.server.service import Service
 from datapilot.server.webconfig import WebConfigFile
-from datapilot.store import wire
+from datapilot.wire import codec
 from tests.operations.support import TOKEN, password_hash, serving
 from tests.support.tools import DATAPILOT, require, tool, wait_for
 
-RECORD = wire.encode([Report(Labels("one"), Job("1", "a", "a", "completed", {"work_seconds": 7}))])
+RECORD = codec.encode([Report(Labels("one"), Job("1", "a", "a", "completed", {"work_seconds": 7}))])
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 

@@ -6,14 +6,14 @@ import pytest
 import requests
 
 from datapilot.errors import InputError
-from datapilot.records import Job, Labels, Launch, Run
-from datapilot.server import launch_wire
+from datapilot.model.records import Job, Labels, Launch, Run
+from datapilot.wire import launch_codec
 from tests.operations.support import TOKEN, trace
 from tests.support.site import Site
 from tests.support.tools import CORPUS, DATAPILOT, free_port, needs_corpus, running, wait_for
 
 JOB = Job("1", "A (1)", "A", "failed", {"work_seconds": 0.1, "pending_seconds": -1}, 2, 137, "n", 1.5, 2, 3, "retry")
-FILE = launch_wire.ImportedFile(
+FILE = launch_codec.ImportedFile(
     [Launch("/a/trace.txt", "trace", "a", [JOB], Run("failed", 1, 3), fragment=True, labels=Labels(pipeline="p"))],
     Labels(run="é"),
     growing=True,
@@ -82,7 +82,7 @@ def test_a_typed_data_directory_beats_a_configured_server(laptop):
 
 
 def test_a_file_arrives_as_it_was_read():
-    assert launch_wire.decode(launch_wire.encode(FILE)) == FILE
+    assert launch_codec.decode(launch_codec.encode(FILE)) == FILE
 
 
 @pytest.mark.parametrize(
@@ -101,4 +101,4 @@ def test_a_file_arrives_as_it_was_read():
 )
 def test_a_bad_request_is_refused_with_its_cause(old, new, cause):
     with pytest.raises(InputError, match=cause):
-        launch_wire.decode(launch_wire.encode(FILE).replace(old.encode(), new.encode()))
+        launch_codec.decode(launch_codec.encode(FILE).replace(old.encode(), new.encode()))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from datapilot.analysis.correlation import Observations, correlations
-from datapilot.readers.any_table import numbers_in, read_any_table
+from datapilot.tables.untyped import numbers_in, read_any_table
 from tests.prediction.examples import csv_of, rows_of
 from tests.support.browser import chromium, visiting
 from tests.support.tools import CORPUS, needs_corpus

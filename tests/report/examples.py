@@ -1,6 +1,6 @@
 """Small runs whose means can be worked out in the head."""
 
-from datapilot.records import Daemon, FileSet, Job, Labels, Report, Run
+from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
 
 START = 1_700_000_000  # 2023-11-14 22:13:20 UTC
 DAY = 86400

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks import ledgers
-from datapilot.units import readable
+from datapilot.model.units import readable
 from tests.report.examples import AWKWARD, MIB, job, run
 from tests.report.reading import centre, choose, column, drag, drawn, facet, facts, figures, point_at, written
 from tests.support.browser import visiting

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from datapilot.records import FileSet
+from datapilot.model.records import FileSet
 from datapilot.report.model import Group, compare
 from tests.report.examples import MIB, START, job, run
 from tests.report.reading import database

@@ -5,17 +5,18 @@ from itertools import permutations
 
 import pytest
 
+from datapilot.model.records import Daemon, Job, Labels, Quality, Report
+from datapilot.model.slurm import AGENT, Allocation, job_from
 from datapilot.readers import read
-from datapilot.readers.source import ReadOptions, Source
-from datapilot.records import Daemon, Job, Labels, Quality, Report
-from datapilot.slurm import AGENT, Allocation, job_from
-from datapilot.store import jobs, spool, wire
+from datapilot.store import jobs
 from datapilot.store.ingest import store_reports
 from datapilot.store.launches import store_file
 from datapilot.store.ledger import Ledger
 from datapilot.store.settle import settle
 from datapilot.store.summary import summaries
 from datapilot.store.tables import run_row
+from datapilot.tables.source import ReadOptions, Source
+from datapilot.wire import codec, spool
 from tests.importing.files import Bench
 from tests.slurm.listings import FIELDS, T, job_rows, listing
 
@@ -47,7 +48,7 @@ def sacct(*run, fields=FIELDS, **facts):
 
 def deliver(db, arrival, folder):
     if isinstance(arrival, Report):
-        store_reports(db, wire.decode(wire.encode([arrival]), "a node"), T + 1000)
+        store_reports(db, codec.decode(codec.encode([arrival]), "a node"), T + 1000)
         settle(db)
     else:
         text, *named = arrival
@@ -117,7 +118,7 @@ def test_rclone_daemons_move_with_their_job(bench):
 
     def batch(place):
         reports = [command("a"), Report(Labels("slurm-5"), daemon)]
-        spool.write_file(str(place.folder / "data/spool"), wire.encode(reports))
+        spool.write_file(str(place.folder / "data/spool"), codec.encode(reports))
 
     for number, steps in enumerate(permutations([batch, lambda place: place.load(*sacct("--run", "named"))])):
         place = Bench(bench.folder / f"daemons-{number}")

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datapilot.errors import InputError
+from datapilot.model.slurm import labels_in
 from datapilot.readers import read
-from datapilot.readers.source import ReadOptions, Source
-from datapilot.slurm import labels_in
+from datapilot.tables.source import ReadOptions, Source
 from tests.slurm.listings import FIELDS, T, job_rows, listing, stored
 from tests.support.slurm import SACCT_FIELDS
 from tests.support.tools import CORPUS, PROJECT, needs_corpus

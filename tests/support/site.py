@@ -10,7 +10,7 @@ import requests
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from datapilot.store import spool, wire
+from datapilot.wire import codec, spool
 from tests.support.tools import DATAPILOT, PROJECT, SEARCH_PATH, free_port, running, tool, wait_for
 
 
@@ -70,7 +70,7 @@ class Site:
 
     def spool(self, reports):
         """Leave records as a node would."""
-        return spool.write_file(str(self.spool_dir), wire.encode(reports))
+        return spool.write_file(str(self.spool_dir), codec.encode(reports))
 
     def runs(self):
         return {row["run"]: row for row in json.loads(self("runs", "list", "--format", "json").stdout)}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from datapilot.analysis.means import Mean, mean_of
 from datapilot.analysis.run_values import COST, WALL, Criterion, RunValues
 from datapilot.analysis.student import ALPHA, Difference, two_sided_tail, welch
-from datapilot.labels import UNKNOWN
+from datapilot.model.labels import UNKNOWN
 from datapilot.store.summary import RunSummary
 
 BEST, BEST_SO_FAR, WORSE, UNDECIDED, ALONE = "best", "best so far", "worse", "cannot tell yet", "nothing to compare"

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import median, multimode
 from typing import NamedTuple
 
-from datapilot.labels import GROUP_LABELS
-from datapilot.measures import Unit
+from datapilot.model.labels import GROUP_LABELS
+from datapilot.model.measures import Unit
+from datapilot.model.units import counted, readable
 from datapilot.store.summary import CAVEATS, RunSummary
-from datapilot.units import counted, readable
 
 MIN_RUNS_FOR_OUTLIERS = 3
 MIN_OUTLIER_SHARE = 0.25

@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from datapilot.errors import DatapilotError, InputError, excerpt
-from datapilot.labels import RUN_LABELS, UNKNOWN, tidy_name
-from datapilot.measures import JOB_COLUMNS
-from datapilot.readers.any_table import number_column, numbers_in, read_any_table
-from datapilot.readers.table import MISSING, Table, column_name
-from datapilot.records import JOB_STATUSES
+from datapilot.model.labels import RUN_LABELS, UNKNOWN, tidy_name
+from datapilot.model.measures import JOB_COLUMNS
+from datapilot.model.records import JOB_STATUSES
 from datapilot.store import jobs
 from datapilot.store.stated_totals import IS_SINGLE_JOB
 from datapilot.store.summary import summaries
 from datapilot.store.tables import JOB_KEYS, average_cpu_cores
+from datapilot.tables.delimited import MISSING, Table, column_name
+from datapilot.tables.untyped import number_column, numbers_in, read_any_table
 
 FEATURES = (
     *("cpus", "memory_bytes", "threads", "input_bytes", "output_bytes", "average_cpu_cores", "peak_cpu_cores"),

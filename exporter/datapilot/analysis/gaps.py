@@ -8,7 +8,7 @@ from typing import NamedTuple
 from datapilot.analysis.means import mean_of
 from datapilot.analysis.run_values import COST, WALL, Criterion, RunValues
 from datapilot.analysis.student import Difference, welch
-from datapilot.measures import BY_COLUMN, JOB_COLUMNS
+from datapilot.model.measures import BY_COLUMN, JOB_COLUMNS
 from datapilot.store.steps import OTHER_STEPS
 from datapilot.store.summary import RunSummary
 

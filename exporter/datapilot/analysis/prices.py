@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from datapilot import settings, yamlfile
 from datapilot.errors import InputError, excerpt
-from datapilot.labels import checked_label
-from datapilot.readers import values
-from datapilot.records import ROLES
+from datapilot.model.labels import checked_label
+from datapilot.model.records import ROLES
+from datapilot.tables import values
 from datapilot.yamlfile import Entry
 
 T = TypeVar("T")

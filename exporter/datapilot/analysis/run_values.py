@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from datapilot.analysis.cost import NoCostError, NodeUse, cost_parts, node_uses
 from datapilot.analysis.prices import Prices
-from datapilot.measures import DAEMON_MEASURES, JOB_METRICS
+from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
+from datapilot.model.units import counted
 from datapilot.store.summary import RunSummary
-from datapilot.units import counted
 
 
 class Criterion(NamedTuple):

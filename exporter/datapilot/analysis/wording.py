@@ -8,7 +8,7 @@ from typing import NamedTuple
 from datapilot.analysis.comparison import ALONE, BEST, MAX_MORE_RUNS, UNDECIDED, Standing
 from datapilot.analysis.gaps import Gap, Part
 from datapilot.analysis.student import Difference
-from datapilot.units import MISSING, counted
+from datapilot.model.units import MISSING, counted
 
 NOTABLE_SHARE = 0.1
 STEPS_NAMED, STEPS_SHOWN = 3, 5

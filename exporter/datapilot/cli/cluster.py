@@ -10,9 +10,10 @@ from datapilot.analysis.clustering import profile as profiles
 from datapilot.cli import options, output
 from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
-from datapilot.readers.table import column_name
+from datapilot.importing.progress import progress_bar
+from datapilot.model.units import counted
 from datapilot.store.steps import short_name
-from datapilot.units import counted
+from datapilot.tables.delimited import column_name
 
 if TYPE_CHECKING:
     from datapilot.analysis.clustering.datasets import Dataset
@@ -90,7 +91,7 @@ def _read_files(paths: tuple[Path, ...], profile: profiles.Profile | None) -> "D
     from datapilot.analysis.clustering import datasets
 
     named = [column_name(formula.text) for listed in profile.features.values() for formula in listed] if profile else []
-    with output.progress_bar() as progress:
+    with progress_bar() as progress:
         return datasets.from_files(paths, named, lambda logs, total: progress.track(logs, total, description="Reading"))
 
 

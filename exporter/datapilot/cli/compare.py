@@ -16,10 +16,10 @@ from datapilot.analysis.wording import Scale
 from datapilot.cli import options, output
 from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
-from datapilot.labels import GROUP_LABELS, RUN_LABELS, UNKNOWN
+from datapilot.model.labels import GROUP_LABELS, RUN_LABELS, UNKNOWN
+from datapilot.model.units import MISSING, counted
 from datapilot.store import runs as stored_runs
 from datapilot.store.summary import RunSummary, summaries, summary_of
-from datapilot.units import MISSING, counted
 
 REGRESSION_STATUS = 3
 MAX_NOTES = 5

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from datapilot.cli import options
 from datapilot.errors import DatapilotError, InputError
+from datapilot.model.records import Labels, Launch
 from datapilot.probe.push import RefusedError, Server, UnreachableError
-from datapilot.records import Labels, Launch
-from datapilot.server import launch_wire
 from datapilot.store.launches import Receipt
 from datapilot.store.ledger import LedgerError
+from datapilot.wire import launch_codec
 
 TIMEOUT_SECONDS = 300
 
@@ -51,12 +51,12 @@ class RemoteLedger(NamedTuple):
 
     def store(self, launches: Sequence[Launch], labels: Labels, *, growing: bool) -> list[Receipt]:
         source = launches[0].source
-        body = launch_wire.encode(launch_wire.ImportedFile(launches, labels, growing))
-        if len(body) > (limit := launch_wire.MAX_LAUNCHES_BYTES):
+        body = launch_codec.encode(launch_codec.ImportedFile(launches, labels, growing))
+        if len(body) > (limit := launch_codec.MAX_LAUNCHES_BYTES):
             raise InputError(source, f"its records exceed {limit >> 20} MiB; import it on the exporter's host")
         try:
             answer = self.server.post("launches", body, "application/json", timeout=TIMEOUT_SECONDS)
-            return [launch_wire.receipt_from(fields) for fields in answer["receipts"]]
+            return [launch_codec.receipt_from(fields) for fields in answer["receipts"]]
         except RefusedError as error:
             raise InputError(source, str(error).removeprefix(f"{source}: ")) from None
         except UnreachableError as error:

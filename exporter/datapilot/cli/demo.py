@@ -13,9 +13,10 @@ from datapilot.analysis.means import mean_of
 from datapilot.cli import options, output
 from datapilot.cli.output import Column
 from datapilot.demo import campaign
+from datapilot.importing.progress import progress_bar
+from datapilot.model.units import counted
 from datapilot.store.settle import settled
 from datapilot.store.summary import RunSummary, summaries
-from datapilot.units import counted
 
 FINISHED_MARK = "demo-finished"
 COLUMNS = (
@@ -73,7 +74,7 @@ def _runs_in(place: options.Place) -> list[RunSummary]:
 def _measure(data_dir: Path, *, quick: bool) -> None:
     scratch = tempfile.TemporaryDirectory(prefix="datapilot-demo-", ignore_cleanup_errors=True)
     runner = campaign.Campaign(data_dir, Path(scratch.name).resolve())
-    with scratch, runner.remote_storage() as obstacle, output.progress_bar() as progress:
+    with scratch, runner.remote_storage() as obstacle, progress_bar() as progress:
         if obstacle:
             output.say(f"Leaving out the Rclone mount: {obstacle}.")
         planned = campaign.settings([campaign.LOCAL, *([] if obstacle else [campaign.MOUNTED])], quick=quick)

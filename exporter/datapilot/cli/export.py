@@ -16,12 +16,13 @@ from datapilot.cli import options, output
 from datapilot.errors import DatapilotError
 from datapilot.export import rows
 from datapilot.export.table_files import write_table
-from datapilot.records import RUN_STATUSES
+from datapilot.importing.progress import progress_bar
+from datapilot.model.records import RUN_STATUSES
+from datapilot.model.units import counted
 from datapilot.store import runs
 from datapilot.store.settle import settled
 from datapilot.store.steps import is_kept
 from datapilot.store.summary import RunSummary, summaries
-from datapilot.units import counted
 
 TABLE_FORMATS = ("json", "csv", "tsv")
 _MOMENT = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S"])
@@ -124,7 +125,7 @@ def command(
 
 def _job_rows(db: sqlite3.Connection, found: Sequence[RunSummary], steps: Sequence[str]) -> Iterator[rows.Row]:
     without_jobs = 0
-    with output.progress_bar() as progress:
+    with progress_bar() as progress:
         for run in progress.track(found, description="Exporting"):
             attempts = rows.attempts_of(db, run)
             without_jobs += not attempts

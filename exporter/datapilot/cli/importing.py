@@ -13,14 +13,14 @@ import click
 from click.core import ParameterSource
 
 from datapilot.cli import connection, options, output
-from datapilot.cli.importer import Destination, Imported, Importer, LocalLedger, Outcome
 from datapilot.cli.output import Column
-from datapilot.labels import RUN_LABELS
-from datapilot.readers.instants import timezone_named
-from datapilot.readers.manifest import Entry, read_manifest
-from datapilot.records import Labels
+from datapilot.importing.engine import Destination, Imported, Importer, LocalLedger, Outcome
+from datapilot.importing.manifest import Entry, read_manifest
+from datapilot.model.labels import RUN_LABELS
+from datapilot.model.records import Labels
+from datapilot.model.units import counted
 from datapilot.store.ledger import LedgerError
-from datapilot.units import counted
+from datapilot.tables.instants import timezone_named
 
 FOLLOW_INTERVAL_SECONDS = 2
 NAMES_PER_NOTE = 3

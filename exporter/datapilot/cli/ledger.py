@@ -9,10 +9,10 @@ import click
 
 from datapilot.cli import options, output
 from datapilot.errors import DatapilotError
+from datapilot.model.units import counted
 from datapilot.store import backups, intake, pruning
 from datapilot.store.ledger import FILE_NAME, Ledger
 from datapilot.store.settle import settle
-from datapilot.units import counted
 
 
 @click.group("ledger")

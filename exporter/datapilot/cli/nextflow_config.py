@@ -2,7 +2,7 @@
 
 import click
 
-from datapilot.probe.nextflow_launch import CONFIG
+from datapilot.probe.nextflow.launch import CONFIG
 
 
 @click.command("nextflow-config")

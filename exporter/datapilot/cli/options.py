@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import click
 
 from datapilot import settings
-from datapilot.labels import checked_label
 from datapilot.metrics.folding import Limits
-from datapilot.records import Labels
+from datapilot.model.labels import checked_label
+from datapilot.model.records import Labels
 from datapilot.store import intake
 from datapilot.store.ledger import Ledger
 

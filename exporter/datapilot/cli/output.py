@@ -8,11 +8,9 @@ from typing import Any, NamedTuple
 
 import click
 from rich.cells import cell_len
-from rich.console import Console
-from rich.progress import Progress
 
-from datapilot.measures import Unit
-from datapilot.units import MISSING, readable
+from datapilot.model.measures import Unit
+from datapilot.model.units import MISSING, readable
 
 Row = Mapping[str, Any]
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -28,15 +26,6 @@ class Column(NamedTuple):
 
 def say(text: str) -> None:
     click.echo(text, err=True)
-
-
-def progress_bar() -> Progress:
-    """Drawn on a terminal only, and gone when done."""
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        # Some releases of Rich end even a disabled bar with a blank line, unless the console is interactive.
-        console.is_interactive = True
-    return Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
 
 
 def print_json(document: object) -> None:

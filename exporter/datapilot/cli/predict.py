@@ -12,11 +12,11 @@ from datapilot.analysis.prediction.history import MEMORY, WORK, Example, TooLitt
 from datapilot.analysis.prediction.plan_table import PlanTable, read_plans
 from datapilot.cli import options, output
 from datapilot.cli.output import Column
-from datapilot.labels import GROUP_LABELS
-from datapilot.measures import BY_COLUMN, Unit
-from datapilot.records import Labels
+from datapilot.model.labels import GROUP_LABELS
+from datapilot.model.measures import BY_COLUMN, Unit
+from datapilot.model.records import Labels
+from datapilot.model.units import counted, readable
 from datapilot.store.summary import RunSummary, summaries
-from datapilot.units import counted, readable
 
 if TYPE_CHECKING:
     from datapilot.analysis.prediction.jobs import JobEstimate

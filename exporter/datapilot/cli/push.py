@@ -5,10 +5,10 @@ import sys
 import click
 
 from datapilot.cli import measuring, output
+from datapilot.model.units import counted
 from datapilot.probe.context import DELIVERY_KEYS, Context
 from datapilot.probe.push import Server
 from datapilot.probe.resend import resend
-from datapilot.units import counted
 
 
 @click.command("push")

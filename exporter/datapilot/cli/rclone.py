@@ -9,6 +9,7 @@ import click
 
 from datapilot.cli import measuring
 from datapilot.errors import DatapilotError
+from datapilot.model.units import counted
 from datapilot.probe import enclosing
 from datapilot.probe.child import warn
 from datapilot.probe.companion import bounded
@@ -19,7 +20,6 @@ from datapilot.probe.rclone.discovery import MountDaemon, daemon_at, mount_point
 from datapilot.probe.rclone.draining import DEFAULT_TIMEOUT_SECONDS, drain, stranded
 from datapilot.probe.rclone.holders import Holders, known_caches
 from datapilot.probe.rclone.readings import NO_JOB, Readings, serving
-from datapilot.units import counted
 
 SNAPSHOT_SECONDS = 10
 

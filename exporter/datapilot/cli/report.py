@@ -4,8 +4,8 @@ import click
 
 from datapilot.cli import options, output
 from datapilot.errors import DatapilotError
+from datapilot.model.units import counted
 from datapilot.report import comparison_page
-from datapilot.units import counted
 
 
 @click.command("report")

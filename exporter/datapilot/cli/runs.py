@@ -4,17 +4,17 @@ from typing import Any
 
 import click
 
-from datapilot.attempts import link_attempts
 from datapilot.cli import options, output
 from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
-from datapilot.labels import RUN_LABELS, UNKNOWN
-from datapilot.measures import BY_COLUMN, DAEMON_MEASURES, JOB_METRICS
-from datapilot.records import OPEN_JOB_STATUSES, RUN_STATUSES
+from datapilot.identity.attempts import link_attempts
+from datapilot.model.labels import RUN_LABELS, UNKNOWN
+from datapilot.model.measures import BY_COLUMN, DAEMON_MEASURES, JOB_METRICS
+from datapilot.model.records import OPEN_JOB_STATUSES, RUN_STATUSES
+from datapilot.model.units import counted, readable
 from datapilot.store import jobs, runs, steps, tables
 from datapilot.store.settle import settle, settled
 from datapilot.store.summary import CAVEATS, RunSummary, summaries, summary_of
-from datapilot.units import counted, readable
 
 SLOWEST_STEPS = 10
 

@@ -12,14 +12,15 @@ from datapilot import settings
 from datapilot.cli import measuring, options, output
 from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
-from datapilot.labels import GROUP_LABELS, RUN_LABELS
+from datapilot.importing.progress import progress_bar
+from datapilot.model.labels import GROUP_LABELS, RUN_LABELS
+from datapilot.model.records import Labels
+from datapilot.model.units import counted
 from datapilot.probe.context import DELIVERY_KEYS
-from datapilot.records import Labels
 from datapilot.sweep import executors, trials
 from datapilot.sweep.definition import Definition, read_definition
 from datapilot.sweep.state import State
 from datapilot.sweep.trials import Trial
-from datapilot.units import counted
 
 INTERRUPTED_STATUS = 130
 KEYS = (*RUN_LABELS, "repeat", "input", "cpus", "memory_bytes", "threads", "status", "exit_code", "log")
@@ -115,7 +116,7 @@ def _follow(ended: Iterator[Trial], state: State, done: int, total: int, *, leav
     if done:
         output.say(f"{done:,} of {counted(total, 'trial')} succeeded earlier; --restart would run those again.")
     try:
-        with output.progress_bar() as bar:
+        with progress_bar() as bar:
             task = bar.add_task("Sweeping", total=total, completed=done)
             for count, trial in enumerate(ended, done + 1):
                 result = "succeeded" if state.exit_status(trial) == 0 else f"failed; see {state.log(trial)}"

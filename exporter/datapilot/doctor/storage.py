@@ -13,8 +13,9 @@ from pathlib import Path
 import psutil
 
 from datapilot.doctor.findings import Finding, clock_finding
-from datapilot.store import ledger, schema, spool
-from datapilot.units import counted, readable
+from datapilot.model.units import counted, readable
+from datapilot.store import ledger, schema
+from datapilot.wire import spool
 
 NETWORK_FILE_SYSTEMS = frozenset(
     "9p afs beegfs ceph cifs gfs2 glusterfs gpfs lustre nfs nfs4 ocfs2 panfs smb3 virtiofs wekafs".split()  # noqa: SIM905

@@ -14,12 +14,12 @@ from rocrate.rocrate import ROCrate
 from datapilot.errors import DatapilotError, InputError, excerpt
 from datapilot.export import crate_files, rows
 from datapilot.export.crate_usage import Usage
-from datapilot.labels import UNKNOWN
-from datapilot.readers.ro_crate_graph import METADATA_NAME, Graph
-from datapilot.readers.source import Source
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.units import counted
+from datapilot.readers.crate.graph import METADATA_NAME, Graph
 from datapilot.store import runs, stated_totals
 from datapilot.store.summary import RunSummary
-from datapilot.units import counted
+from datapilot.tables.source import Source
 
 MAX_JOBS = 40_000
 """Each job is up to 50 entities, and `import` must be able to read them back."""

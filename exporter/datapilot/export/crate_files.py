@@ -8,10 +8,13 @@ from pathlib import Path
 
 from datapilot import readers
 from datapilot.errors import InputError
-from datapilot.readers import cwl_provenance, nextflow_report, nextflow_trace, sacct
-from datapilot.readers.source import ReadOptions, Source
+from datapilot.readers.cwl import provenance as cwl_provenance
+from datapilot.readers.nextflow import report as nextflow_report
+from datapilot.readers.nextflow import trace as nextflow_trace
+from datapilot.readers.slurm import sacct
 from datapilot.store import matching, pruning, runs, slurm
 from datapilot.store.summary import RunSummary
+from datapilot.tables.source import ReadOptions, Source
 
 _TABLES = (nextflow_trace.FORMAT, sacct.FORMAT)
 _MAY_HOLD_SECRETS = re.compile(r"script|env|command|cmd|submit_?line|comment|params|wildcards|extra", re.IGNORECASE)

@@ -6,10 +6,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import pairwise
 
-from datapilot.attempts import Attempt
 from datapilot.errors import excerpt
-from datapilot.readers.ro_crate_graph import Entity, Graph, job_id_of, nextflow_hash_of, text_of
-from datapilot.records import Job
+from datapilot.identity.attempts import Attempt
+from datapilot.model.records import Job
+from datapilot.readers.crate.graph import Entity, Graph, job_id_of, nextflow_hash_of, text_of
 from datapilot.store.matching import ZONE_STEP_SECONDS
 from datapilot.store.steps import short_name
 

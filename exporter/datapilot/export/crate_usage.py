@@ -6,13 +6,13 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from datapilot.attempts import UNSUCCESSFUL, Attempt
 from datapilot.export import crate_pairing
 from datapilot.export.rows import Row
-from datapilot.labels import RUN_LABELS, UNKNOWN
-from datapilot.readers import ro_crate_terms as terms
-from datapilot.readers.exported_table_rows import FIGURES
-from datapilot.readers.ro_crate_graph import OWN_TERMS, Entity, Graph, RunActions, is_own, listed, text_of
+from datapilot.identity.attempts import UNSUCCESSFUL, Attempt
+from datapilot.model.labels import RUN_LABELS, UNKNOWN
+from datapilot.readers.crate import terms
+from datapilot.readers.crate.graph import OWN_TERMS, Entity, Graph, RunActions, is_own, listed, text_of
+from datapilot.readers.table.rows import FIGURES
 
 RUN_CONTEXT = "https://w3id.org/ro/terms/workflow-run/context"
 _UNITS = {"seconds": "SEC", "bytes": "BYTE"}

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from datapilot.attempts import Attempt, link_attempts
-from datapilot.records import Quality
+from datapilot.identity.attempts import Attempt, link_attempts
+from datapilot.model.records import Quality
 from datapilot.store import jobs, runs, stated_totals, tables
 from datapilot.store.summary import RunSummary
 

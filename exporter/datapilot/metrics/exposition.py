@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple
 
-from datapilot.attempts import link_attempts
+from datapilot.identity.attempts import link_attempts
 from datapilot.metrics.families import FAMILIES, heading
 from datapilot.metrics.folding import Detail, Limits, plan
 from datapilot.metrics.series import ALL_ATTEMPTS, ENDED_ATTEMPTS, RunSeries
-from datapilot.records import OPEN_JOB_STATUSES
+from datapilot.model.records import OPEN_JOB_STATUSES
 from datapilot.store import jobs, steps
 from datapilot.store.ledger import counter
 from datapilot.store.summary import Failure, RunSummary, summaries

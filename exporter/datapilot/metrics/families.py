@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Metric, generate_latest
 
-from datapilot.measures import DAEMON_MEASURES, JOB_METRICS, Measure
+from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS, Measure
 
 JOB_LABELS = ("job", "step", "attempt")
 DAEMON_LABELS = ("job", "node", "pid", "started")

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from datapilot.measures import DAEMON_MEASURES, JOB_METRICS
-from datapilot.records import OPEN_JOB_STATUSES
+from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
+from datapilot.model.records import OPEN_JOB_STATUSES
 from datapilot.store.steps import DEFAULT_KEPT_STEPS
 from datapilot.store.summary import RunSummary
 

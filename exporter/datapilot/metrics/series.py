@@ -7,9 +7,9 @@ theirs, so the lines are written here; tests hold them to that library's parser 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from datapilot.attempts import Attempt
-from datapilot.measures import DAEMON_MEASURES, JOB_METRICS
+from datapilot.identity.attempts import Attempt
 from datapilot.metrics.families import label_text, number_text
+from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
 from datapilot.store.steps import StepTotals
 from datapilot.store.summary import Failure, RunSummary
 

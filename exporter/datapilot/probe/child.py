@@ -10,7 +10,7 @@ import os
 import resource
 import time
 
-from datapilot.processes import read_proc
+from datapilot.wire.processes import read_proc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import os
 import select
 import time
 
-from datapilot.processes import read_proc, stat_fields
+from datapilot.wire.processes import read_proc, stat_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ import os
 
 from datapilot import settings
 from datapilot.errors import DatapilotError
-from datapilot.labels import RUN_LABELS, UNKNOWN, checked_label
+from datapilot.model.labels import RUN_LABELS, UNKNOWN, checked_label
 from datapilot.probe.child import warn
-from datapilot.store import spool
+from datapilot.wire import spool
 
 RUN_ID_VARIABLE = "DATAPILOT_RUN_ID"
 RUN_PROCESS_VARIABLE = "DATAPILOT_RUN_PROCESS"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from datapilot.errors import DatapilotError
-from datapilot.store import spool
+from datapilot.wire import spool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import stat
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from datapilot.records import FileSet
+from datapilot.model.records import FileSet
 
 # A file belongs to the first role that reaches it: a staged input is no intermediate, nor is a published output.
 ROLE_ORDER = ("input", "output", "intermediate")

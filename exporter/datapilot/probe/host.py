@@ -2,8 +2,8 @@
 
 import os
 
-from datapilot.labels import tidy_name
-from datapilot.processes import read_proc
+from datapilot.model.labels import tidy_name
+from datapilot.wire.processes import read_proc
 
 INSTANCE_TYPE_VARIABLE = "DATAPILOT_INSTANCE_TYPE"
 _MODEL_KEYS = ("model name", "cpu model", "cpu")

@@ -4,7 +4,7 @@ import resource
 import time
 
 from datapilot.probe import procfs
-from datapilot.processes import read_proc, stat_fields
+from datapilot.wire.processes import read_proc, stat_fields
 
 KIB = 1024
 LARGE_PROCESS_BYTES = 32 * 2**20

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import time
 
-from datapilot.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
+from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
 from datapilot.probe import child, procfs
 from datapilot.probe.delivery import Delivery
 from datapilot.probe.timeline import Timeline
-from datapilot.processes import process_identity, read_proc
+from datapilot.wire.processes import process_identity, read_proc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

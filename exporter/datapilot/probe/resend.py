@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from datapilot.errors import DatapilotError
 from datapilot.probe.push import RECORDS_TYPE, RefusedError, Server
-from datapilot.store import spool
-from datapilot.store.spooled import read_file
+from datapilot.wire import spool
+from datapilot.wire.spool_reading import read_file
 
 BATCH_BYTES = 2**20
 TIMEOUT_SECONDS = 30

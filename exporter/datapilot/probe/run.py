@@ -8,10 +8,13 @@ from typing import NamedTuple, NoReturn
 
 from datapilot import settings
 from datapilot.errors import DatapilotError
-from datapilot.labels import RUN_LABELS, tidy_name
-from datapilot.probe import child, nextflow_launch
+from datapilot.model.labels import RUN_LABELS, tidy_name
+from datapilot.model.records import FileSet
+from datapilot.model.units import counted, readable
+from datapilot.probe import child
 from datapilot.probe.companion import Companion, bounded
 from datapilot.probe.context import RUN_ID_VARIABLE, RUN_PROCESS_VARIABLE, Context
+from datapilot.probe.nextflow.tasks import Tasks, in_foreground
 from datapilot.probe.rclone import mounting
 from datapilot.probe.rclone.discovery import MountDaemon, daemon_at
 from datapilot.probe.rclone.draining import drain, stranded
@@ -20,11 +23,8 @@ from datapilot.probe.rclone.readings import serving
 from datapilot.probe.recorder import name_new_run
 from datapilot.probe.run_recorder import RunRecorder
 from datapilot.probe.run_sizes import Sizing
-from datapilot.probe.trace_follower import TraceFollower
-from datapilot.processes import process_identity
-from datapilot.records import FileSet
-from datapilot.store import wire
-from datapilot.units import counted, readable
+from datapilot.wire import codec
+from datapilot.wire.processes import process_identity
 
 READY_SECONDS = 5
 LAST_RECORD_SECONDS = 15
@@ -44,6 +44,7 @@ class RunRequest(NamedTuple):
 
 
 def measure(flags: dict[str, str], request: RunRequest) -> NoReturn:
+    request = request._replace(command=in_foreground(request.command))
     signals, environment = child.Signals(), child.original_environment()
     try:
         run = _Run(flags, request)
@@ -53,7 +54,7 @@ def measure(flags: dict[str, str], request: RunRequest) -> NoReturn:
         child.become(request.command, environment, signals)
 
     run.begin()
-    pid = child.start(request.command, environment, signals)
+    pid = child.start(run.tasks.command, environment, signals)
     while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
         child.wait_for_signal(pid, run.recorder, 3600)
     try:
@@ -85,16 +86,12 @@ class _Run:
             context.labels.pop("run", None)
         name_new_run(context, context.labels.get("pipeline") or tidy_name(os.path.basename(request.command[0])))
         self.variables = _inherited_variables(context)
-        self._traces = [*request.traces, *nextflow_launch.traces_named_in(request.command)]
-        self.variables |= nextflow_launch.variables(context, self.variables, self._traces, weblog=request.weblog)
-        traces = [*self._traces, self.variables[nextflow_launch.TRACE_VARIABLE]]
+        self.tasks = Tasks(context, self.variables, request.command, request.traces, weblog=request.weblog)
+        self.variables |= self.tasks.variables
 
         self._mentioned = [*request.command, *(os.path.abspath(p) for paths in request.files.values() for p in paths)]
         self.recorder = Companion(RunRecorder(context, self._mentioned).work)
-        self._follower = Companion(TraceFollower(context, traces).work)
-        deadline = time.monotonic() + READY_SECONDS
-        for companion in (self.recorder, self._follower):
-            companion.receive(deadline - time.monotonic())
+        self.recorder.receive(READY_SECONDS)
         # A pipeline may stage its inputs, or delete them, so they are measured at both ends.
         self._early_inputs = Sizing(request.files, ["input"])
         self._started_at = self._began = 0.0
@@ -105,7 +102,7 @@ class _Run:
 
     def end(self, exit_code: int) -> None:
         wall, status = time.monotonic() - self._began, "failed" if exit_code else "succeeded"
-        self._finish_trace()
+        self.tasks.finish(self._patience)
         self.recorder.send(("run", {"status": status, "ended_at": self._started_at + wall, "exit_code": exit_code}))
         sizes = {r: FileSet(r, time.time(), complete=False) for r, paths in self._request.files.items() if paths}
         try:
@@ -126,19 +123,6 @@ class _Run:
         finally:
             self._early_inputs.abandon()
             self._deliver(sizes, f"run {self._context.labels['run']} {status} after {readable(wall, 'seconds')}")
-
-    def _finish_trace(self) -> None:
-        self._follower.send("finish")
-        while (answer := self._follower.receive(PATIENCE_SECONDS[1] if self._traces else self._patience)) is True:
-            pass
-        if not isinstance(answer, tuple):
-            child.warn(f"the trace could not be read to its end ({answer or 'no answer'}); import it afterwards")
-            return
-        jobs, problems = answer
-        for problem in problems or (
-            [f"no tasks were written to {self._traces[0]}"] if self._traces and not jobs else []
-        ):
-            child.warn(problem)
 
     def _measure_files(self, daemons: list[MountDaemon], *, uploaded: bool) -> dict[str, FileSet]:
         if any(self._request.files.values()):
@@ -173,7 +157,7 @@ class _Run:
 
     def _deliver(self, sizes: dict[str, FileSet], summary: str) -> None:
         for file_set in sizes.values():
-            self.recorder.send(("files", wire.fields_of(file_set)))
+            self.recorder.send(("files", codec.fields_of(file_set)))
         self.recorder.send(("finish", {}))
         while (problem := self.recorder.receive(LAST_RECORD_SECONDS)) is True:
             pass

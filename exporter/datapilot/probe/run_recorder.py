@@ -11,7 +11,7 @@ from datapilot.probe.companion import Link
 from datapilot.probe.context import Context
 from datapilot.probe.delivery import Delivery
 from datapilot.probe.rclone.readings import GLANCE_SECONDS, Readings
-from datapilot.processes import process_identity
+from datapilot.wire.processes import process_identity
 
 HEARTBEAT_SECONDS = 5
 CATCH_UP_SECONDS = 3

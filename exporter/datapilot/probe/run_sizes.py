@@ -3,10 +3,10 @@
 import time
 from collections.abc import Mapping, Sequence
 
+from datapilot.model.records import FileSet
 from datapilot.probe.companion import Companion, Link
 from datapilot.probe.files import ROLE_ORDER, FileCounter
 from datapilot.probe.progress import progress
-from datapilot.records import FileSet
 
 PROGRESS_SECONDS = 0.25
 PROBLEMS_SHOWN = 3

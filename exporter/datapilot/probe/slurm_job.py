@@ -12,7 +12,7 @@ NO_WAIT = 0
 
 
 def details(environment: Mapping[str, str]) -> dict[str, object]:
-    """The allocation's identity, by which the ledger counts it once. `datapilot.slurm` reads it."""
+    """The allocation's identity, by which the ledger counts it once. `datapilot.model.slurm` reads it."""
     if not (job := environment.get("SLURM_JOB_ID", "")).isdecimal():
         return {}
     identity = {"job": job, "cluster": environment.get("SLURM_CLUSTER_NAME", "")}

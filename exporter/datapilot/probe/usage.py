@@ -11,7 +11,7 @@ import resource
 from datapilot.probe import procfs
 from datapilot.probe.companion import TITLE
 from datapilot.probe.memory import KIB, Memory
-from datapilot.processes import PARENT_FIELD, read_proc, stat_fields
+from datapilot.wire.processes import PARENT_FIELD, read_proc, stat_fields
 
 PR_SET_CHILD_SUBREAPER = 36
 CPU_TICK_FIELDS = slice(11, 15)  # utime, stime, cutime, cstime

@@ -3,20 +3,18 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from datapilot.readers import (
-    cwl_metrics,
-    cwl_provenance,
-    darshan_log,
-    exported_table,
-    nextflow_report,
-    nextflow_task,
-    nextflow_trace,
-    ro_crate,
-    sacct,
-    snakemake_benchmark,
-)
-from datapilot.readers.source import ReadOptions, Source
-from datapilot.records import Launch
+from datapilot.model.records import Launch
+from datapilot.readers.crate import crate as ro_crate
+from datapilot.readers.cwl import metrics as cwl_metrics
+from datapilot.readers.cwl import provenance as cwl_provenance
+from datapilot.readers.darshan import log as darshan_log
+from datapilot.readers.nextflow import report as nextflow_report
+from datapilot.readers.nextflow import task as nextflow_task
+from datapilot.readers.nextflow import trace as nextflow_trace
+from datapilot.readers.slurm import sacct
+from datapilot.readers.snakemake import benchmark as snakemake_benchmark
+from datapilot.readers.table import exported as exported_table
+from datapilot.tables.source import ReadOptions, Source
 
 
 class Reader(NamedTuple):

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from datapilot.readers.source import Source
+from datapilot.tables.source import Source
 
 
 def parse(source: Source, text: str, first_line: int = 1) -> Any:

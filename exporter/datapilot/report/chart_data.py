@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from datapilot.labels import UNKNOWN
+from datapilot.model.labels import UNKNOWN
 from datapilot.report.model import Chart, Comparison, Group, Grouping
 from datapilot.store.summary import RunSummary
 

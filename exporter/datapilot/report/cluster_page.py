@@ -12,7 +12,7 @@ from datapilot.analysis.clustering.exploration import Exploration
 from datapilot.analysis.clustering.features import Feature
 from datapilot.analysis.clustering.findings import DOMINANT_SHARE, MIN_PEERS
 from datapilot.analysis.consistency import Finding, findings
-from datapilot.labels import UNKNOWN
+from datapilot.model.labels import UNKNOWN
 from datapilot.report import rendering, run_page
 from datapilot.store.summary import summaries
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from datapilot.analysis.correlation import MIN_JOBS, Correlation, Observations
-from datapilot.measures import BY_COLUMN
+from datapilot.model.measures import BY_COLUMN
 from datapilot.report import rendering
 
 

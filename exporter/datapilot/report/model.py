@@ -12,8 +12,8 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from datapilot.analysis.means import Mean, mean_of
-from datapilot.measures import TIMES
-from datapilot.records import JOB_STATUSES, OPEN_JOB_STATUSES, Labels
+from datapilot.model.measures import TIMES
+from datapilot.model.records import JOB_STATUSES, OPEN_JOB_STATUSES, Labels
 from datapilot.report.sections import SECTIONS, Figure, Section
 from datapilot.store import jobs, steps
 from datapilot.store.steps import DEFAULT_KEPT_STEPS, StepTotals

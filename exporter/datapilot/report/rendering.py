@@ -15,7 +15,7 @@ from markupsafe import Markup, escape
 
 from datapilot import __version__
 from datapilot.errors import DatapilotError
-from datapilot.units import counted, iso_time, readable
+from datapilot.model.units import counted, iso_time, readable
 
 PLOTLY = "plotly.min.js"
 _STATIC = Path(__file__).with_name("static")

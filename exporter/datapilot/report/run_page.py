@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from datapilot.analysis.consistency import CHECKS, Finding, findings
-from datapilot.attempts import Attempt, link_attempts
-from datapilot.measures import DAEMON_MEASURES, JOB_MEASURES, JOB_METRICS, Measure
-from datapilot.records import TIMELINE_COLUMNS
+from datapilot.identity.attempts import Attempt, link_attempts
+from datapilot.model.measures import DAEMON_MEASURES, JOB_MEASURES, JOB_METRICS, Measure
+from datapilot.model.records import TIMELINE_COLUMNS
 from datapilot.report import rendering
 from datapilot.report.model import step_totals
 from datapilot.store import jobs

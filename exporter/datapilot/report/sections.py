@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from datapilot.measures import BY_COLUMN, MEMORY, TIMES, Unit
+from datapilot.model.measures import BY_COLUMN, MEMORY, TIMES, Unit
 
 Source = Literal["jobs", "kept_steps", "rclone", "file_sizes", "file_counts", "job_status", "job_attempts"]
 

@@ -12,7 +12,7 @@ from datapilot.analysis.run_values import COST, CRITERIA, WALL, Criterion, RunVa
 from datapilot.analysis.student import Difference
 from datapilot.analysis.wording import Scale
 from datapilot.errors import InputError
-from datapilot.measures import BY_COLUMN
+from datapilot.model.measures import BY_COLUMN
 from datapilot.store.summary import RunSummary
 
 NO_PRICES = "No cost is shown, because `datapilot.yaml` has no `prices`."

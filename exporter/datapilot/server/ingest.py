@@ -6,13 +6,13 @@ from collections.abc import Callable
 from flask import Blueprint, request
 
 from datapilot.errors import InputError
-from datapilot.labels import tidy_name
-from datapilot.readers import nextflow_weblog
-from datapilot.records import Report
+from datapilot.model.labels import tidy_name
+from datapilot.model.records import Report
+from datapilot.readers.nextflow import weblog as nextflow_weblog
 from datapilot.server.bodies import read_body
 from datapilot.server.service import Service
-from datapilot.store import wire
 from datapilot.store.ingest import store_reports
+from datapilot.wire import codec
 
 
 def blueprint(service: Service) -> Blueprint:
@@ -27,7 +27,7 @@ def blueprint(service: Service) -> Blueprint:
 
     @routes.post("/records")
     def records() -> dict[str, int]:
-        return take(lambda body: wire.decode(body, "the request"))
+        return take(lambda body: codec.decode(body, "the request"))
 
     @routes.post("/weblog")
     def weblog() -> dict[str, int]:
@@ -38,8 +38,8 @@ def blueprint(service: Service) -> Blueprint:
 
 def _weblog_reports(body: bytes) -> list[Report]:
     try:
-        labels = wire.labels_from({name: value for name, value in request.args.items() if name != "run_id"})
-        event = wire.load_json(body)
+        labels = codec.labels_from({name: value for name, value in request.args.items() if name != "run_id"})
+        event = codec.load_json(body)
     except ValueError as error:
         raise InputError(nextflow_weblog.SOURCE, str(error)) from None
     return nextflow_weblog.reports_from(event, labels, tidy_name(request.args.get("run_id", "")) or None)

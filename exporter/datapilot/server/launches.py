@@ -5,11 +5,11 @@ from typing import Any
 
 from flask import Blueprint
 
-from datapilot.server import launch_wire
 from datapilot.server.bodies import read_body
 from datapilot.server.service import Service
 from datapilot.store.launches import store_file
 from datapilot.store.ledger import Ledger
+from datapilot.wire import launch_codec
 
 
 def blueprint(service: Service) -> Blueprint:
@@ -19,13 +19,13 @@ def blueprint(service: Service) -> Blueprint:
 
     @routes.post("/launches")
     def launches() -> dict[str, Any]:
-        body = read_body(launch_wire.MAX_LAUNCHES_BYTES)
+        body = read_body(launch_codec.MAX_LAUNCHES_BYTES)
         # Its own connection: scrapes go on reading while a large file is stored.
         with one_at_a_time, Ledger(service.data_dir) as ledger:
             with service.counting_refusals():
-                file = launch_wire.decode(body)
+                file = launch_codec.decode(body)
             with ledger.writing() as db:
                 receipts = store_file(db, file.launches, file.labels, growing=file.growing)
-        return {"receipts": [launch_wire.receipt_fields(receipt) for receipt in receipts]}
+        return {"receipts": [launch_codec.receipt_fields(receipt) for receipt in receipts]}
 
     return routes

@@ -15,8 +15,8 @@ from flask import Flask
 
 from datapilot.addresses import Address, why_unavailable
 from datapilot.errors import DatapilotError
-from datapilot.server.launch_wire import MAX_LAUNCHES_BYTES
 from datapilot.server.webconfig import WebConfigFile
+from datapilot.wire.launch_codec import MAX_LAUNCHES_BYTES
 
 THREADS = 32
 SILENCE_SECONDS = 10

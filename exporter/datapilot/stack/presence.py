@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from datapilot.errors import DatapilotError
-from datapilot.processes import is_alive, process_identity
+from datapilot.wire.processes import is_alive, process_identity
 
 _NOTE = "running.json"
 

@@ -4,8 +4,8 @@ import json
 import sqlite3
 from typing import NamedTuple
 
-from datapilot.measures import BY_COLUMN
-from datapilot.records import Daemon
+from datapilot.model.measures import BY_COLUMN
+from datapilot.model.records import Daemon
 
 
 class DaemonUse(NamedTuple):

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterable
 
-from datapilot.records import OPEN_JOB_STATUSES, Daemon, FileSet, Job, Labels, Report, Run
+from datapilot.model.records import OPEN_JOB_STATUSES, Daemon, FileSet, Job, Labels, Report, Run
 from datapilot.store import daemons, jobs, runs, slurm
 from datapilot.store.ledger import add_to_counter
 from datapilot.store.run_lookup import run_for

@@ -8,12 +8,13 @@ import time
 from pathlib import Path
 
 from datapilot.errors import DatapilotError
-from datapilot.processes import is_alive
-from datapilot.store import jobs, runs, spool, wire
+from datapilot.store import jobs, runs
 from datapilot.store.ingest import store_reports
 from datapilot.store.ledger import Ledger, LedgerError, add_to_counter
 from datapilot.store.settle import settle
-from datapilot.store.spooled import read_file
+from datapilot.wire import codec, spool
+from datapilot.wire.processes import is_alive
+from datapilot.wire.spool_reading import read_file
 
 FILES_PER_COMMIT = 500
 KEPT_SECONDS = {spool.TEMPORARY_SUFFIX: 24 * 3600, spool.UNSENT_MARK: 30 * 24 * 3600}
@@ -118,7 +119,7 @@ def _clear(path: Path) -> None:
 def _take_file(ledger: Ledger, path: Path, clock_offset: float) -> bool:
     try:
         content, written_at = read_file(path)
-        reports = wire.decode(content, path)
+        reports = codec.decode(content, path)
         with ledger.writing() as db:
             store_reports(db, reports, min(written_at + clock_offset, time.time()))
     except FileNotFoundError:
@@ -126,7 +127,7 @@ def _take_file(ledger: Ledger, path: Path, clock_offset: float) -> bool:
         return False
     except LedgerError:
         raise
-    except (OSError, wire.NewerFormatError) as error:
+    except (OSError, codec.NewerFormatError) as error:
         # The file may be sound, so it stays for a later try.
         _warn_once(f"left in the spool: {error}")
         return False

@@ -7,8 +7,8 @@ from functools import lru_cache
 from operator import itemgetter, methodcaller
 from typing import Any
 
-from datapilot.measures import JOB_COLUMNS, JOB_MEASURES
-from datapilot.records import Job
+from datapilot.model.measures import JOB_COLUMNS, JOB_MEASURES
+from datapilot.model.records import Job
 
 _DOCUMENTS = ("details", "timeline")
 """The last fields of a job, kept as JSON."""

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from datapilot.errors import InputError, excerpt
-from datapilot.labels import UNKNOWN
-from datapilot.records import Job, Labels, Launch, Quality, Run
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.records import Job, Labels, Launch, Quality, Run
 from datapilot.store import jobs, pruning, restore, runs, slurm, totals_matching
 from datapilot.store.ledger import add_to_counter
 from datapilot.store.matching import Pairs, holders_of_each, paired, runs_holding

@@ -8,10 +8,10 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from itertools import islice
 
-from datapilot.attempts import rounding_seconds
-from datapilot.labels import UNKNOWN
-from datapilot.measures import IO, MEMORY
-from datapilot.records import OPEN_JOB_STATUSES, Job, Launch, Quality
+from datapilot.identity.attempts import rounding_seconds
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.measures import IO, MEMORY
+from datapilot.model.records import OPEN_JOB_STATUSES, Job, Launch, Quality
 from datapilot.store import jobs, runs
 
 PROBES = 16

@@ -9,8 +9,8 @@ import sqlite3
 from collections.abc import Iterable
 
 from datapilot.errors import InputError, excerpt
-from datapilot.labels import UNKNOWN
-from datapilot.records import Job, Launch
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.records import Job, Launch
 from datapilot.store import jobs, runs
 
 NOTE = "Its jobs were pruned, so the file was not read again. Delete the run first to get them back."

@@ -9,8 +9,8 @@ import sqlite3
 from typing import Any, Literal
 
 from datapilot.errors import InputError, excerpt
-from datapilot.labels import GROUP_LABELS, UNKNOWN
-from datapilot.records import OPEN_JOB_STATUSES, Job, Labels, Launch
+from datapilot.model.labels import GROUP_LABELS, UNKNOWN
+from datapilot.model.records import OPEN_JOB_STATUSES, Job, Labels, Launch
 from datapilot.store import jobs, runs, slurm, stated_totals, table_matching
 from datapilot.store.ledger import add_to_counter
 from datapilot.store.matching import Pairs

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 
-from datapilot.records import Job, Report, Run
+from datapilot.model.records import Job, Report, Run
 from datapilot.store import jobs, pruning, runs
 
 ADOPTION_SECONDS = 600

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from datapilot.errors import DatapilotError, excerpt
-from datapilot.labels import GROUP_LABELS, MAX_LABEL_LENGTH, UNKNOWN
-from datapilot.records import Labels, Run
+from datapilot.model.labels import GROUP_LABELS, MAX_LABEL_LENGTH, UNKNOWN
+from datapilot.model.records import Labels, Run
 
 MAX_RUNS = 1_000_000
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from datapilot.measures import JOB_COLUMNS
+from datapilot.model.measures import JOB_COLUMNS
 
 APPLICATION_ID = 0x44504C54  # "DPLT"
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from datapilot.attempts import Attempt, link_attempts
-from datapilot.measures import JOB_METRICS, NETWORK
-from datapilot.records import OPEN_JOB_STATUSES, FileSet, Quality
+from datapilot.identity.attempts import Attempt, link_attempts
+from datapilot.model.measures import JOB_METRICS, NETWORK
+from datapilot.model.records import OPEN_JOB_STATUSES, FileSet, Quality
 from datapilot.store import daemons, jobs, pruning, stated_totals, steps
 from datapilot.store.ledger import Ledger, add_to_counter
 from datapilot.store.summary import Failure

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from datapilot.errors import InputError, excerpt
-from datapilot.records import JOB_STATUSES, Daemon, Job, Launch, Run
-from datapilot.store import wire
+from datapilot.model.records import JOB_STATUSES, Daemon, Job, Launch, Run
+from datapilot.wire import codec
 
 
 class Stated(NamedTuple):
@@ -33,7 +33,7 @@ class Stated(NamedTuple):
     caveats: Sequence[str] = ()
 
 
-_text, _count = wire.CHECKS[Job]["id"], wire.CHECKS[Job]["sequence"]
+_text, _count = codec.CHECKS[Job]["id"], codec.CHECKS[Job]["sequence"]
 
 
 def _texts(value: object) -> list[str]:
@@ -42,7 +42,7 @@ def _texts(value: object) -> list[str]:
     return list(map(_text, value))
 
 
-def _counts(is_key: wire.Check) -> wire.Check:
+def _counts(is_key: codec.Check) -> codec.Check:
     def check(value: object) -> dict[str, int]:
         if not isinstance(value, dict) or not all(map(is_key, value)):
             raise ValueError("must be an object of counts")
@@ -51,14 +51,14 @@ def _counts(is_key: wire.Check) -> wire.Check:
     return check
 
 
-_CHECKS: dict[str, wire.Check] = {
+_CHECKS: dict[str, codec.Check] = {
     **dict.fromkeys(("runs_in_file", "jobs"), _count),
     **dict.fromkeys(("launch", "run_id", "first_job"), _text),
     **dict.fromkeys(("same_jobs_as", "caveats"), _texts),
     "typed": bool,
-    "exit_code": wire.CHECKS[Run]["exit_code"],
-    "totals": wire.CHECKS[Job]["measures"],
-    "rclone": wire.CHECKS[Daemon]["measures"],
+    "exit_code": codec.CHECKS[Run]["exit_code"],
+    "totals": codec.CHECKS[Job]["measures"],
+    "rclone": codec.CHECKS[Daemon]["measures"],
     "jobs_by_status": _counts(JOB_STATUSES.__contains__),
     "retried_jobs": _counts(lambda key: key.isdecimal() and len(key) < 8),
     "files": _counts(bool),
@@ -80,7 +80,7 @@ def checked(launch: Launch) -> tuple[Launch, Stated]:
         # Its reader has checked the figures, which are most of the work.
         plain: dict[str, Any] = {name: value for name, value in job._asdict().items() if value is not None}
         try:
-            jobs.append(wire.record_from(Job, plain | {"measures": {}})._replace(measures=job.measures))
+            jobs.append(codec.record_from(Job, plain | {"measures": {}})._replace(measures=job.measures))
         except ValueError as error:
             raise InputError(launch.source, f"the job {excerpt(job.name)}: {error}") from None
     return launch._replace(jobs=jobs), Stated(**fields)

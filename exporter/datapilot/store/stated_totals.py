@@ -4,7 +4,7 @@ import math
 import sqlite3
 from typing import Any
 
-from datapilot.records import ROLES, Daemon, Job, Launch
+from datapilot.model.records import ROLES, Daemon, Job, Launch
 from datapilot.store import daemons, jobs, runs
 from datapilot.store.stated import Stated
 from datapilot.store.steps import OTHER_STEPS

@@ -8,8 +8,8 @@ from functools import lru_cache
 from math import fsum
 from typing import NamedTuple
 
-from datapilot.measures import BY_COLUMN, JOB_COLUMNS, JOB_MEASURES
-from datapilot.records import Job
+from datapilot.model.measures import BY_COLUMN, JOB_COLUMNS, JOB_MEASURES
+from datapilot.model.records import Job
 from datapilot.store.jobs import IS_OPEN
 
 DEFAULT_KEPT_STEPS = ("STAR_ALIGN*",)

@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from datapilot.labels import RUN_LABELS
-from datapilot.records import FileSet, Labels
+from datapilot.model.labels import RUN_LABELS
+from datapilot.model.records import FileSet, Labels
 from datapilot.store.daemons import DaemonUse
 
 CAVEATS = {

@@ -4,9 +4,9 @@ import json
 import os
 import sqlite3
 
-from datapilot.attempts import link_attempts
-from datapilot.labels import UNKNOWN
-from datapilot.records import Job, Labels, Launch
+from datapilot.identity.attempts import link_attempts
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.records import Job, Labels, Launch
 from datapilot.store import jobs, matching, runs, stated_totals, steps, totals_matching
 from datapilot.store.matching import Pairs
 from datapilot.store.settle import settle

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from datapilot.attempts import Attempt
-from datapilot.labels import RUN_LABELS
-from datapilot.measures import DAEMON_MEASURES, JOB_COLUMNS, JOB_METRICS
-from datapilot.records import JOB_STATUSES, ROLES, Labels
+from datapilot.identity.attempts import Attempt
+from datapilot.model.labels import RUN_LABELS
+from datapilot.model.measures import DAEMON_MEASURES, JOB_COLUMNS, JOB_METRICS
+from datapilot.model.records import JOB_STATUSES, ROLES, Labels
+from datapilot.model.units import iso_time
 from datapilot.store.summary import RunSummary
-from datapilot.units import iso_time
 
 RUN_KEYS = (
     *(*RUN_LABELS, "status", "compared", "started_at", "ended_at", "wall_seconds", "jobs"),

@@ -6,7 +6,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Sequence
 
-from datapilot.records import Job, Launch, Quality
+from datapilot.model.records import Job, Launch, Quality
 from datapilot.store import runs, stated_totals, steps
 from datapilot.store.stated_totals import FINGERPRINT_PREFIX, fingerprint_of
 

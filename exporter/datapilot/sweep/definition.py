@@ -13,8 +13,8 @@ import yaml
 from datapilot import yamlfile
 from datapilot.analysis.prices import named_entries
 from datapilot.errors import InputError, excerpt
-from datapilot.labels import UNKNOWN, checked_label
-from datapilot.readers import values
+from datapilot.model.labels import UNKNOWN, checked_label
+from datapilot.tables import values
 from datapilot.yamlfile import Entry
 
 T = TypeVar("T")

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from datapilot.errors import InputError
-from datapilot.labels import checked_label
-from datapilot.records import Labels
+from datapilot.model.labels import checked_label
+from datapilot.model.records import Labels
 from datapilot.sweep.definition import MEBIBYTE, Definition, Input, Storage
 
 T = TypeVar("T")

@@ -11,19 +11,19 @@ import numpy as np
 
 from datapilot.analysis.clustering import tables
 from datapilot.analysis.clustering.spanning_tree import Floats
-from datapilot.attempts import link_attempts
 from datapilot.errors import DatapilotError, InputError
-from datapilot.labels import RUN_LABELS, tidy_name
-from datapilot.measures import JOB_COLUMNS
-from datapilot.readers import darshan_log
-from datapilot.readers.source import Source
-from datapilot.readers.table import MISSING, Table
-from datapilot.records import OPEN_JOB_STATUSES
+from datapilot.identity.attempts import link_attempts
+from datapilot.model.labels import RUN_LABELS, tidy_name
+from datapilot.model.measures import JOB_COLUMNS
+from datapilot.model.records import OPEN_JOB_STATUSES
+from datapilot.model.units import counted
+from datapilot.readers.darshan import log as darshan_log
 from datapilot.store import jobs
 from datapilot.store.stated_totals import IS_SINGLE_JOB
 from datapilot.store.summary import summaries
 from datapilot.store.tables import average_cpu_cores
-from datapilot.units import counted
+from datapilot.tables.delimited import MISSING, Table
+from datapilot.tables.source import Source
 
 MAX_ROWS = 250_000
 """Time grows with the square of the rows, where they have no structure."""

@@ -9,7 +9,7 @@ from datapilot.analysis.clustering.datasets import Dataset
 from datapilot.analysis.clustering.features import Prepared, prepare
 from datapilot.analysis.clustering.profile import Profile
 from datapilot.errors import DatapilotError
-from datapilot.units import counted
+from datapilot.model.units import counted
 
 NAMED_IN_A_NOTE = 4
 

@@ -12,9 +12,9 @@ from datapilot.analysis.clustering.datasets import Dataset
 from datapilot.analysis.clustering.profile import BUILT_IN, Formula, Kind, Profile
 from datapilot.analysis.clustering.spanning_tree import Floats, Indices
 from datapilot.errors import InputError, excerpt
-from datapilot.labels import UNKNOWN
-from datapilot.readers.table import column_name
-from datapilot.units import readable
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.units import readable
+from datapilot.tables.delimited import column_name
 
 MAX_FEATURES = 250
 MAX_SCALED = 1000

@@ -8,7 +8,7 @@ import numpy as np
 from datapilot.analysis.clustering.features import Category, Feature
 from datapilot.analysis.clustering.hierarchy import Hierarchy
 from datapilot.analysis.clustering.spanning_tree import Floats, Indices
-from datapilot.labels import UNKNOWN
+from datapilot.model.labels import UNKNOWN
 
 DOMINANT_SHARE = 0.6
 MARKS_PER_CLUSTER = 5

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import yaml
 
 from datapilot.errors import InputError, excerpt
-from datapilot.readers import values
+from datapilot.tables import values
 from datapilot.yamlfile import Entry, read_mapping
 
 MAX_BYTES = 2**18

@@ -10,10 +10,10 @@ import numpy as np
 
 from datapilot.analysis.clustering.spanning_tree import Floats
 from datapilot.errors import InputError
-from datapilot.readers import values
-from datapilot.readers.any_table import count_words, number_column, read_any_table
-from datapilot.readers.source import Source
-from datapilot.readers.table import MISSING, Table, find_header, quoted_rows, without_blank_tail
+from datapilot.tables import values
+from datapilot.tables.delimited import MISSING, Table, find_header, quoted_rows, without_blank_tail
+from datapilot.tables.source import Source
+from datapilot.tables.untyped import count_words, number_column, read_any_table
 
 MOST_OVERLONG_SHARE = 0.1
 """With more rows that are longer than the header, the fault is the file's."""

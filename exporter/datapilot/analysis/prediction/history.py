@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from datapilot.errors import DatapilotError
-from datapilot.labels import UNKNOWN
+from datapilot.model.labels import UNKNOWN
 from datapilot.store.stated_totals import IS_SINGLE_JOB
 
 WORK = "work_seconds"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from datapilot.analysis.prediction import validation
 from datapilot.analysis.prediction.history import MEMORY, WORK, Example, Plan, TooLittleHistoryError
 from datapilot.analysis.prediction.predictor import Estimate, Predictor, StepKey, Target
-from datapilot.measures import BY_COLUMN
+from datapilot.model.measures import BY_COLUMN
 
 # Most steps run once for each sample, so more samples mean more jobs rather than longer ones.
 WORK_TARGET = Target(WORK, {"input_bytes": 0.7, "samples": 0})

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from datapilot.analysis.prediction.history import PLANNED, Place, Plan, sample_count
 from datapilot.errors import InputError
-from datapilot.labels import GROUP_LABELS, UNKNOWN, checked_label
-from datapilot.measures import BY_COLUMN, JOB_COLUMNS
-from datapilot.readers import exported_table_cells as cells
-from datapilot.readers.any_table import read_any_table
-from datapilot.records import Labels
+from datapilot.model.labels import GROUP_LABELS, UNKNOWN, checked_label
+from datapilot.model.measures import BY_COLUMN, JOB_COLUMNS
+from datapilot.model.records import Labels
+from datapilot.readers.table import cells
+from datapilot.tables.untyped import read_any_table
 
 _PLAIN_NUMBER = re.compile(r"-?\d{1,18}(?:\.\d+)?", re.ASCII)
 

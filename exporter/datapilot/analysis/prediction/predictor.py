@@ -11,10 +11,10 @@ from datapilot.analysis.prediction import transfer
 from datapilot.analysis.prediction.curves import Floats
 from datapilot.analysis.prediction.history import MEMORY, Example, Place, Plan, TooLittleHistoryError
 from datapilot.analysis.prediction.step_model import SETTINGS, Guess, Inputs, StepModel
-from datapilot.labels import UNKNOWN
-from datapilot.measures import BY_COLUMN
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.measures import BY_COLUMN
+from datapilot.model.units import counted, readable
 from datapilot.store.steps import short_name
-from datapilot.units import counted, readable
 
 MIN_EXAMPLES = 3
 MAX_EXAMPLES = 5000

@@ -3,7 +3,7 @@
 import re
 
 from datapilot.analysis.prediction.requests import MIB, Request, Reserved, Sizing
-from datapilot.units import counted
+from datapilot.model.units import counted
 
 HOUR = 3600
 GIB = 2**30

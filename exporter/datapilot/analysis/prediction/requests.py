@@ -9,8 +9,8 @@ from datapilot.analysis.prediction.history import MEMORY, WORK, Example, Place, 
 from datapilot.analysis.prediction.jobs import JobEstimate
 from datapilot.analysis.prediction.predictor import Estimate, StepKey
 from datapilot.analysis.prediction.runs import chosen_pipeline
-from datapilot.labels import UNKNOWN
-from datapilot.records import Labels
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.records import Labels
 from datapilot.store.tables import average_cpu_cores
 
 MIB = 2**20

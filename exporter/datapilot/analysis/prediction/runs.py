@@ -14,8 +14,8 @@ from datapilot.analysis.prediction.history import (
     sample_count,
 )
 from datapilot.analysis.prediction.predictor import Estimate, Predictor, Target
-from datapilot.labels import UNKNOWN
-from datapilot.records import Labels
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.records import Labels
 from datapilot.store.summary import RunSummary
 
 WALL = "wall_seconds"

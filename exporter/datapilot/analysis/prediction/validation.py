@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from datapilot.analysis.prediction.history import Example, Place
 from datapilot.analysis.prediction.predictor import MIN_EXAMPLES, Estimate, Predictor, StepKey, Target
-from datapilot.units import counted
+from datapilot.model.units import counted
 
 FOLDS = 5
 MAX_STEPS, MAX_JOBS = 100, 30_000

@@ -5,7 +5,7 @@ import resource
 
 from datapilot.probe import procfs
 from datapilot.probe.usage import CPU_TICK_FIELDS, ProcessTree
-from datapilot.processes import PARENT_FIELD, START_TICK_FIELD, STATE_FIELD, read_proc
+from datapilot.wire.processes import PARENT_FIELD, START_TICK_FIELD, STATE_FIELD, read_proc
 
 MINOR_FAULTS_FIELD, THREADS_FIELD, VIRTUAL_FIELD, RESIDENT_FIELD = 7, 17, 20, 21
 COUNTERS = ("cpu_seconds", *procfs.IO_COLUMNS.values())

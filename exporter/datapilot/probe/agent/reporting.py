@@ -4,10 +4,10 @@ import json
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from datapilot.model.records import Report
 from datapilot.probe.context import Context
 from datapilot.probe.delivery import Delivery
-from datapilot.records import Report
-from datapilot.store import spool
+from datapilot.wire import spool
 
 MAX_UNDELIVERED = 2_000
 """Ended jobs that are kept in memory while neither the spool nor the exporter takes them."""

@@ -11,7 +11,7 @@ from operator import add, sub
 
 from datapilot.probe import procfs
 from datapilot.probe.agent.process import COUNTERS, KIB, Counts, Process
-from datapilot.processes import read_proc
+from datapilot.wire.processes import read_proc
 
 LARGE_PROCESS_BYTES = 32 * 2**20
 SHARING_CHECK_SHARE = 0.002

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from datapilot.errors import DatapilotError
-from datapilot.readers.sacct_text import tres_in
-from datapilot.slurm import STATUSES, Allocation, shell_exit_code
+from datapilot.model.slurm import STATUSES, Allocation, shell_exit_code
+from datapilot.readers.slurm.sacct_text import tres_in
 
 TIMEOUT_SECONDS = 20
 QUEUE_FIELDS = (

@@ -6,17 +6,17 @@ import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from datapilot import slurm
 from datapilot.errors import DatapilotError
+from datapilot.model import slurm
+from datapilot.model.records import Labels, Quality, Report
+from datapilot.model.slurm import Allocation
 from datapilot.probe.agent.process import allow_many_open_files
 from datapilot.probe.agent.reporting import Reporter
 from datapilot.probe.agent.sampling import JobSampler, SharedPages
 from datapilot.probe.agent.scheduler import Scheduler
 from datapilot.probe.context import LOST_AFTER_SECONDS, Context
 from datapilot.probe.timeline import Timeline
-from datapilot.processes import process_identity
-from datapilot.records import Labels, Quality, Report
-from datapilot.slurm import Allocation
+from datapilot.wire.processes import process_identity
 
 SAMPLE_SECONDS = 1
 HEARTBEAT_SECONDS = 30

@@ -4,7 +4,7 @@ import glob
 import os
 from collections.abc import Iterator, Mapping
 
-from datapilot.processes import read_proc
+from datapilot.wire.processes import read_proc
 
 V2 = ""
 """Stands for the unified hierarchy among the v1 controllers' names."""

@@ -11,7 +11,7 @@ from datapilot.probe import procfs
 from datapilot.probe.containers import cgroups
 from datapilot.probe.containers.client import Launching
 from datapilot.probe.containers.network import Interfaces
-from datapilot.processes import START_TICK_FIELD, read_proc, stat_fields
+from datapilot.wire.processes import START_TICK_FIELD, read_proc, stat_fields
 
 POLL_SECONDS = (0.01, 0.25)
 POLLED_SHARE = 0.01

@@ -5,15 +5,15 @@ import resource
 import time
 from collections.abc import Iterator, Sequence
 
-from datapilot.labels import tidy_name
+from datapilot.model.labels import tidy_name
+from datapilot.model.units import counted
 from datapilot.probe import child, procfs
 from datapilot.probe.companion import bounded
 from datapilot.probe.context import Context
 from datapilot.probe.delivery import Delivery
 from datapilot.probe.engines.wrapping import Step
 from datapilot.probe.recorder import MEASURED, Figures, Recorder
-from datapilot.processes import read_proc
-from datapilot.units import counted
+from datapilot.wire.processes import read_proc
 
 DELIVERY_SECONDS = 15
 RECORDS_PER_DELIVERY = 2000

@@ -12,7 +12,7 @@ import psutil
 from datapilot.probe import procfs
 from datapilot.probe.rclone import cache
 from datapilot.probe.rclone.control import Control
-from datapilot.processes import START_TICK_FIELD, is_alive, process_identity, read_proc, stat_fields
+from datapilot.wire.processes import START_TICK_FIELD, is_alive, process_identity, read_proc, stat_fields
 
 OWNER_VARIABLE = "DATAPILOT_MOUNTED_FOR"
 """In the environment of a daemon that Datapilot started: the key of its run, or empty."""

@@ -5,12 +5,12 @@ import os
 import time
 from collections.abc import Sequence
 
+from datapilot.model.units import counted
 from datapilot.probe.child import warn
 from datapilot.probe.progress import progress
 from datapilot.probe.rclone import cache
 from datapilot.probe.rclone.discovery import MountDaemon, find_daemons
 from datapilot.probe.rclone.holders import known_caches
-from datapilot.units import counted
 
 DEFAULT_TIMEOUT_SECONDS = 600
 POLL_SECONDS = 0.25

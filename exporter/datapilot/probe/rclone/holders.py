@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from datapilot.errors import DatapilotError
 from datapilot.probe.node_state import private_folder
-from datapilot.processes import is_alive
+from datapilot.wire.processes import is_alive
 
 LOCK_TIMEOUT_SECONDS = 120
 CACHE_NOTE = "cache.json"

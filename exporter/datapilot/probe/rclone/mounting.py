@@ -27,7 +27,7 @@ from datapilot.probe.rclone.discovery import OWNER_VARIABLE, MountDaemon, daemon
 from datapilot.probe.rclone.draining import drain
 from datapilot.probe.rclone.holders import Holder, Holders, digest
 from datapilot.probe.rclone.readings import Readings
-from datapilot.processes import is_alive, process_identity
+from datapilot.wire.processes import is_alive, process_identity
 
 START_TIMEOUT_SECONDS = 60
 STOP_TIMEOUT_SECONDS = 10

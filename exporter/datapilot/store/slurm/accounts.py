@@ -5,8 +5,8 @@ import sqlite3
 from enum import IntEnum
 from typing import NamedTuple
 
-from datapilot.records import Job, Labels
-from datapilot.slurm import identity_of, key_of
+from datapilot.model.records import Job, Labels
+from datapilot.model.slurm import identity_of, key_of
 
 
 class Claim(IntEnum):

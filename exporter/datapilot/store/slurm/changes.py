@@ -4,9 +4,9 @@ import json
 import sqlite3
 from collections.abc import Iterable
 
-from datapilot.labels import RUN_LABELS, UNKNOWN
-from datapilot.records import Job, Labels, Report
-from datapilot.slurm import SACCT, identity_of, key_of, own_run_name
+from datapilot.model.labels import RUN_LABELS, UNKNOWN
+from datapilot.model.records import Job, Labels, Report
+from datapilot.model.slurm import SACCT, identity_of, key_of, own_run_name
 from datapilot.store import jobs, runs, totals_matching
 from datapilot.store.slurm import accounts, commands, placing, restored
 from datapilot.store.slurm.accounts import Account, Claim

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from datapilot.labels import UNKNOWN
-from datapilot.measures import BY_COLUMN, JOB_MEASURES, TIMES
-from datapilot.records import Job, Quality
-from datapilot.slurm import SACCT, identity_of
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.measures import BY_COLUMN, JOB_MEASURES, TIMES
+from datapilot.model.records import Job, Quality
+from datapilot.model.slurm import SACCT, identity_of
 from datapilot.store import jobs
 from datapilot.store.matching import ZONE_STEP_SECONDS
 from datapilot.store.slurm.accounts import Account

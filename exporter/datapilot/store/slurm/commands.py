@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from datapilot.records import Job, Report
-from datapilot.slurm import identity_of, key_of, own_run_name
+from datapilot.model.records import Job, Report
+from datapilot.model.slurm import identity_of, key_of, own_run_name
 from datapilot.store import jobs
 from datapilot.store.slurm.combining import UNFINISHED, could_share_cluster, is_zone_gap, shifted
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Literal, TypeVar
 
 from datapilot.errors import InputError
-from datapilot.labels import UNKNOWN
-from datapilot.records import Job, Labels, Launch
-from datapilot.slurm import LISTING_FORMAT, key_of
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.records import Job, Labels, Launch
+from datapilot.model.slurm import LISTING_FORMAT, key_of
 from datapilot.store import runs, stated_totals, totals_matching
 from datapilot.store.ledger import add_to_counter
 from datapilot.store.slurm import accounts, restored

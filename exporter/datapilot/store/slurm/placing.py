@@ -4,9 +4,9 @@ import json
 import sqlite3
 from typing import NamedTuple
 
-from datapilot.labels import MAX_LABEL_LENGTH, UNKNOWN, checked_label
-from datapilot.records import Job, Labels, Report
-from datapilot.slurm import identity_of, key_of, own_run_name
+from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, checked_label
+from datapilot.model.records import Job, Labels, Report
+from datapilot.model.slurm import identity_of, key_of, own_run_name
 from datapilot.store import jobs, runs, stated_totals, totals_matching
 from datapilot.store.run_lookup import run_for
 from datapilot.store.slurm import accounts

@@ -3,9 +3,9 @@
 import sqlite3
 from collections.abc import Sequence
 
-from datapilot.labels import UNKNOWN
-from datapilot.records import Job, Labels
-from datapilot.slurm import AGENT, SACCT, identity_of, key_of, own_run_name
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.records import Job, Labels
+from datapilot.model.slurm import AGENT, SACCT, identity_of, key_of, own_run_name
 from datapilot.store import runs, stated_totals, totals_matching
 from datapilot.store.slurm import accounts
 from datapilot.store.slurm.accounts import Account, Claim

@@ -1,0 +1,1 @@
+"""Files to the ledger: finding them, manifests, and progress."""

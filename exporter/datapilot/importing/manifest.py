@@ -1,0 +1,92 @@
+"""A campaign's manifest: a table of paths, each with the labels of its run."""
+
+import glob
+import os
+from datetime import tzinfo
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from datapilot.errors import excerpt
+from datapilot.model.labels import RUN_LABELS, UNKNOWN, checked_label
+from datapilot.model.records import Labels
+from datapilot.tables.delimited import Table, check_header, find_header, read_table
+from datapilot.tables.instants import timezone_named
+from datapilot.tables.source import Source
+
+PATH_COLUMNS = ("path", "file", "trace", "folder")
+COLUMNS = (*PATH_COLUMNS, *RUN_LABELS, "timezone")
+
+
+class Entry(NamedTuple):
+    """A file or folder to import."""
+
+    path: Path
+    labels: Labels = Labels()
+    timezone: tzinfo | None = None
+    origin: str = ""
+    """The manifest and line that named it, for messages."""
+
+
+class Manifest(NamedTuple):
+    """A manifest's entries, and the columns that were not read."""
+
+    entries: list[Entry]
+    unread_columns: list[str]
+
+
+def _known_columns(names: list[str]) -> int:
+    return len(set(COLUMNS).intersection(names)) if set(PATH_COLUMNS).intersection(names) else 0
+
+
+def read_manifest(path: Path) -> Manifest:
+    source = Source(path)
+    source.refuse_other_containers()
+    header = find_header(source.text, _known_columns)
+    if header is None:
+        raise source.error(f"needs a header with a path column, and any of {', '.join(RUN_LABELS)}, timezone", 1)
+    check_header(source, header, COLUMNS)
+    table = read_table(source, header)
+    path_column = next(name for name in PATH_COLUMNS if name in header.names)
+    labels = zip(*(_labels(source, table, name) for name in RUN_LABELS), strict=True)
+    zones = table.column("timezone", _timezone)
+
+    entries: list[Entry] = []
+    for (line, _), cell, given, zone in zip(table.rows, table.cells(path_column), labels, zones, strict=True):
+        if not cell.strip():
+            raise source.error(f"the {path_column} cell is blank", line)
+        entries += map(
+            partial(Entry, labels=Labels(*given), timezone=zone, origin=f"{path}, line {line}"),
+            _paths(path.parent, cell.strip()),
+        )
+    if not entries:
+        raise source.error("has a header but no rows", header.line)
+    read = (path_column, *RUN_LABELS, "timezone")
+    return Manifest(entries, [name for name in header.names if name and name not in read])
+
+
+def _timezone(text: str) -> tzinfo:
+    try:
+        return timezone_named(text)
+    except ValueError as error:
+        raise ValueError(str(error).removeprefix(f"{excerpt(text)} ")) from None
+
+
+def _labels(source: Source, table: Table, name: str) -> list[str]:
+    labels = []
+    for (line, _), cell in zip(table.rows, table.cells(name), strict=True):
+        blank = cell.strip().upper() in ("-", "NA", "N/A", "#N/A", "NULL", "NAN")
+        try:
+            labels.append(UNKNOWN if blank else checked_label(name, cell))
+        except ValueError as error:
+            raise source.error(str(error), line) from None
+    return labels
+
+
+def _paths(folder: Path, text: str) -> list[Path]:
+    """Paths are relative to the manifest, and may be patterns or use Windows' backslashes."""
+    text = os.path.expanduser(text.replace("\0", ""))
+    for spelling in (text, text.replace("\\", "/").replace("\N{NO-BREAK SPACE}", " ")):
+        if os.path.exists(folder / spelling):
+            return [folder / spelling]
+    return [folder / match for match in sorted(glob.glob(text, root_dir=folder))] or [folder / text]

@@ -1,0 +1,1 @@
+"""Records, measures, labels and units: frozen, typed, and without IO."""

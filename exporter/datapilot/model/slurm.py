@@ -1,0 +1,144 @@
+"""Slurm's terms, shared by the agent, the sacct reader and the ledger."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from datapilot.model.labels import MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN, checked_label, tidy_name
+from datapilot.model.records import OPEN_JOB_STATUSES, Job, Labels, Quality
+
+LISTING_FORMAT = "sacct listing"
+SACCT = "sacct"
+"""The `seen_by` of an imported job. An agent gives its node's name after AGENT."""
+AGENT = "agent on "
+STATUSES = {
+    **dict.fromkeys(("PENDING", "CONFIGURING", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD"), "pending"),
+    **dict.fromkeys(("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "COMPLETING", "STAGE_OUT"), "running"),
+    # Accounting closes a job's record when its size changes, and opens another.
+    **dict.fromkeys(("COMPLETED", "RESIZING"), "completed"),
+    **dict.fromkeys(("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE"), "failed"),
+    **dict.fromkeys(("PREEMPTED", "REQUEUED", "SPECIAL_EXIT", "LAUNCH_FAILED"), "failed"),
+    **dict.fromkeys(("CANCELLED", "REVOKED"), "aborted"),
+}
+MAX_COMMENT_LENGTH = 4096
+_LABEL = re.compile(rf"""(?:^|(?<=[\s,;]))({"|".join(RUN_LABELS)})=(?:"([^"]*)"|'([^']*)'|([^\s,;]*))""")
+_NEXTFLOW_FOLDER = re.compile(r"/([0-9a-f]{2}/[0-9a-f]{6})[0-9a-f]{24}/?$")
+
+
+class Allocation(NamedTuple):
+    """One attempt of a Slurm job, as the scheduler states it."""
+
+    job: str | None
+    """The job's own number. Each task of an array has one too, though sacct shows it only if asked."""
+    array_task: str | None
+    """Such as 7_1."""
+    name: str
+    state: str
+    cluster: str | None = None
+    exit_code: int | None = None
+    submitted_at: float | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+    elapsed_seconds: float | None = None
+    nodes: str | None = None
+    node_count: int | None = None
+    cpus: float | None = None
+    memory_bytes: float | None = None
+    attempt: int = 1
+    comment: str = ""
+    folder: str = ""
+
+    @property
+    def key(self) -> str:
+        """The id that people see."""
+        return self.array_task or self.job or UNKNOWN
+
+    @property
+    def has_ended(self) -> bool:
+        return STATUSES[self.state] not in OPEN_JOB_STATUSES
+
+
+def identity_of(job: Job) -> Mapping[str, Any]:
+    """What a job's details say of Slurm. They come from outside, so they may say anything."""
+    found = (job.details or {}).get("slurm")
+    if not isinstance(found, dict):
+        return {}
+    kinds = {"node_count": int, "zoneless": bool, "names_no_run": bool, "reported": dict}
+    known = {name: value for name, value in found.items() if isinstance(value, kinds.get(name, str))}
+    return known if "job" in known or "array_task" in known else {}
+
+
+def key_of(job: Job) -> str:
+    identity = identity_of(job)
+    return str(identity.get("array_task") or identity["job"])
+
+
+def own_run_name(key: str) -> str:
+    """The run of a job that names none. An array's tasks share one, and `datapilot job` chooses the same."""
+    return f"slurm-{key.partition('_')[0]}"[:MAX_LABEL_LENGTH]
+
+
+def labels_in(comment: str) -> tuple[Labels, list[str]]:
+    """The labels of a comment such as `run=a storage="local disk"`, and what is wrong with any left out."""
+    found, faults = {}, []
+    for name, *spellings in _LABEL.findall(comment[:MAX_COMMENT_LENGTH]):
+        try:
+            found[name] = checked_label(name, "".join(spellings))
+        except ValueError as error:
+            faults.append(str(error))
+    return Labels(**found), faults
+
+
+def shell_exit_code(code: int | None, signal: int | None) -> int | None:
+    """As a shell and `datapilot job` give it. Slurm marks an out-of-memory kill with a signal that does not exist."""
+    if signal:
+        return 128 + signal if signal <= 64 else None
+    return code
+
+
+def job_from(allocation: Allocation, usage: Mapping[str, float], seen_by: str, *, zoneless: bool = False) -> Job:
+    """The comment and the folder are not kept: only the hash of a Nextflow task, if the folder is one's."""
+    status = STATUSES[allocation.state]
+    step = tidy_name(allocation.name) or UNKNOWN
+    task = _NEXTFLOW_FOLDER.search(allocation.folder)
+    identity = {
+        **{name: getattr(allocation, name) for name in ("job", "array_task", "cluster", "state", "node_count")},
+        "seen_by": seen_by,
+        "nextflow_task": task and task[1],
+        "zoneless": zoneless,
+    }
+    requested = {"cpus": allocation.cpus, "memory_bytes": allocation.memory_bytes}
+    return Job(
+        id=f"slurm:{allocation.cluster or ''}:{allocation.key}:{allocation.submitted_at or allocation.attempt:.0f}",
+        # With its id in the name, no job can pass for the retry of another.
+        name=f"{step[:MAX_LABEL_LENGTH]} ({allocation.key})",
+        step=step,
+        status=status,
+        measures={**usage, **_spans(allocation), **{column: value for column, value in requested.items() if value}},
+        attempt=allocation.attempt,
+        # Slurm says 0 of jobs that it ended itself, and of those that still run.
+        exit_code=0 if status == "completed" else allocation.exit_code or None,
+        node=tidy_name(allocation.nodes or "") or None,
+        submitted_at=allocation.submitted_at,
+        started_at=allocation.started_at,
+        ended_at=allocation.ended_at if allocation.has_ended else None,
+        on_failure="retry" if allocation.state == "REQUEUED" else None,
+        # So that a listing with sure times outranks one without.
+        quality=int(Quality.ROUNDED if zoneless or not allocation.submitted_at else Quality.REPORTED),
+        details={"slurm": {name: value for name, value in identity.items() if value}},
+    )
+
+
+def _spans(allocation: Allocation) -> dict[str, float]:
+    submitted, started, work = allocation.submitted_at, allocation.started_at, allocation.elapsed_seconds
+    ended = allocation.ended_at if allocation.has_ended else None
+    if work is None and started and ended:
+        work = ended - started
+    spans = {} if work is None else {"work_seconds": work}
+    if submitted and (waited_until := started or (ended if work is None else None)):
+        spans["pending_seconds"] = waited_until - submitted
+    if allocation.has_ended and work is not None:
+        spans["execution_seconds"] = work
+    if allocation.has_ended and "pending_seconds" in spans and (work is not None or not started):
+        spans["full_seconds"] = spans["pending_seconds"] + (work or 0)
+    return spans

@@ -1,0 +1,1 @@
+"""Measure the tasks of a Nextflow pipeline that `datapilot run` starts."""

@@ -1,0 +1,1 @@
+"""cwltool's provenance, and CWL-metrics."""

@@ -1,0 +1,1 @@
+"""Nextflow's trace, report, work folder and weblog."""

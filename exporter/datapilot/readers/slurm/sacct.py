@@ -1,0 +1,102 @@
+"""What `sacct` prints: parsable, in columns, or as JSON. See sacct(1)."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from datapilot.model import slurm
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.measures import BY_COLUMN
+from datapilot.model.records import Job, Labels, Launch
+from datapilot.readers.slurm import sacct_json, sacct_text
+from datapilot.readers.slurm.entries import Entry
+from datapilot.tables.instants import Instants
+from datapilot.tables.source import ReadOptions, Source
+
+FORMAT = slurm.LISTING_FORMAT
+FIELDS_FOR = {
+    "work_seconds": "ElapsedRaw",
+    "pending_seconds": "Submit,Start",
+    "cpu_seconds": "TotalCPU",
+    **dict.fromkeys(("peak_resident_memory_bytes", "read_bytes"), "TRESUsageInTot"),
+    "written_bytes": "TRESUsageOutTot",
+}
+_INTERRUPTED = ("REQUEUED", "NODE_FAIL", "PREEMPTED", "RESIZING")
+"""States after which the same job can have another row."""
+
+
+def recognises(source: Source) -> bool:
+    return sacct_json.recognises(source) or sacct_text.recognises(source)
+
+
+def read(source: Source, options: ReadOptions) -> list[Launch]:
+    """One launch for each run that a comment names, and one for each other job or array."""
+    if sacct_json.recognises(source):
+        entries, instants = sacct_json.entries(source), Instants(None)
+    else:
+        entries, instants = sacct_text.entries(source, options.timezone)
+    runs: dict[tuple[str | None, Labels], list[Job]] = defaultdict(list)
+    notes: dict[str, None] = dict.fromkeys(instants.notes())
+    for attempts in _attempts_by_job(source, entries):
+        # Accounting has the comment only once a job has ended, and so may have it for one attempt alone.
+        labels, faults = slurm.labels_in(next((e.allocation.comment for e in attempts if e.allocation.comment), ""))
+        notes |= dict.fromkeys(f"In the comment of a job, {fault}; that label was left out." for fault in faults[:1])
+        first = attempts[0].allocation
+        own = None if labels.run != UNKNOWN else f"{first.cluster} {slurm.own_run_name(first.key)}"
+        for entry in attempts:
+            notes |= dict.fromkeys(entry.doubts())
+            job = slurm.job_from(entry.outcome(), entry.usage(), slurm.SACCT, zoneless=instants.saw_zoneless)
+            runs[own, labels].append(job)
+    missing = _missing([job for jobs in runs.values() for job in jobs])
+    return [
+        Launch(source.location, FORMAT, slurm.own_run_name(slurm.key_of(jobs[0])), jobs)._replace(
+            notes=list(notes)[:10], shortfalls=missing, labels=labels
+        )
+        for (_, labels), jobs in runs.items()
+    ]
+
+
+def _attempts_by_job(source: Source, entries: Sequence[Entry]) -> list[list[Entry]]:
+    by_job: dict[tuple[str | None, str], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        by_job[entry.allocation.cluster, entry.allocation.key].append(entry)
+    return [_numbered(source, rows) for rows in by_job.values()]
+
+
+def _numbered(source: Source, rows: list[Entry]) -> list[Entry]:
+    """A requeue repeats a job's id. So do listings that were joined, and those rows count once."""
+    attempts: list[Entry] = []
+    for entry in sorted(rows, key=lambda entry: _began(entry.allocation) or 0):
+        if not attempts:
+            attempts.append(entry)
+            continue
+        before, now = attempts[-1].allocation, entry.allocation
+        if _contradict(before, now):
+            advice = "a spreadsheet turns the step 7.0 into the job 7, so use the original file"
+            raise source.error(f"job {now.key} has two rows that differ and overlap in time; {advice}", entry.line)
+        if _began(now) == _began(before) and (before.state not in _INTERRUPTED or now.state == before.state):
+            if now.has_ended or not before.has_ended:
+                attempts[-1] = entry._replace(allocation=now._replace(attempt=before.attempt))
+        else:
+            is_retry = slurm.STATUSES[before.state] != "completed"
+            attempts.append(entry._replace(allocation=now._replace(attempt=before.attempt + is_retry)))
+    return attempts
+
+
+def _contradict(before: slurm.Allocation, now: slurm.Allocation) -> bool:
+    if not (before.has_ended and now.has_ended) or before.state in _INTERRUPTED:
+        return False
+    overlap = _began(now) == _began(before) or (_began(now) or 0) < (before.ended_at or 0)
+    return overlap and now._replace(attempt=before.attempt) != before
+
+
+def _began(allocation: slurm.Allocation) -> float | None:
+    return allocation.submitted_at or allocation.started_at
+
+
+def _missing(jobs: Sequence[Job]) -> list[str]:
+    found = set().union(*(job.measures for job in jobs))
+    if not (missing := [column for column in FIELDS_FOR if column not in found]):
+        return []
+    titles = ", ".join(BY_COLUMN[column].title for column in missing)
+    fields = ",".join(dict.fromkeys(FIELDS_FOR[column] for column in missing))
+    return [f"Missing: {titles}. sacct gives them with the fields {fields}, without -X, once a job has ended."]

@@ -1,0 +1,1 @@
+"""Run and job tables, exported or typed."""

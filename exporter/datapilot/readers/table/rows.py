@@ -1,0 +1,263 @@
+"""From the rows of a run or job table to launches. docs/export.md describes the columns."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from datapilot.errors import InputError, excerpt
+from datapilot.model.labels import MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN, checked_label, tidy_name
+from datapilot.model.measures import DAEMON_MEASURES, JOB_COLUMNS, JOB_MEASURES, JOB_METRICS, Measure
+from datapilot.model.records import (
+    FAILURE_ACTIONS,
+    JOB_STATUSES,
+    ROLES,
+    RUN_STATUSES,
+    Job,
+    Labels,
+    Launch,
+    Quality,
+    Run,
+)
+from datapilot.readers.table import cells
+from datapilot.tables.delimited import MISSING, Table
+from datapilot.tables.instants import Instants
+from datapilot.tables.source import ReadOptions, Source
+from datapilot.tables.values import MAX_NUMBER
+
+_JOB_TIMES = ("submitted_at", "started_at", "ended_at")
+_RUN_FACTS = ("status", "started_at", "ended_at", "jobs", "origin")
+_JOB_COUNTS = tuple(f"{status}_jobs" for status in JOB_STATUSES)
+_RCLONE = tuple(measure._replace(column=f"rclone_{measure.column}") for measure in DAEMON_MEASURES)
+_WALL = Measure("wall_seconds", "Wall", "seconds", "sum", "fact", "")
+_FILES = (
+    *(Measure(f"{role}_bytes", role, "bytes", "sum", "fact", "") for role in ROLES),
+    *(Measure(f"{role}_files", role, "count", "sum", "fact", "") for role in ROLES),
+)
+_RUN_FIGURES = (*JOB_METRICS, *_RCLONE, *_FILES, _WALL)
+
+FIGURES = frozenset((*JOB_COLUMNS, *(measure.column for measure in _RUN_FIGURES)))
+JOB_TABLE = frozenset(
+    (
+        *(*RUN_LABELS, "job", "step", "attempt", "status", "exit_code", "node", *_JOB_TIMES, *JOB_COLUMNS),
+        *("on_failure", "details", "timeline", "origin", *(f"run_{name}" for name in _RUN_FACTS)),
+    )
+)
+RUN_TABLE = frozenset(
+    (*RUN_LABELS, *_RUN_FACTS, *_JOB_COUNTS, "retried_jobs", "compared", "caveats", *(m.column for m in _RUN_FIGURES))
+)
+
+_SUCCESS = ("completed", "complete", "succeeded", "success", "successful", "ok", "done", "finished")
+_FAILURE = dict.fromkeys(("fail", "failure", "error", "timeout"), "failed")
+_job_status = cells.one_of(
+    JOB_STATUSES, dict.fromkeys(_SUCCESS, "completed") | _FAILURE | dict.fromkeys(("cancelled", "canceled"), "aborted")
+)
+_run_status = cells.one_of(RUN_STATUSES, dict.fromkeys(_SUCCESS, "succeeded") | _FAILURE)
+_count = cells.whole(0, MAX_NUMBER)
+_SUM_ROW = re.compile(r"(?:grand |sub)?(?:totals?|sum|average|mean):?", re.IGNORECASE)
+_SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
+_KEPT_FROM_ORIGIN = ("id", "name", "task_id", "fingerprint", "quality", "sequence")
+
+
+def is_job_table(names: Sequence[str]) -> bool:
+    return "step" in names or "job" in names
+
+
+def launches_from(table: Table, source: Source, options: ReadOptions, format_name: str) -> list[Launch]:
+    """One launch for each run of the table."""
+    of_jobs = is_job_table(table.names)
+    if of_jobs and "step" not in table.names:
+        raise source.error("has no step column, which names each job's process or rule")
+    notes = []
+    if unread := [name for name in table.names if name and name not in (JOB_TABLE if of_jobs else RUN_TABLE)]:
+        notes.append(f"These columns are not read: {tidy_name(', '.join(unread))}.")
+    if _ends_with_sums(table):
+        notes.append(f"Line {table.rows[-1][0]} holds totals, and was left out.")
+        table = Table(table.path, table.names, table.rows[:-1])
+    if "origin" in table.names:
+        table = _with_literal_text(table)
+    if any(_SHORTENED.fullmatch(cell) for name in FIGURES.intersection(table.names) for cell in table.cells(name)):
+        notes.append("Some figures look like 1.2E+11. If a spreadsheet wrote them so, they have lost digits.")
+    times = chain.from_iterable(table.cells(name) for name in table.names if name.endswith("_at"))
+    instants = Instants(options.timezone, list(times))
+    name = tidy_name(source.path.name.partition(".")[0])[:MAX_LABEL_LENGTH] or "table"
+    blank = Launch(source.location, format_name, name, [])
+    launches = (_from_job_table if of_jobs else _from_run_table)(table, instants, blank)
+    notes += instants.notes()
+    shared = {"runs_in_file": len(launches)}
+    return [launch._replace(notes=notes, table={**(launch.table or {}), **shared}) for launch in launches]
+
+
+def _with_literal_text(table: Table) -> Table:
+    """An export leaves what is unknown blank, so there NA is a name whose apostrophe a spreadsheet took off."""
+    for place, name in enumerate(table.names):
+        if name in ("run", "pipeline", "compute", "storage", "node"):
+            for _, row in table.rows:
+                if row[place].lower() in MISSING:
+                    row[place] = cells.cell_of(row[place])
+    return Table(table.path, table.names, table.rows)
+
+
+def _ends_with_sums(table: Table) -> bool:
+    """Whether the last row is one that a spreadsheet's user added: a word such as Total, and figures."""
+    if len(table.rows) < 2:
+        return False
+    last = {name: cell.strip() for name, cell in zip(table.names, table.rows[-1][1], strict=True) if cell.strip()}
+    first = next(iter(last), None)
+    if first is None or not _SUM_ROW.fullmatch(last[first]) or "origin" in last:
+        return False
+    # A step may well be called sum. Then its row is as full as the one above.
+    above = {name for name, cell in zip(table.names, table.rows[-2][1], strict=True) if cell.strip()}
+    return "total" in last[first].lower() or bool(above - FIGURES - last.keys())
+
+
+def _figures(table: Table, measures: Iterable[Measure]) -> list[dict[str, float]]:
+    present = [measure for measure in measures if measure.column in table.names]
+    decimal_comma = cells.comma_is_decimal(chain.from_iterable(table.cells(m.column) for m in present))
+    found: list[dict[str, float]] = [{} for _ in table.rows]
+    for measure in present:
+        for figures, value in zip(
+            found, table.column(measure.column, cells.figure(measure, decimal_comma)), strict=True
+        ):
+            if value is not None:
+                figures[measure.column] = value
+    return found
+
+
+def _parsed(table: Table, parsers: Mapping[str, Callable[[str], Any]]) -> list[dict[str, Any]]:
+    """Each row's values, without those that are missing."""
+    found: list[dict[str, Any]] = [{} for _ in table.rows]
+    for name in parsers.keys() & table.names:
+        for row, value in zip(found, table.column(name, parsers[name]), strict=True):
+            if value is not None and value != "":
+                row[name] = value
+    return found
+
+
+def _rows_by_run(table: Table) -> dict[Labels, list[int]]:
+    def label(name: str) -> Callable[[str], str]:
+        def parse(cell: str) -> str:
+            try:
+                return checked_label(name, cells.unguarded(cell))
+            except ValueError as error:
+                raise ValueError(f"is no label: {error}") from None
+
+        return parse
+
+    columns = ([value or UNKNOWN for value in table.column(name, label(name))] for name in RUN_LABELS)
+    by_name: dict[object, Labels] = {}
+    indexes: dict[object, list[int]] = {}
+    for index, labels in enumerate(map(Labels, *columns)):
+        key = labels if labels.run == UNKNOWN else labels.run
+        line = table.rows[index][0]
+        if by_name and (labels.run == UNKNOWN) != (next(iter(by_name.values())).run == UNKNOWN):
+            raise InputError(table.path, "some rows name their run and others do not; fill in the run column", line)
+        if (before := by_name.setdefault(key, labels)) != labels:
+            for name, value in labels.known().items():
+                if (other := getattr(before, name)) not in (UNKNOWN, value):
+                    cause = f"the run {excerpt(key)} has the {name} {excerpt(value)} here, and {excerpt(other)} above"
+                    raise InputError(table.path, cause, line)
+            by_name[key] = before._replace(**labels.known())
+        indexes.setdefault(key, []).append(index)
+    return {by_name[key]: found for key, found in indexes.items()}
+
+
+def _run_facts(table: Table, instants: Instants, prefix: str) -> list[dict[str, Any]]:
+    parsers = (_run_status, cells.instant(instants), cells.instant(instants), _count, cells.document(dict))
+    return _parsed(table, {prefix + name: parse for name, parse in zip(_RUN_FACTS, parsers, strict=True)})
+
+
+def _from_job_table(table: Table, instants: Instants, blank: Launch) -> list[Launch]:
+    fields = _parsed(
+        table,
+        {
+            "attempt": cells.whole(1, 1_000_000),
+            "status": _job_status,
+            "exit_code": cells.whole(-(2**31), 2**32),
+            "node": cells.text,
+            **dict.fromkeys(_JOB_TIMES, cells.instant(instants)),
+            "on_failure": cells.one_of(FAILURE_ACTIONS, {"ignored": "ignore", "retried": "retry"}),
+            **dict.fromkeys(("details", "origin"), cells.document(dict)),
+            "timeline": cells.document(list),
+        },
+    )
+    figures, run_facts = _figures(table, JOB_MEASURES), _run_facts(table, instants, "run_")
+    # A step may be called none or NA, so these two columns have no word for missing.
+    steps, names = (list(map(cells.text, table.cells(column))) for column in ("step", "job"))
+    launches = []
+    for labels, indexes in _rows_by_run(table).items():
+        jobs: dict[str, Job] = {}
+        facts: dict[str, Any] = {}
+        namesakes: Counter[tuple[str, object]] = Counter()
+        for index in indexes:
+            line = table.rows[index][0]
+            if not (step := steps[index]):
+                raise InputError(table.path, "step is blank", line)
+            namesakes[key := (names[index] or step, fields[index].get("attempt", 1))] += 1
+            job = _job(key[0], step, figures[index], fields[index], namesakes[key])
+            if jobs.setdefault(job.id, job) is not job:
+                raise InputError(table.path, f"the job {excerpt(job.name)} has the same origin as a row above", line)
+            for name, value in run_facts[index].items():
+                if facts.setdefault(name.removeprefix("run_"), value) != value:
+                    raise InputError(table.path, f"{name} differs from that of the same run above", line)
+        stated = {"jobs": facts.get("jobs"), "typed": not any("origin" in fields[index] for index in indexes)}
+        launches.append(_launch(blank._replace(jobs=list(jobs.values()), labels=labels), facts, stated))
+    return launches
+
+
+def _job(name: str, step: str, figures: dict[str, float], given: dict[str, Any], namesake: int) -> Job:
+    fields = {"status": "failed" if given.get("exit_code") else "completed", **given}
+    if (origin := fields.pop("origin", None)) is not None:
+        derived = origin["derived"] if isinstance(origin.get("derived"), list) else ()
+        kept = {key: origin[key] for key in _KEPT_FROM_ORIGIN if key in origin}
+        kept["id"] = str(origin.get("id", f"{name}:{namesake}"))
+        figures = {column: value for column, value in figures.items() if column not in derived}
+        fields = {key: value for key, value in fields.items() if key not in derived} | kept
+        return Job(**{"name": name, "quality": int(Quality.REPORTED), **fields}, step=step, measures=figures)
+    cpu, work = figures.get("cpu_seconds"), figures.get("work_seconds")
+    # `runs show` works this one out.
+    if cpu is not None and work and figures.get("average_cpu_cores") == round(cpu / work, 6):
+        del figures["average_cpu_cores"]
+    job_id = _digest(name, fields.get("attempt", 1), namesake)
+    fingerprint = f"~{_digest(name, fields.get('started_at'), sorted(figures.items()))}"
+    return Job(job_id, name, step, measures=figures, fingerprint=fingerprint, quality=int(Quality.REPORTED), **fields)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()
+
+
+def _launch(launch: Launch, facts: Mapping[str, Any], stated: Mapping[str, Any]) -> Launch:
+    run = Run(facts.get("status"), facts.get("started_at"), facts.get("ended_at"))
+    return launch._replace(run=run, table={**facts.get("origin", {}), **stated})
+
+
+def _from_run_table(table: Table, instants: Instants, blank: Launch) -> list[Launch]:
+    figures, run_facts = _figures(table, _RUN_FIGURES), _run_facts(table, instants, "")
+    others = _parsed(table, {**dict.fromkeys(_JOB_COUNTS, _count), "caveats": cells.text})
+    launches = []
+    for labels, (index, *repeats) in _rows_by_run(table).items():
+        if labels.run == UNKNOWN:
+            raise InputError(table.path, "run is blank", table.rows[index][0])
+        if repeats:
+            cause = f"the run {excerpt(labels.run)} has a row above; a table of jobs needs a step column"
+            raise InputError(table.path, cause, table.rows[repeats[0]][0])
+        row, facts = figures[index], {"status": "succeeded", **run_facts[index]}
+        if "wall_seconds" in row and "started_at" in facts:
+            facts["ended_at"] = facts["started_at"] + row["wall_seconds"]
+        elif "wall_seconds" in row and "ended_at" in facts:
+            facts["started_at"] = facts["ended_at"] - row["wall_seconds"]
+        elif "wall_seconds" in row:
+            raise InputError(table.path, "wall_seconds needs started_at or ended_at beside it", table.rows[index][0])
+        counts = {status: count for status in JOB_STATUSES if (count := others[index].get(f"{status}_jobs"))}
+        stated = {
+            "totals": {m.column: row[m.column] for m in JOB_METRICS if m.column in row},
+            "jobs_by_status": counts or ({"completed": facts["jobs"]} if facts.get("jobs") else {}),
+            "rclone": {m.column.removeprefix("rclone_"): row[m.column] for m in _RCLONE if m.column in row},
+            "files": {m.column: round(row[m.column]) for m in _FILES if m.column in row},
+            "caveats": others[index].get("caveats", "").split(),
+        }
+        launches.append(_launch(blank._replace(labels=labels), facts, stated))
+    return launches

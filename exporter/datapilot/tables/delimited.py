@@ -1,0 +1,173 @@
+"""Delimited tables as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import zip_longest
+from typing import NamedTuple, TypeVar
+
+from datapilot.errors import InputError, excerpt
+from datapilot.tables.source import Source
+
+MAX_ROWS = 1_000_000
+MAX_COLUMNS = 1_000
+MAX_LINES_ABOVE_HEADER = 50
+MAX_CELL_LENGTH = 2**20
+COMMON_SEPARATORS = ("\t", ",", ";", "|")
+MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none"))
+
+Value = TypeVar("Value")
+Row = tuple[int, list[str]]
+"""A row's first line number, and its cells."""
+
+csv.field_size_limit(MAX_CELL_LENGTH)
+
+
+class Header(NamedTuple):
+    """Column names in lower case, with underscores for spaces."""
+
+    names: list[str]
+    separator: str
+    line: int
+    end: int
+    """Where the rows begin in the text."""
+
+
+class Table:
+    """Rows of text cells, each as long as the header."""
+
+    def __init__(self, path: object, names: Sequence[str], rows: Sequence[Row]) -> None:
+        self.path, self.names, self.rows = path, names, rows
+
+    @cached_property
+    def _columns(self) -> dict[str, Sequence[str]]:
+        return dict(zip(self.names, zip(*(cells for _, cells in self.rows), strict=True), strict=False))
+
+    def cells(self, name: str) -> Sequence[str]:
+        """One column, which is blank where the table lacks it."""
+        return self._columns.get(name) or [""] * len(self.rows)
+
+    def column(self, name: str, parse: Callable[[str], Value]) -> list[Value | None]:
+        """Parse one column. `parse` gets stripped cells that are not missing, and raises ValueError."""
+        if name not in self.names:
+            return [None] * len(self.rows)
+        cells = self.cells(name)
+        parsed: dict[str, Value | None] = {}
+        # Most columns repeat a few values, so each is parsed once.
+        for cell in dict.fromkeys(cells):
+            text = cell.strip()
+            try:
+                parsed[cell] = None if text.lower() in MISSING else parse(text)
+            except ValueError as error:
+                line = self.rows[cells.index(cell)][0]
+                raise InputError(self.path, f"{name} {excerpt(text)} {error}", line) from None
+        return list(map(parsed.__getitem__, cells))
+
+
+def column_name(cell: str) -> str:
+    return "_".join(cell.strip().strip("\"'\ufeff").lower().replace("-", " ").split())
+
+
+def find_header(text: str, known_columns: Callable[[list[str]], int]) -> Header | None:
+    """Find the header below any title rows. `known_columns` scores names; 0 means not a header."""
+    start = 0
+    for number in range(1, MAX_LINES_ABOVE_HEADER + 2):
+        end = text.find("\n", start)
+        end = len(text) if end < 0 else end + 1
+        line = text[start : min(end, start + 100 * MAX_COLUMNS)].rstrip("\n")
+        # Every reader looks at every file, so rows of figures are passed over quickly.
+        if number == 1 or not _is_mostly_figures(line):
+            separator, names = max(_readings_of(line), key=lambda reading: known_columns(reading[1]))
+            if known_columns(names):
+                return Header(list(names), separator, number, end)
+        start = end
+    return None
+
+
+def _is_mostly_figures(line: str) -> bool:
+    encoded = line.encode(errors="replace")
+    return 2 * len(encoded.translate(None, b"0123456789.\t,;")) < len(encoded.strip(b"\t,; "))
+
+
+@lru_cache(maxsize=MAX_LINES_ABOVE_HEADER + 1)
+def _readings_of(line: str) -> list[tuple[str, list[str]]]:
+    """The line as column names, by each separator that it could have."""
+    separators = dict.fromkeys(_separators_in(line))
+    return [(separator, [column_name(cell) for cell in _split_header(line, separator)]) for separator in separators]
+
+
+def _separators_in(line: str) -> list[str]:
+    # Nextflow's trace.sep can be any text.
+    unusual = re.search(r"[^\w%\"'\t,;]+", line)
+    return [*(s for s in COMMON_SEPARATORS if s in line), *([unusual.group()] if unusual else []), ","]
+
+
+def _split_header(line: str, separator: str) -> list[str]:
+    if len(separator) == 1 and '"' in line:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "))
+    return line.split(separator)
+
+
+def check_header(source: Source, header: Header, read: Sequence[str]) -> None:
+    if len(header.names) > MAX_COLUMNS:
+        raise source.error(f"has more than the limit of {MAX_COLUMNS:,} columns", header.line)
+    for name in read:
+        if header.names.count(name) > 1:
+            raise source.error(f"the column {name} appears twice", header.line)
+
+
+def check_row_count(source: Source, count: int, line: int) -> None:
+    if count > MAX_ROWS:
+        raise source.error(f"has more than the limit of {MAX_ROWS:,} rows; split it", line)
+
+
+def is_filler(cells: list[str], header: Header) -> bool:
+    """A blank row, a comment, the end of a pasted code block, or the header again."""
+    first = cells[0].strip() if cells else ""
+    if not first:
+        return not any(cell.strip() for cell in cells)
+    if first.startswith(("#", "```")) and not any(cell.strip() for cell in cells[1:]):
+        return True
+    return not first[0].isdigit() and all(
+        column_name(cell) == name for cell, name in zip_longest(cells, header.names, fillvalue="")
+    )
+
+
+def quoted_rows(source: Source, header: Header) -> Iterator[Row]:
+    """Rows by the rules of CSV, of any length."""
+    if len(header.separator) > 1:
+        raise source.error(f"has the separator {excerpt(header.separator)}; use one character", header.line)
+    reader = csv.reader(
+        io.StringIO(source.text[header.end :]),
+        delimiter=header.separator,
+        skipinitialspace=header.separator != " ",
+        strict=True,
+    )
+    line, count = header.line + 1, 0
+    try:
+        for cells in reader:
+            if not is_filler(cells, header):
+                check_row_count(source, count := count + 1, line)
+                yield line, cells
+            line = header.line + reader.line_num + 1
+    except csv.Error as error:
+        raise source.error(f"has a quotation mark that is misplaced or never closed ({error})", line) from None
+
+
+def without_blank_tail(cells: list[str], width: int) -> list[str]:
+    """Spreadsheets pad rows with empty cells."""
+    return cells[:width] if len(cells) > width and not "".join(cells[width:]).strip() else cells
+
+
+def read_table(source: Source, header: Header) -> Table:
+    """Read a CSV-style table, whose rows may leave out blank cells at their end."""
+    width, rows = len(header.names), []
+    for line, given in quoted_rows(source, header):
+        cells = without_blank_tail(given, width)
+        if len(cells) > width:
+            advice = f"put a value that holds {header.separator!r} in quotation marks"
+            raise source.error(f"has {len(cells)} cells, but the header has {width}; {advice}", line)
+        rows.append((line, cells + [""] * (width - len(cells))))
+    return Table(source.path, header.names, rows)

@@ -1,0 +1,1 @@
+"""What nodes and the host both speak: the record format and the spool."""

@@ -1,0 +1,99 @@
+"""One imported file as JSON, for `datapilot import --server`. Nothing that arrives is trusted."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from datapilot.errors import InputError, excerpt
+from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
+from datapilot.model.records import Job, Labels, Launch, Run
+from datapilot.store.launches import Receipt
+from datapilot.wire import codec, spool
+
+MAX_LAUNCHES_BYTES = 128 * 2**20
+MAX_LAUNCHES = 10_000
+MAX_SOURCE_LENGTH = 4096
+
+Kind = TypeVar("Kind")
+
+
+class ImportedFile(NamedTuple):
+    """The arguments of `store_file`."""
+
+    launches: Sequence[Launch]
+    labels: Labels
+    growing: bool
+
+
+def _stated(record: Job | Run) -> dict[str, object]:
+    return {name: value for name, value in codec.fields_of(record).items() if value is not None}
+
+
+def encode(file: ImportedFile) -> bytes:
+    # A launch's notes and shortfalls are for the user, and stay on their side.
+    launches = [
+        {
+            "source": launch.source,
+            "format": launch.format,
+            "suggested_name": launch.suggested_name,
+            "fragment": launch.fragment,
+            "labels": launch.labels.known(),
+            "run": _stated(launch.run),
+            "jobs": [_stated(job) for job in launch.jobs],
+            "table": launch.table,
+        }
+        for launch in file.launches
+    ]
+    document = {"format": spool.FORMAT, "labels": file.labels.known(), "growing": file.growing, "launches": launches}
+    return json.dumps(document, separators=(",", ":")).encode()
+
+
+def _field(fields: object, name: str, kind: type[Kind]) -> Kind:
+    if not isinstance(fields, dict) or not isinstance(value := fields.get(name), kind):
+        raise ValueError(f"{name} is missing, or is not of type {kind.__name__}")
+    return value
+
+
+def _launch_from(fields: object) -> Launch:
+    jobs = []
+    for number, job in enumerate(_field(fields, "jobs", list), 1):
+        try:
+            jobs.append(codec.record_from(Job, job))
+        except ValueError as error:
+            raise ValueError(f"job {number}: {error}") from None
+    if len({job.id for job in jobs}) < len(jobs):
+        raise ValueError("two jobs have the same id")
+    return Launch(
+        _field(fields, "source", str)[:MAX_SOURCE_LENGTH].encode(errors="replace").decode(),
+        tidy_name(_field(fields, "format", str)),
+        tidy_name(_field(fields, "suggested_name", str))[:MAX_LABEL_LENGTH] or UNKNOWN,
+        jobs,
+        codec.record_from(Run, _field(fields, "run", dict)),
+        fragment=_field(fields, "fragment", bool),
+        labels=codec.labels_from(_field(fields, "labels", dict)),
+        table=_field(fields, "table", dict) if isinstance(fields, dict) and fields.get("table") else None,
+    )
+
+
+def decode(body: bytes) -> ImportedFile:
+    try:
+        document = codec.load_json(body)
+        if (version := document.get("format")) != spool.FORMAT:
+            raise ValueError(
+                f"format {excerpt(version)} is not {spool.FORMAT}; use one Datapilot version on both sides"
+            )
+        if len(launches := _field(document, "launches", list)) > MAX_LAUNCHES:
+            raise ValueError(f"it holds more than {MAX_LAUNCHES:,} runs")
+        labels = codec.labels_from(_field(document, "labels", dict))
+        return ImportedFile(list(map(_launch_from, launches)), labels, _field(document, "growing", bool))
+    except ValueError as error:
+        raise InputError("the request", str(error)) from None
+
+
+def receipt_fields(receipt: Receipt) -> dict[str, Any]:
+    return receipt._asdict() | {"labels": receipt.labels._asdict()}
+
+
+def receipt_from(fields: dict[str, Any]) -> Receipt:
+    receipt = Receipt._make(fields[name] for name in Receipt._fields)
+    return receipt._replace(labels=Labels(**fields["labels"]))
