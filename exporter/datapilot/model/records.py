@@ -83,6 +83,8 @@ class Run(NamedTuple):
     launch: str | None = None
     """The engine's own identity for the launch."""
     sequence: int = 0
+    upload_seconds: float | None = None
+    """The wait for uploads after the command ended. `ended_at` comes after it."""
 
 
 class Daemon(NamedTuple):

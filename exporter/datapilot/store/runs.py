@@ -66,7 +66,7 @@ def stated(row: sqlite3.Row) -> Run:
     return Run(*(row[column] for column in _STATED_COLUMNS))
 
 
-_STATED_COLUMNS = ("stated_status", "stated_start", "stated_end", "exit_code", "launch", "sequence")
+_STATED_COLUMNS = ("stated_status", "stated_start", "stated_end", "exit_code", "launch", "sequence", "upload_seconds")
 
 
 def state(db: sqlite3.Connection, run: int, arrived: Run) -> bool:

@@ -150,6 +150,7 @@ MIGRATIONS = (
 
     CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
     """,
+    "ALTER TABLE runs ADD COLUMN upload_seconds REAL",
 )
 VERSION = len(MIGRATIONS)
 

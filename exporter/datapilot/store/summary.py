@@ -72,6 +72,8 @@ class RunSummary(NamedTuple):
     files: dict[str, FileSet]
     caveats: list[str]
     """Keys of CAVEATS."""
+    upload_seconds: float | None = None
+    """The part of wall time in which the command had ended and Rclone was still uploading."""
 
     @property
     def job_count(self) -> int:

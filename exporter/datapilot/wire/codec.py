@@ -120,6 +120,7 @@ CHECKS: dict[type, dict[str, Check]] = {
         **dict.fromkeys(("started_at", "ended_at"), _timestamp),
         "exit_code": _exit_code,
         "launch": _text,
+        "upload_seconds": _amount,
         "sequence": _count,
     },
     Job: {
