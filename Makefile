@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 
 DEMO_TOOLS = prometheus rclone fuse
 TEST_TOOLS = $(DEMO_TOOLS) alertmanager chromium rclone-current compose node victoria-metrics \
-	podman docker-client bwa samtools
+	podman docker-client bwa samtools apptainer azurite maven nextflow nextflow-old nextflow-parser
 GRAFANA_LIBRARIES = tests/grafana/node_modules/.installed
 
 .PHONY: demo test lint test-tools dashboards bench faults clean

@@ -11,9 +11,12 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
 import venv
+import zipfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 PROJECT = Path(__file__).resolve().parent.parent
 TOOLS = PROJECT / ".tools"
@@ -27,7 +30,9 @@ class Tool(NamedTuple):
     package: str
     programs: dict[str, str]
     with_dependencies: bool = False
-    from_conda_forge: bool = False
+    registry: Literal["debian", "conda-forge", "npm", "maven"] = "debian"
+    beside: str = ""
+    """Another conda-forge package, to pin a dependency."""
 
 
 KNOWN = {
@@ -42,14 +47,32 @@ KNOWN = {
     "rclone": Tool("rclone", {"rclone": "usr/bin/rclone"}),
     "fuse": Tool("fuse3", {"fusermount3": "bin/fusermount3", "fusermount": "bin/fusermount3"}, True),
     "chromium": Tool("chromium", {"chromium": "usr/lib/chromium/chromium"}, True),
-    "rclone-current": Tool("rclone", {"rclone-current": "bin/rclone"}, from_conda_forge=True),
-    "compose": Tool("docker-compose", {"docker-compose": "bin/docker-compose"}, from_conda_forge=True),
+    "rclone-current": Tool("rclone", {"rclone-current": "bin/rclone"}, registry="conda-forge"),
+    "compose": Tool("docker-compose", {"docker-compose": "bin/docker-compose"}, registry="conda-forge"),
     "docker-client": Tool("docker.io", {"docker": "usr/bin/docker"}),
     "bwa": Tool("bwa", {"bwa": "usr/bin/bwa"}, True),
     "samtools": Tool("samtools", {"samtools": "usr/bin/samtools"}, True),
-    "podman": Tool("podman", {"podman": "bin/podman"}, from_conda_forge=True),
-    "node": Tool("nodejs", {"node": "bin/node", "npm": "bin/npm"}, from_conda_forge=True),
+    "podman": Tool("podman", {"podman": "bin/podman"}, registry="conda-forge"),
+    "node": Tool("nodejs", {"node": "bin/node", "npm": "bin/npm"}, registry="conda-forge"),
+    "apptainer": Tool("apptainer", {"apptainer": "bin/apptainer"}, registry="conda-forge"),
+    "azurite": Tool("azurite@3.35.0", {"azurite-blob": "node_modules/.bin/azurite-blob"}, registry="npm"),
+    "maven": Tool("maven", {"mvn": "bin/mvn", "java": "bin/java"}, registry="conda-forge", beside="openjdk=17"),
+    # Later releases are not whole on Maven Central. Of those, only the parser can be had.
+    "nextflow": Tool("nextflow:24.10.0", {"nextflow": "nextflow"}, registry="maven"),
+    "nextflow-old": Tool("nextflow:22.10.7", {"nextflow-old": "nextflow"}, registry="maven"),
+    "nextflow-parser": Tool("nf-lang:25.04.0", {"nextflow-parser": "java"}, registry="maven"),
 }
+
+POM = """<project>
+  <modelVersion>4.0.0</modelVersion><groupId>tools</groupId><artifactId>tools</artifactId><version>1</version>
+  <dependencies>
+    <dependency><groupId>io.nextflow</groupId><artifactId>{name}</artifactId><version>{version}</version></dependency>
+    <dependency><groupId>org.apache.ivy</groupId><artifactId>ivy</artifactId><version>2.5.2</version></dependency>
+  </dependencies>
+</project>
+"""
+LAUNCHER_RELEASE = "24.10.0"
+"""Of Nextflow's shell launcher, which PyPI has. It starts older releases too."""
 
 
 def say(text: str) -> None:
@@ -103,22 +126,59 @@ def write_launcher(name: str, program: Path, *, with_libraries: bool) -> None:
     else:
         launcher.symlink_to(os.path.relpath(program, BIN))
         return
-    launcher.write_text(f'#!/bin/sh\nexec {start} "$@"\n')
-    launcher.chmod(0o755)
+    write_script(launcher, start)
+
+
+def write_script(path: Path, start: str) -> None:
+    path.write_text(f'#!/bin/sh\nexec {start} "$@"\n')
+    path.chmod(0o755)
+
+
+def fetch_jars(package: str, root: Path) -> None:
+    """One of Nextflow's own packages with all that it needs, and a script that runs it."""
+    name, version = package.split(":")
+    root.mkdir(parents=True, exist_ok=True)
+    (root / "pom.xml").write_text(POM.format(name=name, version=version))
+    subprocess.run(["mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=lib"], cwd=root, check=True)
+    if name != "nextflow":
+        write_script(root / "java", shlex.join(["java", "-cp", f"{root}/lib/*"]))
+        return
+    # The launcher expects one jar, so it gets one that only names the others. A line that starts with a space goes on.
+    jars = "\n  ".join(f"lib/{jar.name}" for jar in sorted((root / "lib").iterdir()))
+    with zipfile.ZipFile(root / "nextflow.jar", "w") as jar:
+        jar.writestr("META-INF/MANIFEST.MF", f"Main-Class: nextflow.cli.Launcher\nClass-Path: {jars}\n")
+    with tempfile.TemporaryDirectory() as folder:
+        download = ["download", "--quiet", "--no-deps", "--dest", folder, f"nextflow=={LAUNCHER_RELEASE}"]
+        subprocess.run([PROJECT / ".venv/bin/python", "-m", "pip", *download], check=True)
+        with tarfile.open(next(Path(folder).iterdir())) as archive:
+            if (launcher := archive.extractfile(f"nextflow-{LAUNCHER_RELEASE}/launcher/nextflow")) is not None:
+                (root / "launcher").write_bytes(launcher.read())
+    settings = [f"NXF_VER={LAUNCHER_RELEASE}", f"NXF_BIN={root / 'nextflow.jar'}", "NXF_OFFLINE=true"]
+    write_script(root / "nextflow", shlex.join(["env", *settings, "bash", str(root / "launcher")]))
+
+
+def install(tool: Tool) -> Path:
+    """Return the folder that the tool's paths start from."""
+    if tool.registry == "debian":
+        unpack_debian(tool.package, with_dependencies=tool.with_dependencies)
+        return UNPACKED
+    root = TOOLS / tool.registry.removesuffix("-forge") / tool.package.replace(":", "-")
+    say(f"installing {tool.package} from {tool.registry} under {root.relative_to(PROJECT)}")
+    if tool.registry == "conda-forge":
+        create = ["micromamba", "create", "-qy", "-p", str(root), "-c", "conda-forge"]
+        subprocess.run([*create, tool.package, *tool.beside.split()], check=True, stdout=subprocess.DEVNULL)
+    elif tool.registry == "npm":
+        quietly = ["--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
+        subprocess.run(["npm", "install", "--prefix", root, *quietly, tool.package], check=True)
+    else:
+        fetch_jars(tool.package, root)
+    return root
 
 
 def fetch(tool: Tool) -> None:
-    search_path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
-    if all(shutil.which(name, path=search_path) for name in tool.programs):
+    if all(shutil.which(name) for name in tool.programs):
         return
-    root = UNPACKED
-    if tool.from_conda_forge:
-        root = TOOLS / "conda" / tool.package
-        say(f"installing conda-forge's {tool.package} under {root.relative_to(PROJECT)}")
-        create = ["micromamba", "create", "-qy", "-p", str(root), "-c", "conda-forge", tool.package]
-        subprocess.run(create, check=True, stdout=subprocess.DEVNULL)
-    else:
-        unpack_debian(tool.package, with_dependencies=tool.with_dependencies)
+    root = install(tool)
     for name, path in tool.programs.items():
         # Newer releases moved /bin into /usr/bin.
         program = root / path if (root / path).exists() else root / "usr" / path
@@ -146,6 +206,7 @@ def main(names: list[str]) -> int:
         say("Datapilot needs Python 3.11 or newer; name one with: make PYTHON=python3.11")
         return 1
     BIN.mkdir(parents=True, exist_ok=True)
+    os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
     for name in names:
         if name == "venv":
             make_virtual_environment()
