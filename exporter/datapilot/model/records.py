@@ -102,6 +102,10 @@ class Daemon(NamedTuple):
     """By column of `measures.DAEMON_MEASURES`."""
     owned: bool = False
     """Started for this run, so that all it did belongs to the run."""
+    used: bool = True
+    """Something shows that the run uses its mount."""
+    shared: bool = False
+    """It was seen to work for something other than the run."""
 
 
 class FileSet(NamedTuple):

@@ -7,6 +7,9 @@ from typing import NamedTuple
 from datapilot.model.measures import BY_COLUMN
 from datapilot.model.records import Daemon
 
+IDLE_BYTES = 64 * 1024
+"""A daemon that reads and writes less than this has moved no file worth counting."""
+
 
 class DaemonUse(NamedTuple):
     """One daemon's work for one run."""
@@ -18,7 +21,7 @@ class DaemonUse(NamedTuple):
     """The first job that it served."""
     mount_point: str
     shared: bool
-    """It also worked for others during the run, so these figures include their traffic."""
+    """It worked for others during the run, or may have, so these figures include their traffic."""
     measures: dict[str, float]
 
 
@@ -37,10 +40,12 @@ def save(db: sqlite3.Connection, run: int, daemon: Daemon) -> None:
     uploading_at = daemon.taken_at if daemon.measures.get("pending_uploads") else 0
     db.execute(
         """
-        INSERT INTO daemons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        INSERT INTO daemons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
         ON CONFLICT DO UPDATE SET
             job = iif(excluded.first_at < first_at, excluded.job, job),
             owned = max(owned, excluded.owned),
+            used = max(used, excluded.used),
+            shared = max(shared, excluded.shared),
             first_at = min(first_at, excluded.first_at),
             last_at = max(last_at, excluded.last_at),
             uploading_at = max(uploading_at, excluded.uploading_at),
@@ -49,6 +54,7 @@ def save(db: sqlite3.Connection, run: int, daemon: Daemon) -> None:
         (
             *(run, daemon.id, daemon.node, daemon.pid, daemon.started_at, daemon.job, daemon.mount_point),
             *(daemon.owned, daemon.taken_at, daemon.taken_at, uploading_at, json.dumps(readings)),
+            *(daemon.used, daemon.shared),
         ),
     )
     db.execute(
@@ -74,7 +80,7 @@ def uses(db: sqlite3.Connection, run: int, run_started_at: float | None) -> list
     rows = db.execute(
         f"""
         SELECT *,
-            EXISTS (SELECT 1 FROM daemons other WHERE {_OVERLAPPING}) AS shared,
+            EXISTS (SELECT 1 FROM daemons other WHERE {_OVERLAPPING}) AS overlapped,
             EXISTS (
                 SELECT 1 FROM daemons other WHERE other.id = mine.id AND other.node = mine.node
                 AND other.run != mine.run AND other.last_at <= mine.first_at
@@ -94,8 +100,20 @@ def uses(db: sqlite3.Connection, run: int, run_started_at: float | None) -> list
             elif last_at > first_at:
                 # One reading of an older daemon says nothing about this run.
                 measures[column] = last - first
+        if not row["used"] and _is_idle(measures):
+            continue
         place = (row[name] for name in ("node", "pid", "started_at", "job", "mount_point"))
         # Uploads that were already waiting are someone else's, and cannot be told from the run's.
         inherited_uploads = not from_birth and bool(readings.get("pending_uploads", [[0, 0]])[0][1])
-        found.append(DaemonUse._make((*place, bool(row["shared"]) or inherited_uploads, measures)))
+        shared = bool(row["shared"] or row["overlapped"] or inherited_uploads or not row["used"])
+        found.append(DaemonUse._make((*place, shared, measures)))
     return found
+
+
+def _is_idle(measures: dict[str, float]) -> bool:
+    if measures.get("pending_uploads"):
+        return False
+    # Answering our questions makes a daemon read and write, so its own count comes first.
+    if "transferred_bytes" in measures:
+        return not measures["transferred_bytes"]
+    return measures.get("read_bytes", 0) + measures.get("written_bytes", 0) < IDLE_BYTES

@@ -151,6 +151,10 @@ MIGRATIONS = (
     CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
     """,
     "ALTER TABLE runs ADD COLUMN upload_seconds REAL",
+    """
+    ALTER TABLE daemons ADD COLUMN used INTEGER NOT NULL DEFAULT 1;
+    ALTER TABLE daemons ADD COLUMN shared INTEGER NOT NULL DEFAULT 0;
+    """,
 )
 VERSION = len(MIGRATIONS)
 

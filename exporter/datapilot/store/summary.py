@@ -16,7 +16,7 @@ CAVEATS = {
     "partial_measures": "Some completed jobs lack measures that others have, so those sums are too low.",
     "retries_uncounted": "Its source has no attempt numbers, so retried jobs cannot be counted.",
     "sizes_incomplete": "Files were still being uploaded, or could not all be read, when sizes were taken.",
-    "shared_daemon": "An Rclone daemon also served another run, or earlier uploads. Its figures include those.",
+    "shared_daemon": "An Rclone daemon may also have worked for others. Its figures include that work.",
     "uploads_unfinished": "Rclone still had files to upload when last seen. Its figures are too low; check the remote.",
     "pruned": "Its single jobs were pruned. Its totals are whole.",
     "cache_passes": (

@@ -141,7 +141,7 @@ CHECKS: dict[type, dict[str, Check]] = {
         **dict.fromkeys(("started_at", "taken_at"), _timestamp),
         "pid": _count,
         "measures": _measures(DAEMON_MEASURES),
-        "owned": _flag,
+        **dict.fromkeys(("owned", "used", "shared"), _flag),
     },
     FileSet: {
         "role": _one_of(ROLES),
