@@ -104,17 +104,21 @@ def test_a_table_that_cannot_be_used_says_why(bench, table, flags, message):
         (("1,234", "1,234,567"), [1234, 1234567]),
         (("1.234", "1.234.567"), [1234, 1234567]),
         (("1.234", "NA"), [1.234, None]),
-        (("1m 30s", "250ms"), [90000, 250]),
+        (("1m 30s", "250ms"), [90, 0.25]),
         (("1.5 KB", "0"), [1536, 0]),
-        (("1-00:00:01", "01:30:00", "00:15.5", "2 days, 0:00:00"), [86_401_000, 5_400_000, 15_500, 172_800_000]),
+        (("1-00:00:01", "01:30:00", "00:15.5", "2 days, 0:00:00"), [86_401, 5400, 15.5, 172_800]),
         (("2K", "0.5M", "0"), [2048, 524288, 0]),
+        (("$1,200.50", "-$3", "4 $"), [1200.5, -3, 4]),
+        (("1.200 €", "0,5 €"), [1200, 0.5]),
         (("98.5%", "-"), [98.5, None]),
         (("2024-05-01", "2024-05-02"), None),
     ],
 )
 def test_a_columns_spelling_is_settled_by_all_its_cells(bench, cells, expected):
     table = read_any_table(bench.write("t.tsv", "name\tx\n" + "".join(f"job\t{cell}\n" for cell in cells)))
-    assert numbers_in(table) == ({"x": expected} if expected else {}, [])
+    columns, (note,) = numbers_in(table)
+    assert columns == ({"x": expected} if expected else {})
+    assert note.endswith("numbers: name." if expected else "numbers: name, x.")
 
 
 def test_spaces_in_the_header_and_a_row_of_totals(bench, caplog):

@@ -153,7 +153,7 @@ def from_table(path: Path, target: str | None, by_input: str | None) -> Observat
     if {"step", "work_seconds"} <= set(table.names):
         skip |= {*JOB_KEYS, *(name for name in table.names if name.startswith("run_"))} - set(FEATURES)
     elapsed, numbers = number_column(table, target), numbers_in(table, skip=skip)
-    notes += [f"Left out a column: {reason}." for reason in numbers.left_out]
+    notes += map(tidy_name, numbers.notes)
     steps = [step or (UNKNOWN if step_column else ALL_ROWS) for step in _texts(table, step_column)]
     features = {tidy_name(name): values for name, values in numbers.columns.items()}
     return Observations(target, elapsed, features, steps, _texts(table, by_input), notes)

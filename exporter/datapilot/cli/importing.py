@@ -37,7 +37,7 @@ def _timezone(name: str | None) -> tzinfo | None:
     try:
         return timezone_named(name) if name else None
     except ValueError as error:
-        raise click.UsageError(str(error)) from None
+        raise click.UsageError(f"{name!r} {error}") from None
 
 
 @click.command("import")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import IO
 
 from datapilot.export.rows import Row
-from datapilot.readers.table.cells import cell_of
+from datapilot.tables.cells import cell_of
 
 
 def write_table(file: IO[str], rows: Iterable[Row], keys: Sequence[str], table_format: str) -> int:

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from datapilot.errors import excerpt
 from datapilot.model.labels import RUN_LABELS, UNKNOWN, checked_label
 from datapilot.model.records import Labels
 from datapilot.tables.delimited import Table, check_header, find_header, read_table
@@ -49,7 +48,7 @@ def read_manifest(path: Path) -> Manifest:
     table = read_table(source, header)
     path_column = next(name for name in PATH_COLUMNS if name in header.names)
     labels = zip(*(_labels(source, table, name) for name in RUN_LABELS), strict=True)
-    zones = table.column("timezone", _timezone)
+    zones = table.column("timezone", timezone_named)
 
     entries: list[Entry] = []
     for (line, _), cell, given, zone in zip(table.rows, table.cells(path_column), labels, zones, strict=True):
@@ -63,13 +62,6 @@ def read_manifest(path: Path) -> Manifest:
         raise source.error("has a header but no rows", header.line)
     read = (path_column, *RUN_LABELS, "timezone")
     return Manifest(entries, [name for name in header.names if name and name not in read])
-
-
-def _timezone(text: str) -> tzinfo:
-    try:
-        return timezone_named(text)
-    except ValueError as error:
-        raise ValueError(str(error).removeprefix(f"{excerpt(text)} ")) from None
 
 
 def _labels(source: Source, table: Table, name: str) -> list[str]:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
@@ -13,10 +13,12 @@ from datapilot.tables.source import Source
 
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1_000
+MAX_LEFT_OUT_CELLS = 5_000_000
 MAX_LINES_ABOVE_HEADER = 50
 MAX_CELL_LENGTH = 2**20
 COMMON_SEPARATORS = ("\t", ",", ";", "|")
 MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none"))
+TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|average|mean):?", re.IGNORECASE)
 
 Value = TypeVar("Value")
 Row = tuple[int, list[str]]
@@ -38,8 +40,10 @@ class Header(NamedTuple):
 class Table:
     """Rows of text cells, each as long as the header."""
 
-    def __init__(self, path: object, names: Sequence[str], rows: Sequence[Row]) -> None:
+    def __init__(self, path: object, names: Sequence[str], rows: Sequence[Row], overlong: Collection[int] = ()) -> None:
         self.path, self.names, self.rows = path, names, rows
+        self.overlong = overlong
+        """The lines that had more cells than the header, and stand here as blank rows."""
 
     @cached_property
     def _columns(self) -> dict[str, Sequence[str]]:
@@ -48,6 +52,23 @@ class Table:
     def cells(self, name: str) -> Sequence[str]:
         """One column, which is blank where the table lacks it."""
         return self._columns.get(name) or [""] * len(self.rows)
+
+    def distinct(self, name: str, rows: int | None = None) -> list[str]:
+        """A column's different values, stripped and not missing, in all rows or the first so many."""
+        return [
+            text for cell in dict.fromkeys(self.cells(name)[:rows]) if (text := cell.strip()).lower() not in MISSING
+        ]
+
+    def ends_with_totals(self) -> bool:
+        """Whether the last row is one that a spreadsheet's user added: a word such as Total, and figures."""
+        if len(self.rows) < 2:
+            return False
+        above, last = ([cell.strip() for cell in cells] for _, cells in self.rows[-2:])
+        if not TOTAL.fullmatch(word := next(filter(None, last), "")):
+            return False
+        # A step may well be called sum. Then its row has text wherever the one above has.
+        lacks_text = any(not mine and re.search(r"[^\d.,-]", theirs) for mine, theirs in zip(last, above, strict=True))
+        return "total" in word.lower() or lacks_text
 
     def column(self, name: str, parse: Callable[[str], Value]) -> list[Value | None]:
         """Parse one column. `parse` gets stripped cells that are not missing, and raises ValueError."""
@@ -123,6 +144,12 @@ def check_row_count(source: Source, count: int, line: int) -> None:
         raise source.error(f"has more than the limit of {MAX_ROWS:,} rows; split it", line)
 
 
+def check_padding(source: Source, rows: int, width: int, line: int) -> None:
+    """Short rows are filled up with blank cells, by which a small file could take gigabytes."""
+    if rows * width > len(source.text) + MAX_LEFT_OUT_CELLS:
+        raise source.error(f"its rows leave out more than the limit of {MAX_LEFT_OUT_CELLS:,} cells", line)
+
+
 def is_filler(cells: list[str], header: Header) -> bool:
     """A blank row, a comment, the end of a pasted code block, or the header again."""
     first = cells[0].strip() if cells else ""
@@ -150,6 +177,7 @@ def quoted_rows(source: Source, header: Header) -> Iterator[Row]:
         for cells in reader:
             if not is_filler(cells, header):
                 check_row_count(source, count := count + 1, line)
+                check_padding(source, count, len(header.names), line)
                 yield line, cells
             line = header.line + reader.line_num + 1
     except csv.Error as error:
@@ -161,13 +189,15 @@ def without_blank_tail(cells: list[str], width: int) -> list[str]:
     return cells[:width] if len(cells) > width and not "".join(cells[width:]).strip() else cells
 
 
-def read_table(source: Source, header: Header) -> Table:
-    """Read a CSV-style table, whose rows may leave out blank cells at their end."""
-    width, rows = len(header.names), []
+def read_table(source: Source, header: Header, overlong_share: float = 0) -> Table:
+    """Read a CSV-style table. Rows may leave out blank cells at their end, and `overlong_share` of them be too long."""
+    width, rows, overlong = len(header.names), [], {}
     for line, given in quoted_rows(source, header):
-        cells = without_blank_tail(given, width)
-        if len(cells) > width:
-            advice = f"put a value that holds {header.separator!r} in quotation marks"
-            raise source.error(f"has {len(cells)} cells, but the header has {width}; {advice}", line)
+        if len(cells := without_blank_tail(given, width)) > width:
+            overlong[line], cells = len(cells), []
         rows.append((line, cells + [""] * (width - len(cells))))
-    return Table(source.path, header.names, rows)
+    if len(overlong) > overlong_share * len(rows):
+        line, length = next(iter(overlong.items()))
+        advice = f"put a value that holds {header.separator!r} in quotation marks"
+        raise source.error(f"has {length} cells, but the header has {width}; {advice}", line)
+    return Table(source.path, header.names, rows, overlong.keys())

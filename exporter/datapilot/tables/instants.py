@@ -8,7 +8,6 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from dateutil import parser, tz
 
-from datapilot.errors import excerpt
 from datapilot.tables import values
 
 LAST_TIMESTAMP = 32_503_680_000  # the year 3000
@@ -29,7 +28,7 @@ def timezone_named(name: str) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f"{excerpt(name)} is no time zone; give one like Europe/Berlin or +02:00") from None
+        raise ValueError("is no time zone; give one like Europe/Berlin or +02:00") from None
 
 
 class Instants:

@@ -1,9 +1,10 @@
-"""Numbers, sizes and spans as Nextflow and spreadsheets spell them.
+"""Numbers, sizes and spans, as engines, schedulers and spreadsheets spell them.
 
 Each parser raises a ValueError whose text continues a sentence that names the column and value.
 """
 
 import re
+from collections.abc import Callable, Iterable
 
 MAX_NUMBER = 2**62
 _GROUPING = "., '\u00a0\u202f\u2019"
@@ -15,26 +16,44 @@ _GROUPED = re.compile(
     r"(?:(?!(?P=mark))[.,](?P<fraction>\d+))?",
     re.ASCII,
 )
-_SIZE = re.compile(r"(.*?\d)\s*([kmgtpe]?)i?b", re.IGNORECASE)
-_SPAN_PART = re.compile(r"(\d{1,15}(?:[.,]\d{1,15})?)\s*(ms|d|h|m|s)\s*", re.IGNORECASE | re.ASCII)
-_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+_WITH_DECIMAL_MARK = {
+    mark: re.compile(rf"[+-]?(?:\d+|[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+)(?:[{mark}]\d+)?(?:[eE][+-]?\d+)?")
+    for mark, other in (".,", ",.")
+}
+_SIZE = re.compile(r"(.{0,60}?\d)\s*(?:([kmgtpe])i?b|([kmgtp])|b)", re.IGNORECASE)
+_CLOCK = re.compile(r"(?:(\d{1,9})(?:-| days?, ))?(?:(\d{1,9}):)?(\d{1,9}):([0-5]\d(?:[.,]\d{1,9})?)", re.ASCII)
+_SPAN_PART = re.compile(r"(\d{1,15}(?:[.,]\d{1,15})?)\s*(ms|d|h|min|m|sec|s)\s*", re.IGNORECASE | re.ASCII)
+_MILLISECONDS = {"ms": 1, "s": 1000, "sec": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000, "d": 86_400_000}
 
 
-def number(text: str, *, whole: bool = False) -> float:
+class AmbiguousError(ValueError):
+    """The text has two meanings, such as 1,234."""
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The decimal marks that these numbers prove: 0,5 and 1.234.567 prove the comma, and 1,234 proves neither."""
+    fitting = ([mark for mark, shape in _WITH_DECIMAL_MARK.items() if shape.fullmatch(cell)] for cell in cells)
+    return {marks[0] for marks in fitting if len(marks) == 1}
+
+
+def number(text: str, *, whole: bool = False, decimal_mark: str | None = None) -> float:
     """Read either decimal mark, and grouped digits.
 
-    1,234 and 1.234 mean a thousand and more in a column of `whole` numbers. Elsewhere a point is a
-    decimal mark, and the comma could be either.
+    1,234 and 1.234 mean a thousand and more among `whole` numbers, or where the `decimal_mark` is the other one.
+    If neither is known, a point is a decimal mark, and the comma could be either.
     """
-    if (_DIGITS if whole else _DECIMAL).fullmatch(text):
+    if (_DIGITS if whole or decimal_mark == "," else _DECIMAL).fullmatch(text):
         return float(text)
     text = text.replace("\u2212", "-")
     grouped, plain = _GROUPED.fullmatch(text), _PLAIN.fullmatch(text)
-    if grouped and plain and not whole and grouped["mark"] == ",":
-        raise ValueError("is ambiguous; write it with a decimal point and no thousands separator")
-    if grouped and plain and whole and text.endswith(".000"):
-        raise ValueError("is ambiguous; write it in plain digits")
-    if grouped and (whole or not plain):
+    if grouped and plain:
+        if whole and text.endswith(".000") and decimal_mark is None:
+            raise AmbiguousError("is ambiguous; write it in plain digits")
+        if not whole and grouped["mark"] == "," and decimal_mark is None:
+            raise AmbiguousError("is ambiguous; write it with a decimal point and no thousands separator")
+        if grouped["mark"] == (decimal_mark or (None if whole else ".")):
+            grouped = None
+    if grouped:
         value = float(f"{grouped['whole'].replace(grouped['mark'], '')}.{grouped['fraction'] or 0}")
     elif plain:
         value = float(text.replace(",", "."))
@@ -45,7 +64,7 @@ def number(text: str, *, whole: bool = False) -> float:
     return value
 
 
-def _not_negative(value: float) -> float:
+def not_negative(value: float) -> float:
     if value < 0:
         raise ValueError("is negative")
     return value
@@ -58,37 +77,63 @@ def integer(text: str) -> int:
     return int(value)
 
 
+def integer_between(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not low <= (value := integer(text.removeprefix("'"))) <= high:
+            raise ValueError(f"is not from {low:,} to {high:,}")
+        return value
+
+    return parse
+
+
 def count(text: str) -> float:
-    return _not_negative(number(text, whole=True))
+    return not_negative(number(text, whole=True))
 
 
 def percent(text: str) -> float:
-    return _not_negative(number(text.removesuffix("%").rstrip()))
+    return not_negative(number(text.removesuffix("%").rstrip()))
 
 
 def size_bytes(text: str) -> float:
-    """Bytes, or a figure with a unit that steps by 1024."""
-    if not (match := _SIZE.fullmatch(text[:64])) or len(text) > 64:
+    """Bytes, or a figure with a unit that steps by 1024: 1.5 KB, or 512M as Slurm writes it."""
+    if text[-1:].isdigit() or not (match := _SIZE.fullmatch(text)):
         try:
             return count(text)
         except ValueError as error:
-            raise ValueError(f"{error}; a size looks like 1536 or 1.5 KB") from None
-    power = "_kmgtpe".index(match[2].lower() or "_")
-    size = _not_negative(number(match[1], whole=power == 0)) * (1 << 10 * power)
+            raise type(error)(f"{error}; a size looks like 1536 or 1.5 KB") from None
+    power = "_kmgtpe".index((match[2] or match[3] or "_").lower())
+    size = not_negative(number(match[1], whole=power == 0)) * (1 << 10 * power)
     if size > MAX_NUMBER:
         raise ValueError("is too large")
     return round(size)
 
 
-def span_milliseconds(text: str) -> float:
-    """Milliseconds, or parts such as 1h 7s."""
+def span_seconds(text: str) -> float:
+    """A span that shows its units: 1h 7s, or 1-02:03:04 and 03:04.5 as sacct, Snakemake and `time` write it."""
+    if clock := _CLOCK.fullmatch(text):
+        days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
     position, total = 0, 0.0
     while part := _SPAN_PART.match(text, position):
         total += float(part[1].replace(",", ".")) * _MILLISECONDS[part[2].lower()]
         position = part.end()
-    if 0 < position == len(text) and total <= MAX_NUMBER:
-        return round(total, 3)
+    if not (0 < position == len(text) and total <= MAX_NUMBER):
+        raise ValueError("is not a span such as 1m 30s or [days-][hours:]minutes:seconds")
+    return round(total / 1000, 6)
+
+
+def span(text: str, per_second: int = 1, bare: Callable[[str], float] = number) -> float:
+    """A span in a column whose bare numbers are seconds, or with a `per_second` of 1000 milliseconds."""
+    if text.count(":") == 1 and text.replace(":", "").isdigit():
+        raise AmbiguousError("is ambiguous; write it as hours:minutes:seconds")
     try:
-        return number(text, whole=True)
-    except ValueError as error:
-        raise ValueError(f"{error}; a span looks like 90000 (ms) or 1m 30s") from None
+        return round(span_seconds(text) * per_second, 6)
+    except ValueError:
+        try:
+            return bare(text)
+        except ValueError as error:
+            raise type(error)(f"{error}; a span looks like {90 * per_second} or 1m 30s") from None
+
+
+def span_milliseconds(text: str) -> float:
+    return span(text, 1000, lambda bare: number(bare, whole=True))

@@ -3,13 +3,13 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from datapilot.analysis.clustering import tables
 from datapilot.analysis.clustering.spanning_tree import Floats
 from datapilot.errors import DatapilotError, InputError
 from datapilot.identity.attempts import link_attempts
@@ -23,10 +23,15 @@ from datapilot.store.stated_totals import IS_SINGLE_JOB
 from datapilot.store.summary import summaries
 from datapilot.store.tables import average_cpu_cores
 from datapilot.tables.delimited import MISSING, Table
+from datapilot.tables.figures import decimal_mark, parser_for
 from datapilot.tables.source import Source
+from datapilot.tables.untyped import read_any_table
+from datapilot.tables.values import MAX_NUMBER, AmbiguousError
 
 MAX_ROWS = 250_000
 """Time grows with the square of the rows, where they have no structure."""
+MOST_OVERLONG_SHARE = 0.1
+"""With more rows that are longer than the header, the fault is the file's."""
 
 Track = Callable[[Iterable[Any], int], Iterable[Any]]
 """Shows progress through so many items."""
@@ -63,9 +68,30 @@ class Dataset:
 
     def numbers(self, name: str) -> Floats:
         if name not in self.columns:
-            self.columns[name] = np.concatenate([tables.numbers(table, name) for table in self.tables])
+            self.columns[name] = np.concatenate([_numbers(table, name) for table in self.tables])
         column = self.columns[name]
         return column if isinstance(column, np.ndarray) else np.full(len(column), np.inf)
+
+
+def _numbers(table: Table, name: str) -> Floats:
+    """NaN where a cell is missing, and infinity where it is no number, so that only its row is dropped."""
+    with suppress(ValueError):
+        # Most columns are plain, and this is ten times as fast.
+        plain = np.array([cell or "nan" for cell in table.cells(name)], dtype=float)
+        if decimal_mark(table, name, table.names) != ",":
+            return np.where(np.abs(plain) > MAX_NUMBER, np.inf, plain)
+    parse = parser_for(table, name)
+
+    def or_infinity(cell: str) -> float:
+        try:
+            return parse(cell)
+        except AmbiguousError:
+            # That is the whole column's fault.
+            raise
+        except ValueError:
+            return np.inf
+
+    return np.array(table.column(name, or_infinity), dtype=float)
 
 
 def from_files(paths: Sequence[Path], named: Sequence[str] = (), track: Track = lambda items, _: items) -> Dataset:
@@ -78,17 +104,17 @@ def from_files(paths: Sequence[Path], named: Sequence[str] = (), track: Track = 
         return _from_logs(files, track)
     if any(is_log):
         raise InputError(files[is_log.index(False)], "is not a Darshan log, and tables cannot be clustered with logs")
-    return _from_tables([tables.read(file, list(named)) for file in files])
+    return _from_tables([read_any_table(file, named=named, overlong_share=MOST_OVERLONG_SHARE) for file in files])
 
 
-def _from_tables(found: Sequence[tables.Read]) -> Dataset:
-    _refuse_too_many(sum(len(read.table.rows) for read in found))
-    names = [os.path.basename(str(read.table.path)) for read in found]
+def _from_tables(found: Sequence[Table]) -> Dataset:
+    _refuse_too_many(sum(len(table.rows) for table in found))
+    names = [os.path.basename(str(table.path)) for table in found]
     data = Dataset(", ".join(names) if len(names) <= 3 else counted(len(names), "table"), [])
-    data.tables = [read.table for read in found]
-    for table, overlong in found:
+    data.tables = found
+    for table in found:
         for line, _ in table.rows:
-            if line in overlong:
+            if line in table.overlong:
                 data.unusable[len(data.places)] = "more cells than the header"
             data.places.append(f"{table.path}, line {line}")
     return data

@@ -8,6 +8,7 @@ from datapilot.analysis.clustering.datasets import Dataset
 from datapilot.analysis.clustering.profile import Formula, Kind, Profile
 from datapilot.analysis.clustering.spanning_tree import Floats
 from datapilot.errors import InputError
+from datapilot.model.labels import tidy_name
 
 MAX_CATEGORIES = 12
 MIN_SHARE_OF_NUMBERS = 0.8
@@ -17,7 +18,7 @@ _APPLICATIONS = ("step", "application", "app", "program", "executable", "exe", "
 _NAMES = ("job", "name", "job_id", "jobid", "id")
 # Numbers that name something. Clustering by them would find the names again.
 _CODES = re.compile(
-    r"(^|_)(id|jobid|uid|gid|pid|index|row|code|exit|status|attempt|user|group|label|class|cluster|category|kind"
+    r"(^|_)(id|jobid|uid|gid|pid|index|row|(exit)?code|exit|status|attempt|user|group|label|class|cluster|category|kind"
     r"|type|node|run|job|step|app|application|samples|year|seed)$"
 )
 _MOMENTS = re.compile(r"time|date|start|end|submit|complete|_at$")
@@ -37,13 +38,7 @@ def _figures(data: Dataset, name: str) -> Floats | None:
     # A time of day looks like a span.
     if _DATES.search(name) and any(":" in text for text in data.texts(name)):
         return None
-    try:
-        column = data.numbers(name)
-    except InputError as error:
-        if "ambiguous" in error.cause:
-            raise
-        data.notes.append(f"Read as text: {error}")
-        return None
+    column = data.numbers(name)
     known = column[np.isfinite(column)]
     if len(known) <= MIN_SHARE_OF_NUMBERS * np.count_nonzero(~np.isnan(column)):
         return None
@@ -78,6 +73,8 @@ def infer(data: Dataset) -> Profile:
     application = _first_named(_APPLICATIONS, repeating) or next((n for n in repeating if variety[n] > 1), None)
     categories = sorted(repeating, key=lambda n: (n != application, "user" not in n, variety[n] == 1))[:MAX_CATEGORIES]
     job_name = _first_named(_NAMES, [name for name in variety if name not in categories or name == "job"])
+    if unread := [name for name in variety if name not in (*categories, job_name)]:
+        data.notes.append(f"Not used, as they hold neither amounts nor a few kinds: {tidy_name(', '.join(unread))}.")
     return Profile(
         "inferred",
         features,

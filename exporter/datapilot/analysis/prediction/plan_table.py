@@ -2,7 +2,6 @@
 
 import re
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +10,8 @@ from datapilot.errors import InputError
 from datapilot.model.labels import GROUP_LABELS, UNKNOWN, checked_label
 from datapilot.model.measures import BY_COLUMN, JOB_COLUMNS
 from datapilot.model.records import Labels
-from datapilot.readers.table import cells
+from datapilot.tables import cells
+from datapilot.tables.figures import decimal_mark, measure_parser
 from datapilot.tables.untyped import read_any_table
 
 _PLAIN_NUMBER = re.compile(r"-?\d{1,18}(?:\.\d+)?", re.ASCII)
@@ -40,8 +40,8 @@ def read_plans(path: Path, defaults: Labels) -> PlanTable:
         ]
         for name in GROUP_LABELS
     )
-    decimal_comma = cells.comma_is_decimal(chain.from_iterable(map(table.cells, JOB_COLUMNS)))
-    figures = {name: table.column(name, cells.figure(BY_COLUMN[name], decimal_comma)) for name in PLANNED}
+    parsers = {name: measure_parser(BY_COLUMN[name], decimal_mark(table, name, JOB_COLUMNS)) for name in PLANNED}
+    figures = {name: table.column(name, parse) for name, parse in parsers.items()}
     places = map(Place, computes, storages)
     plans = list(map(Plan, pipelines, steps, places, map(sample_count, samples), names, *figures.values()))
 

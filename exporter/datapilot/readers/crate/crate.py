@@ -20,7 +20,7 @@ from datapilot.readers.crate.graph import (
     text_of,
 )
 from datapilot.readers.table import rows as table_rows
-from datapilot.readers.table.cells import cell_of
+from datapilot.tables.cells import cell_of
 from datapilot.tables.delimited import Table
 from datapilot.tables.instants import Instants
 from datapilot.tables.source import ReadOptions, Source

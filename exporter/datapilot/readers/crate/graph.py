@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from datapilot.errors import excerpt
 from datapilot.model.labels import UNKNOWN, tidy_name
-from datapilot.readers import json_document
+from datapilot.tables import json_document
 from datapilot.tables.source import Source
 
 METADATA_NAME = "ro-crate-metadata.json"

@@ -8,8 +8,7 @@ from typing import Any
 
 from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
 from datapilot.model.records import Job, Labels, Launch, Run
-from datapilot.readers import json_document
-from datapilot.tables import values
+from datapilot.tables import json_document, values
 from datapilot.tables.delimited import Table, check_header, check_row_count, find_header, read_table
 from datapilot.tables.instants import Instants
 from datapilot.tables.source import ReadOptions, Source
@@ -58,7 +57,7 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
         (SIZES, values.count),
         (AMOUNTS, values.percent),
         (TIMES, instants.seconds),
-        (("container_exit_code",), _exit_code),
+        (("container_exit_code",), values.integer_between(-(2**31), 2**31 - 1)),
     )
     columns: dict[str, list[Any]] = {name: table.column(name, parse) for names, parse in parsers for name in names}
     workflows: dict[str, dict[str, Row]] = {}
@@ -71,12 +70,6 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
             raise source.error("a step has no tool_status; the file may have been cut short", line)
         workflows.setdefault(row["workflow_id"], {})[row["container_id"][:SHORT_ID_LENGTH]] = row
     return [_launch(source, steps, instants.notes()) for steps in workflows.values()]
-
-
-def _exit_code(text: str) -> int:
-    if abs(code := values.integer(text)) >= 2**31:
-        raise ValueError("is too large")
-    return code
 
 
 def _text_table(source: Source) -> Table:

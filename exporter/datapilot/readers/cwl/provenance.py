@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from datapilot.errors import InputError
 from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
 from datapilot.model.records import Job, Launch, Run
-from datapilot.readers import json_document
+from datapilot.tables import json_document
 from datapilot.tables.instants import Instants
 from datapilot.tables.source import ReadOptions, Source
 

@@ -84,15 +84,8 @@ def _status(text: str) -> str:
     return STATUSES[text.lower()]
 
 
-def _attempt(text: str) -> int:
-    if not 1 <= (attempt := values.integer(text)) <= 1_000_000:
-        raise ValueError("is not an attempt number")
-    return attempt
-
-
 def _exit_code(text: str) -> int | None:
-    if not -(2**31) <= (code := values.integer(text)) <= 2**32:
-        raise ValueError("is not an exit code")
+    code = values.integer_between(-(2**31), 2**32)(text)
     return None if code == UNKNOWN_EXIT else code
 
 
@@ -172,7 +165,7 @@ def jobs_from(table: Table, instants: Instants, *, live: bool = False) -> list[J
         _figures(table),
         table.column("%cpu", values.percent),
         table.column("status", _status),
-        table.column("attempt", _attempt),
+        table.column("attempt", values.integer_between(1, 1_000_000)),
         table.column("exit", _exit_code),
         table.column("task_id", _task_id),
         table.column("error_action", lambda text: ACTIONS.get(text.lower())),

@@ -7,7 +7,7 @@ from datapilot.model.labels import MAX_LABEL_LENGTH, tidy_name
 from datapilot.model.records import Launch, Quality
 from datapilot.readers.nextflow import fields
 from datapilot.readers.nextflow.rows import is_multiline, split_rows
-from datapilot.tables.delimited import MISSING, Header, Row, Table, check_header, find_header
+from datapilot.tables.delimited import MISSING, TOTAL, Header, Row, Table, check_header, find_header
 from datapilot.tables.source import ReadOptions, Source
 
 FORMAT = "Nextflow trace"
@@ -23,7 +23,6 @@ _WHOLE_SHAPES = {
     "status": re.compile("|".join(fields.STATUSES), re.IGNORECASE),
     "error_action": re.compile("|".join(fields.ACTIONS), re.IGNORECASE),
 }
-_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 def _known_columns(names: list[str]) -> int:
@@ -80,17 +79,17 @@ def _added_lines(source: Source, header: Header, rows: list[Row]) -> set[int]:
     """Rows of totals or units that someone added in a spreadsheet. As jobs they would double the sums."""
     stated = [header.names.index(name) for name in ("status", "task_id", "hash") if name in header.names]
     if not stated:
-        return {line for line, cells in rows[-1:] if _TOTAL.fullmatch(cells[0].strip())}
+        return {line for line, cells in rows[-1:] if TOTAL.fullmatch(cells[0].strip())}
     # Nextflow gives every task all three, so the first that the file has tells a task from anything else.
     key, added = stated[0], set()
     strays = {
         cell
         for cell in {cells[key] for _, cells in rows}
-        if cell.strip().lower() in MISSING or _TOTAL.fullmatch(cell.strip())
+        if cell.strip().lower() in MISSING or TOTAL.fullmatch(cell.strip())
     }
     for line, cells in rows if strays else ():
         if cells[key] in strays:
-            if any(_TOTAL.fullmatch(cell.strip()) for cell in cells) or not re.search(r"\d", "".join(cells)):
+            if any(TOTAL.fullmatch(cell.strip()) for cell in cells) or not re.search(r"\d", "".join(cells)):
                 added.add(line)
             elif cells[key].strip() != "-":
                 raise source.error(f"has no {header.names[key]}, which every task has; fill it in or delete it", line)

@@ -4,8 +4,8 @@ from typing import Any
 
 from datapilot.errors import excerpt
 from datapilot.model.slurm import STATUSES, Allocation, shell_exit_code
-from datapilot.readers import json_document
 from datapilot.readers.slurm.entries import NO_NODES, Entry, Step, never_started, state_named, waiting_tasks
+from datapilot.tables import json_document
 from datapilot.tables.delimited import check_row_count
 from datapilot.tables.instants import LAST_TIMESTAMP
 from datapilot.tables.source import Source

@@ -27,7 +27,6 @@ _JOB_ID = re.compile(
     r"(?P<job>\d{1,10})(?:_(?P<task>\d{1,10})|_\[(?P<waiting>[^\]]*)\]|\+(?P<part>\d{1,4}))?(?:\.(?P<step>[\w+]+))?",
     re.ASCII,
 )
-_DURATION = re.compile(r"(?:(\d{1,9})-)?(?:(\d{1,9}):)?(\d\d?):(\d\d(?:[.,]\d{1,9})?)", re.ASCII)
 
 Fields = dict[str, Any]
 
@@ -95,7 +94,9 @@ def _parsers(instants: Instants) -> dict[str, Callable[[str], Any]]:
         **dict.fromkeys(INSTANTS, moment),
         **dict.fromkeys(("elapsed", "totalcpu", "usercpu", "systemcpu"), _seconds),
         **dict.fromkeys(("elapsedraw", "alloccpus", "ncpus", "reqcpus", "ntasks"), values.count),
-        **dict.fromkeys(("nnodes", "allocnodes", "maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite"), _amount),
+        **dict.fromkeys(
+            ("nnodes", "allocnodes", "maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite"), values.size_bytes
+        ),
         **dict.fromkeys(("alloctres", "reqtres", "tresusageintot", "tresusageouttot"), tres_in),
     }
 
@@ -114,24 +115,14 @@ def _exit_code(text: str) -> int | None:
 
 
 def _seconds(text: str) -> float | None:
-    if text.upper() == "INVALID":
-        return None
-    if not (found := _DURATION.fullmatch(text)):
-        raise ValueError("is not of the form [days-][hours:]minutes:seconds")
-    days, hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in found.groups())
-    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-
-
-def _amount(text: str) -> float:
-    """Slurm leaves the B off its units."""
-    return values.size_bytes(f"{text}B" if text[-1:].upper() in tuple("KMGTP") else text)
+    return None if text.upper() == "INVALID" else values.span_seconds(text)
 
 
 def _requested_memory(text: str) -> tuple[float, str] | None:
     """Before 21.08, a last letter says whether it is for each CPU or each node."""
     if text.endswith("?"):
         return None
-    return (_amount(text[:-1]), text[-1]) if text[-1] in "cn" else (_amount(text), "")
+    return (values.size_bytes(text[:-1]), text[-1]) if text[-1] in "cn" else (values.size_bytes(text), "")
 
 
 def tres_in(text: str) -> dict[str, float]:
@@ -141,7 +132,7 @@ def tres_in(text: str) -> dict[str, float]:
     # Output in columns cuts a long list, and marks that with a plus sign.
     whole = pairs[:-1] if text.endswith("+") else pairs
     wanted = ("cpu", "node", "mem", "vmem", "fs/disk")
-    return {name: _amount(value) for name, _, value in whole if name in wanted and ":" not in value}
+    return {name: values.size_bytes(value) for name, _, value in whole if name in wanted and ":" not in value}
 
 
 def _cpu_seconds(row: Fields) -> float | None:

@@ -15,8 +15,7 @@ from typing import Any
 
 from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
 from datapilot.model.records import Job, Launch
-from datapilot.readers import json_document
-from datapilot.tables import values
+from datapilot.tables import json_document, values
 from datapilot.tables.delimited import MISSING, Table, check_header, check_row_count, find_header, read_table
 from datapilot.tables.source import ReadOptions, Source
 

@@ -21,11 +21,12 @@ from datapilot.model.records import (
     Quality,
     Run,
 )
-from datapilot.readers.table import cells
+from datapilot.tables import cells
 from datapilot.tables.delimited import MISSING, Table
+from datapilot.tables.figures import Parser, decimal_mark, measure_parser
 from datapilot.tables.instants import Instants
 from datapilot.tables.source import ReadOptions, Source
-from datapilot.tables.values import MAX_NUMBER
+from datapilot.tables.values import MAX_NUMBER, integer_between, not_negative
 
 _JOB_TIMES = ("submitted_at", "started_at", "ended_at")
 _RUN_FACTS = ("status", "started_at", "ended_at", "jobs", "origin")
@@ -55,8 +56,7 @@ _job_status = cells.one_of(
     JOB_STATUSES, dict.fromkeys(_SUCCESS, "completed") | _FAILURE | dict.fromkeys(("cancelled", "canceled"), "aborted")
 )
 _run_status = cells.one_of(RUN_STATUSES, dict.fromkeys(_SUCCESS, "succeeded") | _FAILURE)
-_count = cells.whole(0, MAX_NUMBER)
-_SUM_ROW = re.compile(r"(?:grand |sub)?(?:totals?|sum|average|mean):?", re.IGNORECASE)
+_count = integer_between(0, MAX_NUMBER)
 _SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 _KEPT_FROM_ORIGIN = ("id", "name", "task_id", "fingerprint", "quality", "sequence")
 
@@ -73,7 +73,7 @@ def launches_from(table: Table, source: Source, options: ReadOptions, format_nam
     notes = []
     if unread := [name for name in table.names if name and name not in (JOB_TABLE if of_jobs else RUN_TABLE)]:
         notes.append(f"These columns are not read: {tidy_name(', '.join(unread))}.")
-    if _ends_with_sums(table):
+    if table.ends_with_totals() and not table.cells("origin")[-1].strip():
         notes.append(f"Line {table.rows[-1][0]} holds totals, and was left out.")
         table = Table(table.path, table.names, table.rows[:-1])
     if "origin" in table.names:
@@ -100,30 +100,21 @@ def _with_literal_text(table: Table) -> Table:
     return Table(table.path, table.names, table.rows)
 
 
-def _ends_with_sums(table: Table) -> bool:
-    """Whether the last row is one that a spreadsheet's user added: a word such as Total, and figures."""
-    if len(table.rows) < 2:
-        return False
-    last = {name: cell.strip() for name, cell in zip(table.names, table.rows[-1][1], strict=True) if cell.strip()}
-    first = next(iter(last), None)
-    if first is None or not _SUM_ROW.fullmatch(last[first]) or "origin" in last:
-        return False
-    # A step may well be called sum. Then its row is as full as the one above.
-    above = {name for name, cell in zip(table.names, table.rows[-2][1], strict=True) if cell.strip()}
-    return "total" in last[first].lower() or bool(above - FIGURES - last.keys())
-
-
 def _figures(table: Table, measures: Iterable[Measure]) -> list[dict[str, float]]:
-    present = [measure for measure in measures if measure.column in table.names]
-    decimal_comma = cells.comma_is_decimal(chain.from_iterable(table.cells(m.column) for m in present))
     found: list[dict[str, float]] = [{} for _ in table.rows]
-    for measure in present:
-        for figures, value in zip(
-            found, table.column(measure.column, cells.figure(measure, decimal_comma)), strict=True
-        ):
+    for measure in (measure for measure in measures if measure.column in table.names):
+        parse = measure_parser(measure, decimal_mark(table, measure.column, FIGURES.intersection(table.names)))
+        # An export is taken back as it is. In a typed table, only clock rounding can excuse a negative time.
+        if "origin" not in table.names and measure.column not in ("setup_seconds", "pending_seconds"):
+            parse = _never_negative(parse)
+        for figures, value in zip(found, table.column(measure.column, parse), strict=True):
             if value is not None:
                 figures[measure.column] = value
     return found
+
+
+def _never_negative(parse: Parser) -> Parser:
+    return lambda cell: not_negative(parse(cell))
 
 
 def _parsed(table: Table, parsers: Mapping[str, Callable[[str], Any]]) -> list[dict[str, Any]]:
@@ -173,9 +164,9 @@ def _from_job_table(table: Table, instants: Instants, blank: Launch) -> list[Lau
     fields = _parsed(
         table,
         {
-            "attempt": cells.whole(1, 1_000_000),
+            "attempt": integer_between(1, 1_000_000),
             "status": _job_status,
-            "exit_code": cells.whole(-(2**31), 2**32),
+            "exit_code": integer_between(-(2**31), 2**32),
             "node": cells.text,
             **dict.fromkeys(_JOB_TIMES, cells.instant(instants)),
             "on_failure": cells.one_of(FAILURE_ACTIONS, {"ignored": "ignore", "retried": "retry"}),

@@ -1,4 +1,4 @@
-"""One cell of a run or job table: how a value is written, and how it is read back.
+"""The cells of Datapilot's own tables: how a value is written so that spreadsheets leave it alone, and read back.
 
 Each parser raises a ValueError whose text continues a sentence that names the column and value.
 """
@@ -11,7 +11,6 @@ from functools import lru_cache
 from typing import Any
 
 from datapilot.model.labels import tidy_name
-from datapilot.model.measures import Measure
 from datapilot.tables import values
 from datapilot.tables.delimited import MISSING
 from datapilot.tables.instants import LAST_TIMESTAMP, Instants
@@ -24,10 +23,6 @@ _NOT_LEFT_AS_TEXT = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _LOOKS_GROUPED = re.compile(r"-?\d{1,3}\.\d{3}")
-_DECIMAL_COMMA = re.compile(r"-?(?:(?:\d+|\d{1,3}(?:\.\d{3})+),(?:\d{1,2}|\d{4,})|(?:0|\d{4,}),\d+)(?:[eE][-+]?\d+)?")
-_GROUPING_COMMA = re.compile(r"-?\d{1,3}(?:(?:,\d{3}){2,}(?:\.\d+)?|,\d{3}\.\d+)")
-_CLOCK = re.compile(r"(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)", re.ASCII)
-_FRACTIONAL = ("cpus", "average_cpu_cores", "peak_cpu_cores")
 
 
 @lru_cache(maxsize=4096)
@@ -72,15 +67,6 @@ def one_of(choices: Iterable[str], synonyms: Mapping[str, str]) -> Callable[[str
     return parse
 
 
-def whole(low: int, high: int) -> Callable[[str], int]:
-    def parse(cell: str) -> int:
-        if not low <= (value := values.integer(cell.removeprefix("'"))) <= high:
-            raise ValueError(f"is not from {low:,} to {high:,}")
-        return value
-
-    return parse
-
-
 def document(kind: type) -> Callable[[str], Any]:
     def parse(cell: str) -> Any:
         try:
@@ -101,41 +87,5 @@ def instant(instants: Instants) -> Callable[[str], float]:
         if re.fullmatch(r"\d{9,11}(?:[.,]\d+)?", cell, re.ASCII) and values.number(cell) <= LAST_TIMESTAMP:
             return values.number(cell)
         return instants.seconds(cell)
-
-    return parse
-
-
-def comma_is_decimal(cells: Iterable[str]) -> bool | None:
-    """What 1,234 means, where the table's other figures show it."""
-    with_comma = [cell.strip() for cell in cells if "," in cell]
-    decimal, grouping = (any(map(shape.fullmatch, with_comma)) for shape in (_DECIMAL_COMMA, _GROUPING_COMMA))
-    return None if decimal == grouping else decimal
-
-
-def figure(measure: Measure, decimal_comma: bool | None) -> Callable[[str], float]:
-    def fraction(cell: str) -> float:
-        if decimal_comma and _LOOKS_GROUPED.fullmatch(cell) and not cell.startswith("0"):
-            raise ValueError("is ambiguous in a table with decimal commas; write it with no thousands separator")
-        if decimal_comma is not None and re.fullmatch(r"-?\d{1,3},\d{3}", cell):
-            cell = cell.replace(",", "." if decimal_comma else "")
-        return values.number(cell)
-
-    def parse(cell: str) -> float:
-        cell = cell.removeprefix("'")
-        if measure.unit == "bytes":
-            return float(values.size_bytes(cell))
-        if measure.unit == "count" and measure.column not in _FRACTIONAL:
-            return values.count(cell)
-        if measure.unit == "seconds" and (clock := _CLOCK.fullmatch(cell)):
-            return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
-        if measure.unit == "seconds" and cell[-1:].isalpha():
-            try:
-                return values.span_milliseconds(cell) / 1000
-            except ValueError:
-                raise ValueError("is not a number of seconds, or a span such as 1m 30s") from None
-        # Clock rounding makes some spans negative, and they are kept so.
-        if (value := fraction(cell)) < 0 and (measure.unit, measure.kind) != ("seconds", "gauge"):
-            raise ValueError("is negative")
-        return value
 
     return parse
