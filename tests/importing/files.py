@@ -152,8 +152,11 @@ class Bench:
         return json.loads(shown.stdout)["job_details"]
 
     def read(self, content, timezone=UTC):
-        (launch,) = read(Source(self.write("read.txt", content)), ReadOptions(timezone))
+        (launch,) = self.read_all(content, timezone)
         return launch
+
+    def read_all(self, content, timezone=UTC):
+        return read(Source(self.write("read.txt", content)), ReadOptions(timezone))
 
 
 def expected_rows(path: Path):

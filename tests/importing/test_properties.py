@@ -30,7 +30,7 @@ FIGURES = st.fixed_dictionaries(
         "attempt": st.integers(1, 3),
         "error_action": st.sampled_from([None, "RETRY", "IGNORE", "FINISH"]),
         "rchar": st.none() | st.integers(0, 2**45),
-        "peak_rss": st.integers(0, 2**45),
+        "peak_rss": st.integers(1, 2**45),
     }
 )
 TASKS = st.lists(FIGURES, min_size=1, max_size=12).map(lambda rows: [task(n, **row) for n, row in enumerate(rows, 1)])

@@ -15,6 +15,7 @@ from datapilot.importing.progress import progress_bar
 from datapilot.importing.read_ahead import ReadAhead
 from datapilot.model.labels import GROUP_LABELS
 from datapilot.model.records import Labels, Launch, Run
+from datapilot.readers.nextflow.repeats import repeats_among
 from datapilot.readers.snakemake import benchmark as snakemake_benchmark
 from datapilot.store.launches import FOLLOWED_LOST_AFTER_SECONDS, Change, Receipt, store_file
 from datapilot.store.ledger import Ledger, LedgerError
@@ -103,7 +104,9 @@ class Importer:
 
     def run(self, entries: Sequence[Entry], *, growing: bool = False) -> Outcome:
         self._runs, self._outcome = {}, Outcome([], {}, [])
-        waiting = [file for file in self._files(entries) if not growing or self._has_changed(file)]
+        waiting = [
+            file for file in self._without_repeats(list(self._files(entries))) if not growing or self._has_changed(file)
+        ]
         ahead = ReadAhead([file.entry for file in waiting if not file.benchmarks], growing=growing)
         with ahead, progress_bar() as progress:
             files = self._read(progress.track(waiting, description="Importing"), ahead)
@@ -139,6 +142,13 @@ class Importer:
             entry, first = parts[0]
             jobs = {job.id: job for _, launch in parts for job in launch.jobs}
             yield _File(entry, [first._replace(jobs=list(jobs.values()))], len(parts))
+
+    def _without_repeats(self, files: list[_Waiting]) -> list[_Waiting]:
+        repeats = repeats_among([file.entry.path for file in files])
+        for path, holder in repeats.items():
+            note = f"It repeats the tasks of {holder.name}, and was left out."
+            self._outcome.notes.setdefault(note, []).append(str(path))
+        return [file for file in files if file.entry.path not in repeats]
 
     def _has_changed(self, file: _Waiting) -> bool:
         # Each one is asked, so that each one's state is remembered.

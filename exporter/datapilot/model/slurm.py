@@ -22,6 +22,8 @@ STATUSES = {
 }
 MAX_COMMENT_LENGTH = 4096
 _LABEL = re.compile(rf"""(?:^|(?<=[\s,;]))({"|".join(RUN_LABELS)})=(?:"([^"]*)"|'([^']*)'|([^\s,;]*))""")
+_SNAKEMAKE_LAUNCH = re.compile(r"(?:([\w-]{1,50})_)?([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_SNAKEMAKE_RULE = re.compile(r"rule_([\w.-]{1,200}?)(?:_wildcards_|$)")
 _NEXTFLOW_FOLDER = re.compile(r"/([0-9a-f]{2}/[0-9a-f]{6})[0-9a-f]{24}/?$")
 
 
@@ -89,6 +91,20 @@ def labels_in(comment: str) -> tuple[Labels, list[str]]:
     return Labels(**found), faults
 
 
+def snakemake_run(job_name: str) -> str | None:
+    """Snakemake's Slurm executor names all jobs of a launch alike: UUID, or PREFIX_UUID."""
+    found = _SNAKEMAKE_LAUNCH.fullmatch(job_name) if len(job_name) >= 36 else None
+    return f"{found[1] or 'snakemake'}-{found[2]}" if found else None
+
+
+def step_of(allocation: Allocation) -> str:
+    """The job's name, or for Snakemake the rule that its comment names. The wildcards there are not kept."""
+    if allocation.name and not snakemake_run(allocation.name):
+        return tidy_name(allocation.name) or UNKNOWN
+    rule = _SNAKEMAKE_RULE.match(allocation.comment)
+    return rule[1] if rule else UNKNOWN
+
+
 def shell_exit_code(code: int | None, signal: int | None) -> int | None:
     """As a shell and `datapilot job` give it. Slurm marks an out-of-memory kill with a signal that does not exist."""
     if signal:
@@ -99,7 +115,7 @@ def shell_exit_code(code: int | None, signal: int | None) -> int | None:
 def job_from(allocation: Allocation, usage: Mapping[str, float], seen_by: str, *, zoneless: bool = False) -> Job:
     """The comment and the folder are not kept: only the hash of a Nextflow task, if the folder is one's."""
     status = STATUSES[allocation.state]
-    step = tidy_name(allocation.name) or UNKNOWN
+    step = step_of(allocation)
     task = _NEXTFLOW_FOLDER.search(allocation.folder)
     identity = {
         **{name: getattr(allocation, name) for name in ("job", "array_task", "cluster", "state", "node_count")},

@@ -1,4 +1,4 @@
-"""Outside formats: text in, records out. A new format is one module and one row of READERS."""
+"""Outside formats: text in, records out. A new format is one folder and one line of `_MODULES`."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from datapilot.readers.crate import crate as ro_crate
 from datapilot.readers.cwl import metrics as cwl_metrics
 from datapilot.readers.cwl import provenance as cwl_provenance
 from datapilot.readers.darshan import log as darshan_log
+from datapilot.readers.nextflow import lookalikes as nextflow_lookalikes
 from datapilot.readers.nextflow import report as nextflow_report
 from datapilot.readers.nextflow import task as nextflow_task
 from datapilot.readers.nextflow import trace as nextflow_trace
@@ -44,5 +45,8 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
     source.refuse_other_containers()
     if not source.head.strip():
         raise source.error("is empty")
+    for why_not_read in (nextflow_lookalikes.why_not_read, sacct.why_not_read):
+        if cause := why_not_read(source):
+            raise source.error(cause)
     formats = ", ".join(reader.format for reader in READERS)
     raise source.error(f"is not in a format that Datapilot reads ({formats})", 1)

@@ -8,11 +8,14 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from dateutil import parser, tz
 
+from datapilot.model.records import Job
 from datapilot.tables import values
 
 LAST_TIMESTAMP = 32_503_680_000  # the year 3000
 FIRST_TIMESTAMP = 10_000_000
 """Epoch seconds that are taken for milliseconds fall before this day in April 1970."""
+ROUNDING_SECONDS = 60
+"""Rounded clocks make a wait negative by less than this."""
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{2,4})\b")
 _CLOCK_WITH_SECONDS = re.compile(r"\d:\d\d:\d\d")
 
@@ -40,7 +43,9 @@ class Instants:
         self._day_first: bool | None = None
         self.saw_zoneless = False
         self.saw_clock_change = False
+        self._saw_backward_time = False
         self._repeated_hour: str | None = None
+        self._second_readings: dict[float, float] = {}
 
     def seconds(self, text: str) -> float:
         """Unix seconds, from epoch milliseconds or a date with its time."""
@@ -72,6 +77,7 @@ class Instants:
                 moment = moment.replace(tzinfo=self._timezone)
                 if moment.timestamp() != moment.replace(fold=1).timestamp():
                     self._repeated_hour = text
+                    self._second_readings[moment.timestamp()] = moment.replace(fold=1).timestamp()
             return moment.timestamp()
         except (ValueError, OverflowError, OSError):
             raise ValueError("is not between 1970 and 3000") from None
@@ -102,6 +108,33 @@ class Instants:
             self._day_first = day_first
         return self._day_first
 
+    def in_order(self, moments: list[float | None]) -> list[float | None]:
+        """When the clocks go back an hour comes twice. Take its second reading where the first is too early."""
+        latest = 0.0
+        for place, moment in enumerate(moments if self._second_readings else ()):
+            if moment:
+                is_early = moment < latest - ROUNDING_SECONDS
+                moments[place] = latest = self._second_readings.get(moment, moment) if is_early else moment
+        return moments
+
+    def without_backward_times(self, job: Job) -> Job:
+        """Where clocks disagreed, a job can end before it starts. Such times would lower its run's sums."""
+        measures = job.measures
+        ends_early = (job.ended_at or LAST_TIMESTAMP) < (job.started_at or 0)
+        if not ends_early and min(measures.values(), default=0) >= 0:
+            return job
+        waits = ("setup_seconds", "pending_seconds")
+        false = {column for column, value in measures.items() if value < (-ROUNDING_SECONDS if column in waits else 0)}
+        if not (false or ends_early):
+            return job
+        self._saw_backward_time = True
+        if false & {"work_seconds", "execution_seconds"}:
+            false.add("setup_seconds")
+        if measures.get("full_seconds", 0) < measures.get("work_seconds", 0):
+            false.add("full_seconds")
+        kept = {column: value for column, value in measures.items() if column not in false}
+        return job._replace(measures=kept, ended_at=None if ends_early else job.ended_at)
+
     def notes(self) -> list[str]:
         notes = []
         if self.saw_zoneless and self._timezone is None:
@@ -111,6 +144,8 @@ class Instants:
                 f"{self._repeated_hour} falls in a change of daylight saving time, so some times may be an hour"
                 " off. Raw units have no such doubt."
             )
+        if self._saw_backward_time:
+            notes.append("Some jobs have negative times, as when clocks disagree. Those times are left out.")
         if self.saw_clock_change:
             notes.append(
                 "The clocks changed during some jobs, so their Job, Setup and Pending times are left out."

@@ -99,6 +99,11 @@ class Graph:
         named = self._steps.get(action["@id"]) or next(self.linked(action, "instrument"), {"@id": UNKNOWN})
         return tidy_name(text_of(named.get("name"))) or last_part(named["@id"]) or UNKNOWN
 
+    def is_housekeeping(self, action: Entity) -> bool:
+        """Engines such as WfExS list actions of their own, like drawing the workflow: no step's, and not measured."""
+        is_timed = all(":" in text_of(action.get(key)) for key in ("startTime", "endTime"))
+        return not (is_timed or "resourceUsage" in action or action["@id"] in self._steps or self.own_terms(action))
+
     def runs(self) -> list[RunActions]:
         """Raises ValueError where it cannot be told which run a job is of."""
         main = text_of(self.root.get("mainEntity"))
@@ -122,9 +127,10 @@ class Graph:
         }
         found = {whole["@id"]: RunActions(whole, []) for whole in wholes}
         for job in jobs:
-            if run_of.get(job["@id"]) not in found:
+            if run_of.get(job["@id"]) in found:
+                found[run_of[job["@id"]]].jobs.append(job)
+            elif not self.is_housekeeping(job):
                 raise ValueError(f"holds {len(wholes)} runs, and no OrganizeAction ties {excerpt(job['@id'])} to one")
-            found[run_of[job["@id"]]].jobs.append(job)
         return list(found.values())
 
 

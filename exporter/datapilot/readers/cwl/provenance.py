@@ -129,7 +129,8 @@ class _Provenance:
         for activity, name in names.items():
             # cwltool numbers the jobs of a scatter: align, align_2, align_3.
             stem = re.sub(r"_\d+$", "", name)
-            jobs.append(self._job(activity, name, stem if stem in taken and name not in declared else name))
+            job = self._job(activity, name, stem if stem in taken and name not in declared else name)
+            jobs.append(self._instants.without_backward_times(job))
         final = self._log.final if self._log else None
         run = Run(
             None if final is None else "succeeded" if final == "success" else "failed",

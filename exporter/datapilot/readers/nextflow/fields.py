@@ -206,7 +206,7 @@ def jobs_from(table: Table, instants: Instants, *, live: bool = False) -> list[J
                 quality,
             )
         )
-    return jobs
+    return list(map(instants.without_backward_times, jobs))
 
 
 def _figures(table: Table) -> list[dict[str, float]]:
@@ -216,6 +216,13 @@ def _figures(table: Table) -> list[dict[str, float]]:
         for field, column in (SIZES | COUNTS).items()
         if field in table.names
     }
+    # A task that ends before Nextflow's first sample gets zeros, and no process runs in no memory.
+    memories = [column for column in columns if column.endswith("_memory_bytes")]
+    if any(0 in columns[column] for column in memories):
+        sampled = list(map(any, zip(*(columns[column] for column in memories), strict=True)))
+        for column in columns.keys() & {COUNTS["vol_ctxt"], COUNTS["inv_ctxt"]}:
+            columns[column] = [n if n or was else None for n, was in zip(columns[column], sampled, strict=True)]
+        columns |= {column: [size or None for size in columns[column]] for column in memories}
     rows = zip(*columns.values(), strict=True) if columns else repeat((), len(table.rows))
     figures: list[dict[str, Any]] = list(map(dict, map(zip, repeat(list(columns)), rows)))
     # Gaps are rare, so taking them out afterwards is quicker than testing every cell.

@@ -19,13 +19,21 @@ from datapilot.tables.source import ReadOptions, Source
 FORMAT = "Nextflow report"
 _DATA = re.compile(r'window\.data\s*=\s*(?=\{\s*"trace"\s*:)')
 _RUN_NAME = re.compile(r"<samp>\[([^<\]]{1,200})\]</samp>|<title>\[([^<\]]{1,200})\]")
+_CARBON_TITLE = re.compile(r"<title>[^<]{0,300}Footprint Report", re.IGNORECASE)
 _SESSION = re.compile(r"Workflow session</dt>\s*<dd[^>]{0,100}>\s*<code>([^<]{1,100})</code>")
 _OUTCOME = re.compile(r"Workflow execution completed (un)?successfully")
 
 
 def recognises(source: Source) -> bool:
     head = source.head.lower()
-    return head.lstrip().startswith("<") and ("nextflow workflow report" in head or bool(_DATA.search(head)))
+    is_report = head.lstrip().startswith("<") and ("nextflow workflow report" in head or bool(_DATA.search(head)))
+    return is_report and not is_carbon_report(source)
+
+
+def is_carbon_report(source: Source) -> bool:
+    """The nf-co2footprint plugin's page is made from a copy of Nextflow's."""
+    is_named_so = source.path.name.startswith("co2footprint_report")
+    return source.head.lstrip().startswith("<") and (is_named_so or _CARBON_TITLE.search(source.head) is not None)
 
 
 def read(source: Source, options: ReadOptions) -> list[Launch]:
@@ -76,8 +84,9 @@ def _jobs(source: Source, tasks: object, line: int) -> tuple[list[Job], list[str
     # Nextflow writes all tasks on the line after the assignment.
     rows = [(line + 1, [str(task.get(name, "-")) for name in fields.READ]) for task in tasks]
     table = Table(source.path, fields.READ, [(n, ["-" if c == "None" else c for c in cells]) for n, cells in rows])
-    jobs, _ = fields.distinct(fields.jobs_from(table, fields.instants_of(table, None)))
-    return jobs, fields.advice(fields.READ, jobs) if jobs else []
+    instants = fields.instants_of(table, None)
+    jobs, _ = fields.distinct(fields.jobs_from(table, instants))
+    return jobs, [*fields.advice(fields.READ, jobs), *instants.notes()] if jobs else []
 
 
 def _jobs_of_trace_beside(source: Source, options: ReadOptions, line: int) -> tuple[list[Job], list[str]]:

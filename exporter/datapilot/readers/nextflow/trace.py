@@ -29,15 +29,20 @@ def _known_columns(names: list[str]) -> int:
     known = _KNOWN.intersection(names)
     # Other tables share some of these names. A trace has few columns of its own, or names its tasks.
     is_trace = len(known) > 1 and known - _EVERYDAY and (known & _IDENTIFYING or len(known) == len(names))
-    return len(known) if is_trace else 0
+    is_list_of_launches = {"timestamp", "run_name", "session_id"} <= set(names)
+    return len(known) if is_trace and not is_list_of_launches else 0
+
+
+def header_of(text: str) -> Header | None:
+    return find_header(text, _known_columns)
 
 
 def recognises(source: Source) -> bool:
-    return find_header(source.head, _known_columns) is not None
+    return header_of(source.head) is not None
 
 
 def read(source: Source, options: ReadOptions) -> list[Launch]:
-    header = find_header(source.text, _known_columns)
+    header = header_of(source.text)
     if header is None:
         raise source.error("has no header of a Nextflow trace", 1)
     check_header(source, header, fields.READ)

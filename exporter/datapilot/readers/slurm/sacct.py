@@ -13,6 +13,7 @@ from datapilot.tables.instants import Instants
 from datapilot.tables.source import ReadOptions, Source
 
 FORMAT = slurm.LISTING_FORMAT
+why_not_read = sacct_text.why_not_read
 FIELDS_FOR = {
     "work_seconds": "ElapsedRaw",
     "pending_seconds": "Submit,Start",
@@ -29,23 +30,29 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: ReadOptions) -> list[Launch]:
-    """One launch for each run that a comment names, and one for each other job or array."""
     if sacct_json.recognises(source):
-        entries, instants = sacct_json.entries(source), Instants(None)
-    else:
-        entries, instants = sacct_text.entries(source, options.timezone)
+        return launches_from(source, sacct_json.entries(source), Instants(None), [])
+    return launches_from(source, *sacct_text.entries(source, options.timezone))
+
+
+def launches_from(source: Source, entries: Sequence[Entry], instants: Instants, remarks: list[str]) -> list[Launch]:
+    """One launch for each run that a comment or Snakemake names, and one for each other job or array."""
     runs: dict[tuple[str | None, Labels], list[Job]] = defaultdict(list)
-    notes: dict[str, None] = dict.fromkeys(instants.notes())
+    notes: dict[str, None] = dict.fromkeys(remarks)
     for attempts in _attempts_by_job(source, entries):
         # Accounting has the comment only once a job has ended, and so may have it for one attempt alone.
         labels, faults = slurm.labels_in(next((e.allocation.comment for e in attempts if e.allocation.comment), ""))
         notes |= dict.fromkeys(f"In the comment of a job, {fault}; that label was left out." for fault in faults[:1])
         first = attempts[0].allocation
+        if labels.run == UNKNOWN:
+            labels = labels._replace(run=slurm.snakemake_run(first.name) or UNKNOWN)
         own = None if labels.run != UNKNOWN else f"{first.cluster} {slurm.own_run_name(first.key)}"
         for entry in attempts:
             notes |= dict.fromkeys(entry.doubts())
             job = slurm.job_from(entry.outcome(), entry.usage(), slurm.SACCT, zoneless=instants.saw_zoneless)
+            job = instants.without_backward_times(job)
             runs[own, labels].append(job)
+    notes |= dict.fromkeys(instants.notes())
     missing = _missing([job for jobs in runs.values() for job in jobs])
     return [
         Launch(source.location, FORMAT, slurm.own_run_name(slurm.key_of(jobs[0])), jobs)._replace(

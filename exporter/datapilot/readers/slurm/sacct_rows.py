@@ -1,10 +1,10 @@
-"""Cut sacct's text into cells. It quotes nothing, not even a job name that holds the delimiter."""
+"""Cut sacct's text into cells. It quotes nothing, not even text that holds the delimiter or a line break."""
 
 import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from datapilot.readers.slurm.entries import state_named
+from datapilot.model.slurm import STATUSES
 from datapilot.tables.delimited import (
     MAX_LINES_ABOVE_HEADER,
     MISSING,
@@ -24,21 +24,40 @@ READ = (
     *("alloccpus", "ncpus", "reqcpus", "reqmem", "nnodes", "allocnodes", "ntasks", "alloctres", "reqtres"),
     *("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "tresusageintot", "tresusageouttot"),
 )
-_FREE_TEXT = ("jobname", "comment", "workdir", "constraints", "submitline", "admincomment", "systemcomment")
-_NUMERIC = ("jobid", "jobidraw", "exitcode", "submit", "start", "elapsed", "elapsedraw", "totalcpu", "alloccpus")
+JOB_ID = re.compile(
+    r"(?P<job>\d{1,10})(?:_(?P<task>\d{1,10})|_\[(?P<waiting>[^\]]*)\]|\+(?P<part>\d{1,4}))?(?:\.(?P<step>[\w+]+))?",
+    re.ASCII,
+)
+MAX_SPARE_CELLS = 500
+
+_MULTILINE = ("comment", "submitline", "admincomment", "systemcomment", "extra")
+_FREE_TEXT = (*_MULTILINE, "jobname", "workdir", "constraints", "stdin", "stdout", "stderr")
+_COMMA_LISTS = ("jobid", "nodelist", "flags")
+_STATE = re.compile(rf"(?:{'|'.join(STATUSES)}|\w+\+)(?: by .*)?", re.IGNORECASE)
+_FIGURE = re.compile(r"\d[^=]*|INVALID")
+_SHAPES = {
+    **dict.fromkeys(("submit", "start", "end"), re.compile(r"[^=]*\d[^=]*")),
+    **dict.fromkeys(("exitcode", "elapsed", "elapsedraw", "totalcpu", "alloccpus", "ncpus", "reqcpus"), _FIGURE),
+    **dict.fromkeys(("nnodes", "reqmem", "maxrss", "maxvmsize"), _FIGURE),
+    **dict.fromkeys(("jobid", "jobidraw"), JOB_ID),
+    "state": _STATE,
+    "nodelist": re.compile(r"(?:[\w.-]|\[[\d,-]+\]|,(?=[a-z]))+|None assigned", re.IGNORECASE),
+}
+_TRES = re.compile(r"[^=,]+=[^=,]*(?:,[^=,]+=[^=,]*)*")
 _EVERYDAY = frozenset(("jobid", "cluster", "comment", "workdir", "submit", "start", "end", "elapsed"))
 _RULE = re.compile(r" *-{2,}(?: +-{2,})+ *")
+_SPILLED = re.compile(rb"[\d:.-]*")
 
 
-def _plain(names: list[str]) -> list[str]:
-    return [name.replace("_", "") for name in names]
+def names_of(cells: list[str]) -> list[str]:
+    return [name.replace("_", "") for name in cells]
 
 
 def _known_columns(names: list[str]) -> int:
-    known = set(READ).intersection(_plain(names))
-    is_listing = known & {"jobid", "jobidraw"} and len(known) > 2 and known - _EVERYDAY
+    known = set(READ).intersection(names_of(names))
     # Snakemake's benchmarks and Datapilot's own tables share a few of these names.
-    return len(known) if is_listing and not {"h:m:s", "cpu_time", "mean_load", "step"} & set(names) else 0
+    is_other = {"h:m:s", "cpu_time", "mean_load", "step"} & set(names)
+    return len(known) if len(known) > 1 and known - _EVERYDAY and not is_other else 0
 
 
 def header_of(text: str) -> tuple[Header, list[slice]] | None:
@@ -60,67 +79,112 @@ def _whole_name(name: str) -> str:
     return fitting[0] if len(fitting) == 1 else name
 
 
-def names_of(header: Header) -> list[str]:
-    return _plain(header.names)
+def has_row_without_header(text: str) -> bool:
+    """Whether one of the first lines has both a job's id and a state."""
+    rows = (re.split(r"[|,;\s]+", line.strip()) for line in text.split("\n", 5)[:5])
+    states = {state if len(state) <= 10 else f"{state[:9]}+" for state in STATUSES} | STATUSES.keys()
+    return any(any(map(JOB_ID.fullmatch, cells)) and not states.isdisjoint(cells) for cells in rows)
 
 
 def rows_of(source: Source, header: Header, spans: list[slice]) -> Iterator[Row]:
-    if not spans and _is_quoted(source, header):
-        cut = quoted_rows(source, header)
+    names, separator = names_of(header.names), header.separator
+    # A spreadsheet may have been through it.
+    if not spans and len(separator) == 1 and (separator in ",;\t" or '"' in source.text[: header.end]):
+        lines = quoted_rows(source, header)
     else:
-        cut = _unquoted_rows(source, header, spans)
-    names = names_of(header)
-    for line, given in cut:
-        cells = _rejoined(source, names, given, header.separator, line) if len(given) > len(names) else given
+        lines = _unquoted_rows(source, header, spans)
+    for line, given in _with_line_breaks(lines, names, separator):
+        cells = given
+        if len(given) > len(names) and len(readings := _readings(names, given, separator)) == 1:
+            (cells,) = readings
+        cause = f"has {len(cells)} fields, but the header has {len(names)}"
+        if len(cells) > len(names):
+            raise source.error(f"{cause}; if a field holds {separator!r}, give sacct another --delimiter", line)
         if len(cells) < len(names):
             # Spreadsheets drop the empty cells at a row's end. sacct never does.
-            if header.separator == "|" or (line > source.text.count("\n") and not source.text.endswith("\n")):
-                raise source.error(f"has {len(cells)} fields, but the header has {len(names)}", line)
+            if separator == "|" or (not source.text.endswith("\n") and line > source.text.count("\n")):
+                raise source.error(cause, line)
             cells += [""] * (len(names) - len(cells))
         yield line, cells
 
 
-def _is_quoted(source: Source, header: Header) -> bool:
-    """Whether a spreadsheet has been through it."""
-    return len(header.separator) == 1 and (header.separator in ",;\t" or '"' in source.text[: header.end])
-
-
 def _unquoted_rows(source: Source, header: Header, spans: list[slice]) -> Iterator[Row]:
-    for count, text in enumerate(source.text[header.end :].split("\n"), 1):
-        check_row_count(source, count, header.line + count)
-        if spans:
-            # Widths are in bytes.
-            encoded = text.encode(errors="replace")
-            cells = [encoded[span].decode(errors="ignore").strip() for span in spans]
-        else:
-            cells = text.split(header.separator)
-        if not (is_filler(cells, header) or _RULE.fullmatch(text)):
-            yield header.line + count, cells
+    for line, text in enumerate(source.text[header.end :].split("\n"), header.line + 1):
+        check_row_count(source, line - header.line, line)
+        cells = text.split() if spans else text.split(header.separator)
+        if not (is_filler(cells, header) or _RULE.fullmatch(text) or (spans and text.startswith("#"))):
+            cells = _in_columns(source, text, spans, line) if spans else cells
+            if not (spans and is_filler(list(map(_whole_name, map(str.lower, cells))), header)):
+                yield line, cells
 
 
-def _rejoined(source: Source, names: list[str], cells: list[str], separator: str, line: int) -> list[str]:
-    """Give the spare cells to the one text column with which the rest of the row makes sense."""
-    spare = len(cells) - len(names)
+def _in_columns(source: Source, text: str, spans: list[slice], line: int) -> list[str]:
+    """Widths are in bytes. sacct never cuts a span such as 12-19:12:00, which pushes the rest of the row right."""
+    encoded, cells, shift = text.encode(errors="replace"), [], 0
+    for span in spans:
+        start, stop = span.start + shift, span.stop + shift
+        if encoded[stop : stop + 1].strip():
+            spilled = _SPILLED.match(encoded, start)
+            if not spilled or spilled.end() <= stop or encoded[spilled.end() : spilled.end() + 1].strip():
+                raise source.error("does not line up with the header's columns; run sacct with --parsable2", line)
+            shift, stop = shift + spilled.end() - stop, spilled.end()
+        cells.append(encoded[start:stop].decode(errors="ignore").strip())
+    return cells
+
+
+def _with_line_breaks(lines: Iterator[Row], names: list[str], separator: str) -> Iterator[Row]:
+    """Join the lines of each row whose comment or command line has several."""
+    width = len(names)
+    first = next((place for place, name in enumerate(names) if name in _MULTILINE), width)
+    key = next((place for place, name in enumerate(names[:first]) if name in ("jobid", "jobidraw", "state")), None)
+    ends_open = names[-1] in _MULTILINE
+
+    def continues(row: list[str], cells: list[str]) -> bool:
+        if len(row) <= first or min(len(row), len(cells)) >= width:
+            return False
+        if len(row) >= width and not ends_open:
+            return not _readings(names, row, separator)
+        if key is None:
+            return len(row) < width or len(cells) == 1
+        return not (len(cells) > key + 1 and _SHAPES[names[key]].fullmatch(cells[key].strip()))
+
+    above: Row | None = None
+    for line, cells in lines:
+        if above and continues(above[1], cells):
+            # Only the start of such text is ever used.
+            above[1][-1:] = [f"{above[1][-1][:5000]}\n{cells[0]}", *cells[1:]]
+            continue
+        if above:
+            yield above
+        above = line, cells
+    if above:
+        yield above
+
+
+def _readings(names: list[str], cells: list[str], separator: str) -> list[list[str]]:
+    """Up to two ways to give the spare cells to columns that may hold the separator, so that the row makes sense."""
     # A job's row often ends with blank cells, so these are padding only where a spreadsheet may have added them.
     unpadded = without_blank_tail(cells, len(names))
     if separator != "|" and len(unpadded) == len(names) and all(map(_fits, names, unpadded)):
-        return unpadded
-    readings = [
-        [*cells[:at], separator.join(cells[at : at + spare + 1]), *cells[at + spare + 1 :]]
-        for at, name in enumerate(names)
-        if name in _FREE_TEXT
-    ]
-    sound = [reading for reading in readings if all(map(_fits, names, reading))]
-    if len(sound) != 1:
-        cause = f"has {len(cells)} fields, but the header has {len(names)}"
-        raise source.error(f"{cause}; if a name or comment holds {separator!r}, give sacct another --delimiter", line)
-    return sound[0]
+        return [unpadded]
+    if (spare := len(cells) - len(names)) > MAX_SPARE_CELLS:
+        return []
+    by_spare_used: dict[int, list[list[str]]] = {0: [[]]}
+    for place, name in enumerate(names):
+        stretches = name in _FREE_TEXT or (separator == "," and (name in _COMMA_LISTS or "tres" in name))
+        before, by_spare_used = by_spare_used, {}
+        for used, readings in before.items():
+            for until in range(used, spare + 1 if stretches else used + 1):
+                if _fits(name, cell := separator.join(cells[place + used : place + until + 1])):
+                    found = by_spare_used.setdefault(until, [])
+                    found += ([*reading, cell] for reading in readings[: 2 - len(found)])
+    return by_spare_used.get(spare, [])
 
 
 def _fits(name: str, cell: str) -> bool:
-    if name == "state":
-        try:
-            state_named(cell.strip())
-        except ValueError:
-            return False
-    return name not in _NUMERIC or cell[:1].isdigit() or cell.lower() in (*MISSING, "unknown")
+    if (cell := cell.strip()).lower() in (*MISSING, "unknown") and name not in ("jobid", "state"):
+        return True
+    if name in _MULTILINE or "\n" in cell:
+        return name in _MULTILINE
+    shape = _TRES if "tres" in name else _SHAPES.get(name)
+    return shape is None or shape.fullmatch(cell) is not None

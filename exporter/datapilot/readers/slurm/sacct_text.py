@@ -6,11 +6,12 @@ from datetime import tzinfo
 from itertools import chain
 from typing import Any
 
+from datapilot.errors import InputError
 from datapilot.model.slurm import STATUSES, Allocation, shell_exit_code
 from datapilot.readers.slurm import sacct_rows
-from datapilot.readers.slurm.entries import NO_NODES, Entry, Step, never_started, state_named, waiting_tasks
+from datapilot.readers.slurm.entries import CUT, NO_NODES, Entry, Step, never_started, state_named, waiting_tasks
 from datapilot.tables import values
-from datapilot.tables.delimited import Table, check_header, check_row_count
+from datapilot.tables.delimited import MAX_ROWS, Row, Table, check_header
 from datapilot.tables.instants import LAST_TIMESTAMP, Instants
 from datapilot.tables.source import Source
 
@@ -23,56 +24,117 @@ USAGE = {
     "read_bytes": ("tresusageintot", "fs/disk", "maxdiskread"),
     "written_bytes": ("tresusageouttot", "fs/disk", "maxdiskwrite"),
 }
-_JOB_ID = re.compile(
-    r"(?P<job>\d{1,10})(?:_(?P<task>\d{1,10})|_\[(?P<waiting>[^\]]*)\]|\+(?P<part>\d{1,4}))?(?:\.(?P<step>[\w+]+))?",
-    re.ASCII,
-)
+AMOUNTS = ("nnodes", "allocnodes", "maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite")
+SPANS = ("elapsed", "totalcpu", "usercpu", "systemcpu")
+COUNTS = ("elapsedraw", "alloccpus", "ncpus", "reqcpus", "ntasks")
+_OF_STEPS = ("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "totalcpu", "usercpu", "systemcpu")
+_NOT_ON_STEPS = ("partition", "user", "qos", "timelimit", "reqmem", "workdir")
+_RELATIVE_TIME = re.compile(r"(?:(?:\d\d? )?[A-Z][a-z]{2,5} )?\d\d:\d\d(?::\d\d)?|\d\d? [A-Z][a-z]{2} \d{4}")
+"""Such as 23:40:00, Ystday 23:40, 6 Jun 23:40 and 6 Jun 2025."""
 
 Fields = dict[str, Any]
 
 
 def recognises(source: Source) -> bool:
-    return sacct_rows.header_of(source.head) is not None
+    found = sacct_rows.header_of(source.head)
+    known = set(sacct_rows.READ).intersection(sacct_rows.names_of(found[0].names)) if found else set()
+    return len(known) > 2 and not known.isdisjoint(("jobid", "jobidraw"))
 
 
-def entries(source: Source, timezone: tzinfo | None) -> tuple[list[Entry], Instants]:
-    table, in_columns = _table(source)
+def why_not_read(source: Source) -> str | None:
+    if found := sacct_rows.header_of(source.head):
+        return f"looks like sacct's output, but {_lacking(sacct_rows.names_of(found[0].names)) or 'has no figures'}"
+    if sacct_rows.has_row_without_header(source.head):
+        return "looks like sacct's rows with no header; run sacct without -n or --noheader"
+    return None
+
+
+def _lacking(names: list[str]) -> str:
+    lacking = [field for field in ("JobID", "State") if field.lower() not in names]
+    return f"lacks {' and '.join(lacking)}; add that to sacct's --format" if lacking else ""
+
+
+def entries(source: Source, timezone: tzinfo | None) -> tuple[list[Entry], Instants, list[str]]:
+    """With the times that were read, and notes."""
+    if (found := sacct_rows.header_of(source.text)) is None:
+        raise source.error("has no header of an sacct listing", 1)
+    header, spans = found
+    names = sacct_rows.names_of(header.names)
+    check_header(source, header._replace(names=names), sacct_rows.READ)
+    if lacking := _lacking(names):
+        raise source.error(lacking, header.line)
+    rows = list(sacct_rows.rows_of(source, header, spans))
+    notes = _mend_cut_cells(source, names, rows) if spans else []
+    table = Table(source.path, names, rows)
+    times = [cell for name in INSTANTS for cell in table.distinct(name, 1000)]
+    if any(map(_RELATIVE_TIME.fullmatch, times)):
+        table = Table(source.path, ["" if name in INSTANTS else name for name in names], rows)
+        notes.append("Its times have no dates, and were left out. Run sacct with SLURM_TIME_FORMAT=%s.")
     instants = Instants(timezone, chain.from_iterable(map(table.cells, INSTANTS)))
+    return entries_in(table, instants), instants, notes
+
+
+def entries_in(table: Table, instants: Instants) -> list[Entry]:
+    """From a table with sacct's fields, in which each job's row stands above those of its steps."""
     columns = {name: table.column(name, parse) for name, parse in _parsers(instants).items() if name in table.names}
     columns |= {name: [cell.strip() for cell in table.cells(name)] for name in TEXTS if name in table.names}
     found: list[Entry] = []
     latest: dict[tuple[object, ...], Entry] = {}
     for (line, _), cells in zip(table.rows, zip(*columns.values(), strict=True), strict=True):
         row = {name: cell for name, cell in zip(columns, cells, strict=True) if cell is not None}
-        if "jobid" not in row or "state" not in row:
-            raise source.error("has no JobID or no State, which every row has; fill it in or delete the row", line)
-        if in_columns and row.get("comment", "").endswith("+"):
-            raise source.error("has a Comment that is cut short; run sacct with --parsable2", line)
-        job_id = row["jobid"]
-        owner = (row.get("cluster"), *job_id.group("job", "task", "part"))
-        if job_id["step"] is None:
-            try:
-                found += _entries_of(row, line)
-            except ValueError as error:
-                raise source.error(str(error), line) from None
-            check_row_count(source, len(found), line)
-            latest[owner] = found[-1]
-        elif owner in latest:
-            latest[owner].steps.append(_step(row))
-        else:
-            raise source.error(f"has the step {job_id[0]} with no row of its job above it", line)
-    return found, instants
+        try:
+            if "jobid" not in row or "state" not in row:
+                raise ValueError("has no JobID or no State, which every row has; fill it in or delete the row")
+            job_id = row["jobid"]
+            owner = (row.get("cluster"), *job_id.group("job", "task", "part"))
+            if job_id["step"] is None:
+                found += _entries_of(row, line, instants, has_start="start" in columns, room=MAX_ROWS - len(found))
+                latest[owner] = found[-1]
+            elif owner in latest:
+                latest[owner].steps.append(_step(row))
+            else:
+                raise ValueError(f"has the step {job_id[0]} with no row of its job above it")
+        except ValueError as error:
+            raise InputError(table.path, str(error), line) from None
+    return found
 
 
-def _table(source: Source) -> tuple[Table, bool]:
-    if (found := sacct_rows.header_of(source.text)) is None:
-        raise source.error("has no header of an sacct listing", 1)
-    header, spans = found
-    names = sacct_rows.names_of(header)
-    check_header(source, header._replace(names=names), sacct_rows.READ)
-    if lacking := [field for field in ("JobID", "State") if field.lower() not in names]:
-        raise source.error(f"lacks {' and '.join(lacking)}; add that to sacct's --format", header.line)
-    return Table(source.path, names, list(sacct_rows.rows_of(source, header, spans))), bool(spans)
+def _mend_cut_cells(source: Source, names: list[str], rows: list[Row]) -> list[str]:
+    """Output in columns cuts what is too wide, and ends it with a plus sign. Returns notes."""
+    cut: dict[str, None] = {}
+    job: Fields = {"jobid": ""}
+    for line, cells in rows:
+        row = dict(zip(names, cells, strict=True))
+        if row["jobid"].endswith("+") and (step := _cut_step(row, job)):
+            cells[names.index("jobid")] = f"{job['jobid']}.{step}"
+        elif "." not in row["jobid"]:
+            job = row
+        for place, name in enumerate(names):
+            if not cells[place].endswith("+") or name in ("jobid", "jobidraw", "state") or name not in sacct_rows.READ:
+                continue
+            if name == "comment":
+                raise source.error("has a Comment that is cut short; run sacct with --parsable2", line)
+            if name != "jobname" or row is job:
+                cut[name] = None
+            if name in (*AMOUNTS, *SPANS, *COUNTS, "reqmem", "cluster") and name not in _OF_STEPS:
+                cells[place] = ""
+    advice = "Run sacct with --parsable2 to get them whole."
+    others = ", ".join(name for name in cut if name != "jobname")
+    return [
+        *([f"Job names are cut short, so different programs may be compared as one. {advice}"] * ("jobname" in cut)),
+        *([f"Values of {others} are cut short, and figures that rest on them are left out. {advice}"] * bool(others)),
+    ]
+
+
+def _cut_step(row: Fields, job: Fields) -> str | None:
+    """The step of the job above that a row with a cut id stands for, where it is plainly no job of its own."""
+    if not f"{job['jobid']}.".startswith(row["jobid"][:-1]):
+        return None
+    if row.get("jobname") in ("batch", "extern"):
+        return str(row["jobname"])
+    has_usage = any(row.get(name) and not job[name] for name in ("maxrss", "maxvmsize", "ntasks", "tresusageintot"))
+    is_step = "." in row["jobid"] or has_usage or any(job.get(name) and not row[name] for name in _NOT_ON_STEPS)
+    return "0" if is_step else None
 
 
 def _parsers(instants: Instants) -> dict[str, Callable[[str], Any]]:
@@ -80,29 +142,35 @@ def _parsers(instants: Instants) -> dict[str, Callable[[str], Any]]:
         if text.lower() == "unknown":
             return None
         if ":" in text or re.search(r"\d[eE]", text):
-            return instants.seconds(text)
+            try:
+                return instants.seconds(text)
+            except ValueError as error:
+                raise ValueError(f"{error}, or run sacct with SLURM_TIME_FORMAT=%s") from None
         if not 0 <= (seconds := values.integer(text)) <= LAST_TIMESTAMP:
             raise ValueError("is not a time in Unix seconds")
         return seconds or None
 
-    return {
+    def figure(parse: Callable[[str], float | None]) -> Callable[[str], float | None]:
+        return lambda text: CUT if text.endswith("+") else parse(text)
+
+    parsers: dict[str, Callable[[str], Any]] = {
         "jobid": _job_id,
         "jobidraw": lambda text: text if text.isascii() and text.isdecimal() else None,
         "state": state_named,
         "exitcode": _exit_code,
         "reqmem": _requested_memory,
         **dict.fromkeys(INSTANTS, moment),
-        **dict.fromkeys(("elapsed", "totalcpu", "usercpu", "systemcpu"), _seconds),
-        **dict.fromkeys(("elapsedraw", "alloccpus", "ncpus", "reqcpus", "ntasks"), values.count),
-        **dict.fromkeys(
-            ("nnodes", "allocnodes", "maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite"), values.size_bytes
-        ),
-        **dict.fromkeys(("alloctres", "reqtres", "tresusageintot", "tresusageouttot"), tres_in),
+        **dict.fromkeys(SPANS, lambda text: None if text.upper() == "INVALID" else values.span_seconds(text)),
+        **dict.fromkeys(COUNTS, values.count),
+        **dict.fromkeys(AMOUNTS, values.size_bytes),
+        **dict.fromkeys(("alloctres", "reqtres"), tres_in),
+        **dict.fromkeys(("tresusageintot", "tresusageouttot"), _usage_in),
     }
+    return parsers | {name: figure(parsers[name]) for name in _OF_STEPS}
 
 
 def _job_id(text: str) -> re.Match[str]:
-    if not (found := _JOB_ID.fullmatch(text)):
+    if not (found := sacct_rows.JOB_ID.fullmatch(text)):
         cut = text.endswith("+")
         raise ValueError("is cut short; run sacct with --parsable2" if cut else "is not the id of a job or step")
     return found
@@ -112,10 +180,6 @@ def _exit_code(text: str) -> int | None:
     if not (found := re.fullmatch(r"(\d{1,3})(?::(\d{1,3}))?(?::00)?", text, re.ASCII)):
         raise ValueError("is not of the form code:signal")
     return shell_exit_code(int(found[1]), int(found[2] or 0))
-
-
-def _seconds(text: str) -> float | None:
-    return None if text.upper() == "INVALID" else values.span_seconds(text)
 
 
 def _requested_memory(text: str) -> tuple[float, str] | None:
@@ -135,6 +199,10 @@ def tres_in(text: str) -> dict[str, float]:
     return {name: values.size_bytes(value) for name, _, value in whole if name in wanted and ":" not in value}
 
 
+def _usage_in(text: str) -> dict[str, float]:
+    return dict.fromkeys(("mem", "vmem", "fs/disk") if text.endswith("+") else (), CUT) | tres_in(text)
+
+
 def _cpu_seconds(row: Fields) -> float | None:
     parts = row["usercpu"] + row["systemcpu"] if "usercpu" in row and "systemcpu" in row else None
     seconds: float | None = row.get("totalcpu", parts)
@@ -143,20 +211,23 @@ def _cpu_seconds(row: Fields) -> float | None:
 
 def _step(row: Fields) -> Step:
     usage, of_one_task = {"cpu_seconds": _cpu_seconds(row) or 0}, False
-    is_batch = row["jobid"]["step"].startswith("b")
     for column, (total, name, largest) in USAGE.items():
-        if name in row.get(total, {}):
+        if name in row.get(total, {}) and not (row[total][name] is CUT and largest in row):
             usage[column] = row[total][name]
         elif largest in row:
             usage[column] = row[largest]
             of_one_task |= row["jobid"]["step"][0].isdigit() and row.get("ntasks") != 1
-    return Step(is_batch, row.get("exitcode"), usage, of_one_task)
+    name = {"b": "batch", "e": "extern"}.get(row["jobid"]["step"][0], "")
+    return Step(name, row.get("exitcode"), usage, of_one_task)
 
 
-def _entries_of(row: Fields, line: int) -> list[Entry]:
-    job_id, tres = row["jobid"], row.get("reqtres", {}) | row.get("alloctres", {})
-    cpus = tres.get("cpu") or row.get("alloccpus") or row.get("ncpus") or row.get("reqcpus")
-    node_count = int(tres.get("node") or row.get("allocnodes") or row.get("nnodes") or 0)
+def _entries_of(row: Fields, line: int, instants: Instants, *, has_start: bool, room: int) -> list[Entry]:
+    job_id, given, asked = row["jobid"], row.get("alloctres", {}), row.get("reqtres", {})
+    # What was allocated beats what was asked for.
+    cpus = given.get("cpu") or row.get("alloccpus") or row.get("ncpus") or asked.get("cpu") or row.get("reqcpus")
+    node_count = int(given.get("node") or row.get("allocnodes") or row.get("nnodes") or asked.get("node") or 0)
+    tres = asked | given
+    row |= zip(INSTANTS, instants.in_order([row.get(name) for name in INSTANTS]), strict=True)
     amount, per = row.get("reqmem", (0, ""))
     # The parts of a heterogeneous job are numbered on from its first.
     number = None if job_id["task"] else str(int(job_id["job"]) + int(job_id["part"] or 0))
@@ -178,11 +249,15 @@ def _entries_of(row: Fields, line: int) -> list[Entry]:
         comment=row.get("comment", ""),
         folder=row.get("workdir", ""),
     )
-    had_no_node = "nodelist" in row and row["nodelist"].lower() in NO_NODES
+    if "nodelist" in row:
+        had_no_node = row["nodelist"].lower() in NO_NODES
+    else:
+        never_ran = row["state"] == "CANCELLED" and allocation.elapsed_seconds == 0
+        had_no_node = never_ran or (has_start and not row["start"] and not allocation.elapsed_seconds)
     if had_no_node or job_id["waiting"] is not None or STATUSES[allocation.state] == "pending":
         allocation = never_started(allocation)
     if job_id["waiting"] is None:
         return [Entry(allocation, [], _cpu_seconds(row), line)]
-    if not (tasks := waiting_tasks(job_id["waiting"])):
+    if not (tasks := waiting_tasks(job_id["waiting"], room)):
         raise ValueError("has an array with no tasks")
     return [Entry(allocation._replace(job=None, array_task=f"{job_id['job']}_{n}"), [], line=line) for n in tasks]

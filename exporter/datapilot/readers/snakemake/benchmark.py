@@ -38,6 +38,9 @@ SHORTFALL = (
     "Snakemake samples every 0.5 s, and later every 30 s, so its CPU, memory and IO figures run low. It writes nothing"
     " for a failed job or a rule without `benchmark:`, and no times of day. `datapilot snakemake` measures more."
 )
+_UNREAD = ("h:m:s", "max_uss", "max_pss", "jobid", "params", "cpu_usage", "")
+_WRITTEN = frozenset((*FIGURES, *TEXTS, *_UNREAD)) - {"rule", "node"}
+"""The columns that Snakemake writes."""
 _ENDINGS = re.compile(r"(\.(txt|[tc]sv|jsonl?|log|gz|bench(marks?)?|bmk?))+$", re.IGNORECASE)
 
 
@@ -68,10 +71,14 @@ def read_run(folder: Path, sources: Iterable[Source]) -> Launch:
     seen: Counter[str] = Counter()
     notes: dict[str, None] = {}
     homes = set()
-    for source in sources:
+    tables = {source: _json_table(source) if _is_json(source) else _text_table(source) for source in sources}
+    for source, table in _without_copied_rows(tables).items():
+        if len(table.rows) < len(tables[source].rows):
+            notes[f"{source.path.name} joins the files beside it. The rows that repeat them were counted once."] = None
+            if not table.rows:
+                continue
         home, path = _split(folder, source)
         homes.add(home)
-        table = _json_table(source) if _is_json(source) else _text_table(source)
         if len(table.rows) > 1:
             notes["Some files have several rows, as repeat() writes. Each row counts as a job."] = None
         if {"rule_name", "rule"}.isdisjoint(table.names):
@@ -85,6 +92,28 @@ def read_run(folder: Path, sources: Iterable[Source]) -> Launch:
     named_after = folder.parent if BENCHMARK_FOLDER.fullmatch(folder.name) else folder
     name = tidy_name(named_after.name)[:MAX_LABEL_LENGTH] or "snakemake"
     return Launch(Source(folder).location, FORMAT, name, jobs, notes=list(notes), shortfalls=[SHORTFALL])
+
+
+def _without_copied_rows(tables: dict[Source, Table]) -> dict[Source, Table]:
+    """People join a folder's files into one table, and leave it there. Short jobs can have equal rows by chance."""
+    edited = {source for source, table in tables.items() if not _WRITTEN.issuperset(table.names)}
+    holders: dict[tuple[float | None, ...], list[Source]] = {}
+    kept = dict(tables)
+    for source in sorted(tables, key=lambda source: (len(tables[source].rows), source in edited)):
+        table = tables[source]
+        figures = list(zip(table.column("s", _amount), table.column("max_rss", _amount), strict=True))
+        copied = [row for row in figures if row in holders]
+        if source in edited:
+            is_joined = 2 * len(copied) >= len(figures) and (len(figures) > 1 or len(edited) == 1)
+        else:
+            origins = {holder for row in copied for holder in holders[row][:2]}
+            is_joined = len(copied) == len(figures) and len(origins) > 1 and len({r for r in copied if r[1]}) > 1
+        if is_joined:
+            rows = [row for row, own in zip(table.rows, figures, strict=True) if own not in holders]
+            kept[source] = Table(table.path, table.names, rows)
+        for row in figures:
+            holders.setdefault(row, []).append(source)
+    return kept
 
 
 def _split(folder: Path, source: Source) -> tuple[Path, Path]:
@@ -175,9 +204,12 @@ def _usage(row: dict[str, Any]) -> dict[str, float]:
     if not row["max_rss"] or row["s"] < FIRST_SAMPLE_SECONDS:
         return {}
     usage = {column: round(row[name] * MIB) for name, column in SIZES.items() if row[name] is not None}
-    if row["cpu_time"] is not None:
+    if not row["max_vms"]:
+        usage.pop(SIZES["max_vms"], None)
+    # Some versions write 0 in both CPU columns for every rule.
+    if row["cpu_time"]:
         usage["cpu_seconds"] = row["cpu_time"]
-    elif row["mean_load"] is not None:
+    elif row["mean_load"]:
         usage["cpu_seconds"] = min(round(row["mean_load"] / 100 * row["s"], 3), values.MAX_NUMBER)
     return usage
 
