@@ -102,7 +102,7 @@ def test_a_refusal_in_the_ledger_undoes_the_whole_file(bench):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (lambda: gzip.compress(b"task_id\tname\n" + b"1\tA\n" * 1_000_001), "limit of 1,000,000 lines"),
+        (lambda: "task_id\tname\n" + "1\tA\n" * 1_000_001, "limit of 1,000,000 lines"),
         (lambda: "task_id\tname\n" + "\r" * 3_000_000, "limit of 1,000,000 lines"),
         (lambda: "task_id\tname" + "\tx" * 1000 + "\n", "limit of 1,000 columns"),
         (lambda: "task_id,name,tag\n1" + "," * 1_000_000 + "x\n", "fields, but the header has 3"),

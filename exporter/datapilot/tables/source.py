@@ -2,11 +2,15 @@
 
 import codecs
 import gzip
+import io
 import os
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import tzinfo
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +18,13 @@ from datapilot.errors import InputError
 
 MAX_BYTES = 2**30
 """After decompression. A million raw trace rows with every field take about half of it."""
+# Limits for gzip. The most repetitive real files, sacct's JSON of a large array, have about 115 bytes and
+# 10 values for each packed byte.
+MAX_BYTES_PER_PACKED_BYTE, FREELY_UNPACKED_BYTES = 200, 2**24
+MAX_VALUES_PER_PACKED_BYTE, FREELY_UNPACKED_VALUES = 20, 500_000
+LEAST_BYTES_PER_CONTAINER = 10
+"""On average, for JSON's objects and lists, each of which takes about 100 bytes of memory."""
+MAX_PACKED_LINE_BYTES = 2**23
 HEAD_BYTES = 64 * 1024
 CHUNK_BYTES = 2**20
 GZIP_MAGIC = b"\x1f\x8b"
@@ -52,29 +63,55 @@ class Source:
 
     @cached_property
     def head_bytes(self) -> bytes:
-        return self._read(HEAD_BYTES) if os.path.isfile(self.path) else self._content[:HEAD_BYTES]
+        return next(self._chunks(HEAD_BYTES), b"")
 
     @cached_property
     def text(self) -> str:
-        return _decode(self._content)
+        size = os.path.getsize(self.path) if os.path.isfile(self.path) else len(self._piped)
+        if size > MAX_BYTES:
+            raise self.error(f"is larger than the limit of {MAX_BYTES:,} bytes")
+        if next(self._chunks(2, unpacked=False), b"") == GZIP_MAGIC:
+            self._check_unpacking(size)
+        return _decode(b"".join(self._chunks()))
 
     @cached_property
-    def _content(self) -> bytes:
-        is_too_large = os.path.isfile(self.path) and os.path.getsize(self.path) > MAX_BYTES
-        if is_too_large or len(content := self._read(MAX_BYTES + 1)) > MAX_BYTES:
-            raise self.error(f"is larger than the limit of {MAX_BYTES:,} bytes")
-        return content
+    def _piped(self) -> bytes:
+        """A pipe can be read only once."""
+        with self._explaining_errors(), self.path.open("rb") as file:
+            # One read would reserve the whole limit, which a job's memory cap may refuse.
+            return b"".join(islice(iter(partial(file.read, CHUNK_BYTES), b""), MAX_BYTES // CHUNK_BYTES + 1))
 
-    def _read(self, limit: int) -> bytes:
+    def _chunks(self, size: int = CHUNK_BYTES, *, unpacked: bool = True) -> Iterator[bytes]:
+        with self._explaining_errors():
+            is_file = os.path.isfile(self.path)
+            with self.path.open("rb") if is_file else io.BufferedReader(io.BytesIO(self._piped)) as file:
+                stream = gzip.GzipFile(fileobj=file) if unpacked and file.peek(2)[:2] == GZIP_MAGIC else file
+                yield from iter(partial(stream.read, size), b"")
+
+    def _check_unpacking(self, packed: int) -> None:
+        """A small gzip file can take gigabytes to read, so it is first gone through without keeping anything."""
+        is_document = self.head.lstrip().startswith(("{", "[", "<"))
+        size = values = containers = line = 0
+        for chunk in self._chunks():
+            size += len(chunk)
+            values += len(chunk) - len(chunk.translate(None, b"\t\n\r,;|"))
+            containers += chunk.count(b"{") + chunk.count(b"[")
+            line = 0 if is_document or b"\n" in chunk or b"\r" in chunk else line + len(chunk)
+            if size > MAX_BYTES:
+                raise self.error(f"is larger than the limit of {MAX_BYTES:,} bytes")
+            if line >= MAX_PACKED_LINE_BYTES:
+                raise self.error(f"has a line that is longer than the limit of {MAX_PACKED_LINE_BYTES:,} bytes")
+            if (
+                size > max(FREELY_UNPACKED_BYTES, MAX_BYTES_PER_PACKED_BYTE * packed)
+                or values > max(FREELY_UNPACKED_VALUES, MAX_VALUES_PER_PACKED_BYTE * packed)
+                or containers > max(FREELY_UNPACKED_VALUES, size / LEAST_BYTES_PER_CONTAINER)
+            ):
+                raise self.error("unpacks to far more than the limit for its size; if it is sound, unpack it first")
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
         try:
-            with self.path.open("rb") as file:
-                stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == GZIP_MAGIC else file
-                # One read would reserve the whole limit, which a job's memory cap may refuse.
-                chunks = []
-                while chunk := stream.read(min(limit, CHUNK_BYTES)):
-                    chunks.append(chunk)
-                    limit -= len(chunk)
-                return b"".join(chunks)
+            yield
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise self.error(f"is a damaged or unfinished gzip file ({error})") from None
         except OSError as error:
