@@ -74,20 +74,6 @@ def test_a_weblog_replayed_after_its_trace_counts_once_in_the_means(site, weblog
     assert sum(run["compared"] for run in site.runs().values()) == 1
 
 
-def test_under_run_the_weblog_and_the_trace_are_one_run(site, weblog):
-    site.write("rows", TRACE)
-    script = 'echo "$DATAPILOT_WEBLOG_URL"; read go; cp rows "$DATAPILOT_TRACE"'
-    flags = ("--run", "wrapped & more", "--weblog", "--server", weblog[0].url)
-    process = site.start("run", *flags, "--", "sh", "-c", script, stdin=-1, stdout=-1, text=True)
-    url = process.stdout.readline().strip()
-    never_heard_of_again = {"event": "process_submitted", "trace": OPEN | {"status": "SUBMITTED", "task_id": 2}}
-    for event in (*EVENTS[:3], never_heard_of_again):
-        assert post(url, event).ok
-    process.communicate("\n")
-    ((name, run),) = site.runs().items()
-    assert [name, run["status"], run["completed_jobs"], run["lost_jobs"]] == ["wrapped & more", "succeeded", 1, 1]
-
-
 @pytest.mark.parametrize(
     ("event", "cause"),
     [

@@ -24,7 +24,7 @@ COMMANDS = {
     "cwl": ("cwl", "Run a CWL workflow and measure each of its steps."),
     "sweep": ("sweep", "Run and measure a command over a grid of settings."),
     "push": ("push", "Send records that wait in this node's spool to the exporter."),
-    "nextflow-config": ("nextflow_config", "Print the Nextflow settings for a full trace and Rclone hooks."),
+    "nextflow-config": ("nextflow_config", "Print Nextflow settings for a full trace."),
     "runs": ("runs", "List, show, label and delete runs."),
     "report": ("report", "Write the comparison as one HTML file."),
     "compare": ("compare", "Rank compute and storage providers, with their uncertainty."),

@@ -47,6 +47,6 @@ def engine_command(name: str, package: str, runs_nothing: Callable[[Sequence[str
             flags["run"] = context.labels["run"]
         files = {role.removesuffix("s"): given for role, given in paths.items()}
         driven = [sys.executable, "-P", "-m", f"datapilot.probe.engines.{name}_driver", *arguments]
-        run.measure(flags, run.RunRequest(driven, files, (), False, timeout))
+        run.measure(flags, run.RunRequest(driven, files, (), timeout))
 
     return command

@@ -1,16 +1,19 @@
 """datapilot nextflow-config"""
 
-import click
+from importlib.resources import files
 
-from datapilot.probe.nextflow.launch import CONFIG
+import click
 
 
 @click.command("nextflow-config")
 def command() -> None:
-    """Print the Nextflow settings for a full trace and Rclone hooks.
+    """Print Nextflow settings for a full trace.
+
+    `datapilot run -- nextflow run ...` needs none. They are for a script that starts Nextflow
+    under `datapilot run`, or for a trace to import afterwards.
 
     \b
       datapilot nextflow-config > datapilot.config
-      datapilot run --pipeline rnaseq -- nextflow run nf-core/rnaseq -c datapilot.config
+      nextflow run nf-core/rnaseq -c datapilot.config
     """
-    click.echo(CONFIG.read_text(), nl=False)
+    click.echo(files("datapilot.probe.nextflow").joinpath("datapilot.config").read_text(), nl=False)

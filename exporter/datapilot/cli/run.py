@@ -14,7 +14,7 @@ _PATHS = "A file, folder or pattern of the run's {}. May be repeated."
 @click.option("--intermediates", multiple=True, metavar="PATH", help=_PATHS.format("intermediates"))
 @click.option("--outputs", multiple=True, metavar="PATH", help=_PATHS.format("outputs"))
 @click.option("--trace", multiple=True, metavar="PATH", help="A Nextflow trace to follow, or a pattern for one.")
-@click.option("--weblog", is_flag=True, help="Have Nextflow also send pending and running tasks to --server.")
+@click.option("--weblog", is_flag=True, expose_value=False, help="No longer needed: pending tasks are always shown.")
 @measuring.upload_timeout("--drain-timeout", DEFAULT_TIMEOUT_SECONDS)
 @measuring.flags()
 @click.argument("arguments", metavar="-- CMD...", nargs=-1, required=True)
@@ -24,14 +24,13 @@ def command(
     intermediates: tuple[str, ...],
     outputs: tuple[str, ...],
     trace: tuple[str, ...],
-    weblog: bool,
     timeout: float,
     flags: dict[str, str],
 ) -> None:
     """Run a whole pipeline, and record its time, outcome, Rclone daemons and file sizes.
 
-    Every `datapilot job` inside joins the run. For Nextflow, add the settings that
-    `datapilot nextflow-config` prints. The exit status is the command's.
+    Every `datapilot job` inside joins the run, and so does each task of
+    `nextflow run`. The exit status is the command's.
     """
     files = {"input": inputs, "intermediate": intermediates, "output": outputs}
-    run.measure(flags, run.RunRequest(list(arguments), files, trace, weblog, timeout))
+    run.measure(flags, run.RunRequest(list(arguments), files, trace, timeout))

@@ -9,6 +9,7 @@ from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
 from datapilot.probe import child, procfs
 from datapilot.probe.delivery import Delivery
 from datapilot.probe.timeline import Timeline
+from datapilot.wire import spool
 from datapilot.wire.processes import process_identity, read_proc
 
 TYPE_CHECKING = False
@@ -122,6 +123,8 @@ class Recorder:
         delivery = Delivery(self._context)
         self._read_daemons({})
         wrapper.send(True)
+        if self._context.run_id:
+            spool.discard(spool.no_jobs_mark(self._context.spool_dir, self._context.run_id))
         self.ask_slurm()
         sequence, latest = 0, None
         while True:

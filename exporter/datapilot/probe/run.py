@@ -14,6 +14,7 @@ from datapilot.model.units import counted, readable
 from datapilot.probe import child
 from datapilot.probe.companion import Companion, bounded
 from datapilot.probe.context import RUN_ID_VARIABLE, RUN_PROCESS_VARIABLE, Context
+from datapilot.probe.nextflow.command_line import program_of
 from datapilot.probe.nextflow.tasks import Tasks, in_foreground
 from datapilot.probe.rclone import mounting
 from datapilot.probe.rclone.discovery import MountDaemon, daemon_at
@@ -39,7 +40,6 @@ class RunRequest(NamedTuple):
     files: Mapping[str, Sequence[str]]
     """Paths or patterns, by role."""
     traces: Sequence[str]
-    weblog: bool
     drain_timeout: float
 
 
@@ -84,9 +84,9 @@ class _Run:
         if context.run_id is not None and "run" not in flags:
             # A run inside a run is another run.
             context.labels.pop("run", None)
-        name_new_run(context, context.labels.get("pipeline") or tidy_name(os.path.basename(request.command[0])))
+        name_new_run(context, context.labels.get("pipeline") or tidy_name(program_of(request.command)))
         self.variables = _inherited_variables(context)
-        self.tasks = Tasks(context, self.variables, request.command, request.traces, weblog=request.weblog)
+        self.tasks = Tasks(context, self.variables, request.command, request.traces)
         self.variables |= self.tasks.variables
 
         self._mentioned = [*request.command, *(os.path.abspath(p) for paths in request.files.values() for p in paths)]

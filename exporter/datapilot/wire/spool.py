@@ -46,6 +46,11 @@ def discard(path: str) -> None:
         pass
 
 
+def no_jobs_mark(folder: str, run_id: str) -> str:
+    """A file that `datapilot run` makes and its jobs remove, since nodes cannot ask the ledger whether it had any."""
+    return os.path.join(folder, f"{os.path.basename(run_id)}.no-jobs{TEMPORARY_SUFFIX}")
+
+
 def _sync_folder(folder: str) -> None:
     try:
         descriptor = os.open(folder, os.O_RDONLY)

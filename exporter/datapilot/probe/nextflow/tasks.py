@@ -1,43 +1,99 @@
 """All that `datapilot run` does about Nextflow."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 
 from datapilot.probe.child import warn
 from datapilot.probe.companion import Companion
-from datapilot.probe.context import Context
-from datapilot.probe.nextflow import launch
-from datapilot.probe.nextflow.trace_follower import TraceFollower
+from datapilot.probe.context import TRACED_VARIABLE, Context
+from datapilot.probe.nextflow import hook
+from datapilot.probe.nextflow.background import in_foreground
+from datapilot.probe.nextflow.command_line import NextflowCommand, recognise
+from datapilot.probe.nextflow.follower import Findings, Follower
+from datapilot.probe.nextflow.trace_settings import with_trace
+from datapilot.probe.rclone.hooks import MountHooks
 
+__all__ = ["Tasks", "in_foreground"]
+
+TRACE_VARIABLE = "DATAPILOT_TRACE"
 READY_SECONDS = 5
-NAMED_TRACE_PATIENCE_SECONDS = 60
-
-
-def in_foreground(command: list[str]) -> list[str]:
-    """The command for the wrapper to wait for. This is called before anything is recorded."""
-    return command
+NEXTFLOW_PATIENCE_SECONDS = 60
+NOTHING_MEASURED = "no job was measured, so the run stays out of the means unless its jobs arrive in another way"
+HOW_TO_MEASURE = "put `datapilot job --` before each step, or `datapilot run --` directly before `nextflow run`"
 
 
 class Tasks:
     """Records a run's Nextflow tasks, if it has any. The wrapper starts `command`, with `variables` added."""
 
     def __init__(
-        self, context: Context, inherited: Mapping[str, str], command: list[str], traces: Sequence[str], *, weblog: bool
+        self,
+        context: Context,
+        inherited: Mapping[str, str],
+        command: list[str],
+        traces: Sequence[str],
+        *,
+        mounts: MountHooks | None = None,
     ) -> None:
-        self.command = command
-        self._traces = [*traces, *launch.traces_named_in(command)]
-        self.variables = launch.variables(context, inherited, self._traces, weblog=weblog)
-        self._follower = Companion(TraceFollower(context, [*self._traces, self.variables[launch.TRACE_VARIABLE]]).work)
+        file_name = re.sub(r"[^\w.-]+", "_", context.labels["run"], flags=re.ASCII)[:100]
+        own_trace = os.path.abspath(f"trace-{file_name}-{context.run_key[:6]}.txt")
+        self._nextflow = nextflow = recognise(command)
+        self.command = with_trace(nextflow, own_trace).words if nextflow else command
+        self._traces = [*traces, *_traces_named_in(command, is_nextflow=nextflow is not None)]
+        self._mount_folders = mounts.folders if mounts else []
+        self._warned_of: set[str] = set()
+
+        self.variables = {TRACE_VARIABLE: own_trace, hook.HOOK_VARIABLE: hook.line(inherited, mounts)}
+        if nextflow or self._traces:
+            self.variables[TRACED_VARIABLE] = "1"
+        if nextflow or mounts or self._traces or any("nextflow" in word.split() for word in command):
+            self.variables |= hook.for_every_task()
+        if nextflow:
+            self._check_work_folder((nextflow.values("-w", "-work-dir") or [os.environ.get("NXF_WORK") or "work"])[-1])
+
+        patterns, log = [*self._traces, own_trace], _log_of(nextflow)
+        self._follower = Companion(lambda link: Follower(context, patterns, log, is_nextflow=bool(nextflow)).work(link))
         self._follower.receive(READY_SECONDS)
 
     def finish(self, patience: float) -> None:
         self._follower.send("finish")
-        while (answer := self._follower.receive(NAMED_TRACE_PATIENCE_SECONDS if self._traces else patience)) is True:
+        seconds = NEXTFLOW_PATIENCE_SECONDS if self._nextflow or self._traces else patience
+        while (answer := self._follower.receive(seconds)) is True:
             pass
         if not isinstance(answer, tuple):
             warn(f"the trace could not be read to its end ({answer or 'no answer'}); import it afterwards")
             return
-        jobs, problems = answer
-        if self._traces and not jobs and not problems:
-            problems = [f"no tasks were written to {self._traces[0]}"]
-        for problem in problems:
+        found = Findings(*answer)
+        if self._traces and not found.tasks and not found.problems:
+            warn(f"no tasks were written to {self._traces[0]}")
+        for problem in found.problems:
             warn(problem)
+        if found.is_empty:
+            warn(NOTHING_MEASURED if self._nextflow else f"{NOTHING_MEASURED}; {HOW_TO_MEASURE}")
+        for folder in found.work_folders:
+            self._check_work_folder(folder)
+
+    def _check_work_folder(self, folder: str) -> None:
+        folder = os.path.abspath(folder)
+        for mount in self._mount_folders:
+            if os.path.commonpath([folder, mount]) == mount and mount not in self._warned_of:
+                self._warned_of.add(mount)
+                warn(
+                    f"Nextflow's work folder {folder} is on the mount {mount}. It needs symbolic links, and files that"
+                    " every node sees at once, so tasks may fail or hang; choose a shared disk with -work-dir"
+                )
+
+
+def _traces_named_in(command: Sequence[str], *, is_nextflow: bool) -> list[str]:
+    """A script may hand its arguments on. For Nextflow itself, the log says what a bare `-with-trace` means."""
+    if "-with-trace" not in command:
+        return []
+    following = command[command.index("-with-trace") + 1 :][:1]
+    if following and not following[0].startswith("-"):
+        return list(following)
+    return [] if is_nextflow else ["trace-*.txt"]
+
+
+def _log_of(nextflow: NextflowCommand | None) -> str:
+    named = nextflow.values("-log") if nextflow else []
+    return named[-1] if named else os.environ.get("NXF_LOG_FILE") or ".nextflow.log"

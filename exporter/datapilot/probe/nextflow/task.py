@@ -1,0 +1,100 @@
+"""One attempt of a task, as its lines in the log, its row in the trace, its folder and Slurm describe it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from datapilot.model.records import Job, Quality
+from datapilot.model.slurm import Allocation
+from datapilot.probe.nextflow import slurm_times, task_folder
+from datapilot.probe.nextflow.log import LaunchLog, TaskEvent
+from datapilot.readers.nextflow import fields
+from datapilot.tables.delimited import Table
+from datapilot.tables.instants import Instants
+
+ERROR_ACTIONS = {"retried": "retry", "ignored": "ignore"}
+
+
+@dataclass(eq=False)
+class Task:
+    """Each source may be missing: a log can be turned off, a trace too, and a folder can be in a cloud."""
+
+    id: str
+    log: LaunchLog | None = None
+    logged: dict[str, str] = field(default_factory=dict)
+    """What the log has said, under the names of the trace's fields."""
+    row: Job | None = None
+    began_at: float | None = None
+    slurm: Allocation | None = None
+    slurm_questions: int = 0
+    reports: int = 0
+    _folder: Path | None = None
+
+    def hear(self, event: TaskEvent) -> None:
+        kind, milliseconds = event.facts["event"], f"{event.at * 1000:.0f}"
+        self.logged |= {
+            name: event.facts[name] for name in ("hash", "name", "task_id", "native_id", "exit") if name in event.facts
+        }
+        if kind == "Cached":
+            self.logged["status"] = "cached"
+        elif kind == "completed":
+            self.logged |= {"complete": milliseconds}
+            self.logged.setdefault("status", "completed" if self.logged["exit"] == "0" else "failed")
+        elif kind in ERROR_ACTIONS:
+            self.logged |= {"status": "failed", "error_action": ERROR_ACTIONS[kind]}
+        else:
+            self.logged.setdefault("submit", milliseconds)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.row is not None or "status" in self.logged
+
+    @property
+    def slurm_id(self) -> str | None:
+        native_id = self.logged.get("native_id", "")
+        return native_id if self.log and self.log.uses_slurm and slurm_times.NATIVE_ID.fullmatch(native_id) else None
+
+    @property
+    def folder(self) -> Path | None:
+        if self._folder is None and self.log and self.log.work_folder:
+            self._folder = task_folder.find(self.log.work_folder, self.logged["hash"])
+        return self._folder
+
+    def job(self) -> Job:
+        job = self._from_log() if self.row is None else self._with_log(self.row)
+        if self.has_ended and self.folder:
+            job = task_folder.completed(job, self.folder)
+        if self.slurm_id:
+            job = slurm_times.marked(job, self.slurm_id)
+        if self.slurm:
+            job = slurm_times.timed_by(job, self.slurm)
+        return job._replace(id=self.id, sequence=self.reports)
+
+    def _from_log(self) -> Job:
+        cells = {"status": "running" if self.began_at else "submitted"} | self.logged
+        if self.began_at and not self.has_ended:
+            cells["start"] = f"{max(self.began_at * 1000, float(cells.get('submit', 0))):.0f}"
+        if cells["status"] == "failed":
+            cells.setdefault("error_action", "terminate")
+        (job,) = fields.jobs_from(Table("the log", list(cells), [(1, list(cells.values()))]), Instants(None), live=True)
+        return job._replace(quality=int(Quality.PARTIAL))
+
+    def _with_log(self, row: Job) -> Job:
+        if not self.logged:
+            return row
+        logged = self._from_log()
+        # A trace without that column calls every task completed.
+        status = logged.status if row.status == "completed" and "status" in self.logged else row.status
+        has_times = row.submitted_at is not None or status == "aborted"
+        return row._replace(
+            name=logged.name,
+            step=logged.step,
+            status=status,
+            measures=row.measures if has_times else {**logged.measures, **row.measures},
+            attempt=row.attempt or logged.attempt,
+            exit_code=logged.exit_code if row.exit_code is None and status != "aborted" else row.exit_code,
+            submitted_at=row.submitted_at or logged.submitted_at,
+            ended_at=row.ended_at or (None if status == "aborted" else logged.ended_at),
+            on_failure=(row.on_failure or logged.on_failure or "stop") if status == "failed" else None,
+            task_id=row.task_id or logged.task_id,
+            fingerprint=logged.fingerprint,
+        )

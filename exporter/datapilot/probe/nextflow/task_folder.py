@@ -1,0 +1,72 @@
+"""What a task's folder adds to its row in the trace, which may be in human units and have few fields."""
+
+import contextlib
+import glob
+import math
+from pathlib import Path
+
+from datapilot.errors import InputError
+from datapilot.model.labels import tidy_name
+from datapilot.model.records import Job, Quality
+from datapilot.readers.nextflow import task as task_trace
+from datapilot.tables.source import ReadOptions, Source
+
+NOTE = ".command.datapilot"
+"""Written by task_hook.sh."""
+SIZES = ("input_bytes", "output_bytes")
+
+
+def find(work_folder: str, task_hash: str) -> Path | None:
+    folders = glob.glob(f"{glob.escape(work_folder)}/{glob.escape(task_hash)}*")
+    return Path(folders[0]) if len(folders) == 1 else None
+
+
+def began_at(folder: Path) -> float | None:
+    try:
+        return (folder / ".command.begin").stat().st_mtime
+    except OSError:
+        return None
+
+
+def completed(job: Job, folder: Path) -> Job:
+    note = _read_note(folder)
+    numbers = {name: number for name, text in note.items() if (number := _number(text)) is not None}
+    job = job._replace(
+        measures={**job.measures, **{name: numbers[name] for name in SIZES if name in numbers}},
+        node=job.node or tidy_name(note.get("node", "")) or None,
+    )
+    if job.quality == Quality.REPORTED and job.started_at and "voluntary_context_switches" in job.measures:
+        return job
+    exact: dict[str, float] = {}
+    with contextlib.suppress(InputError):
+        source = Source(folder / task_trace.FILE_NAME)
+        if task_trace.recognises(source):
+            exact = dict(task_trace.read(source, ReadOptions())[0].jobs[0].measures)
+    job = job._replace(measures={**job.measures, **exact})
+    if not (job.submitted_at and (started_at := job.started_at or numbers.get("started") or began_at(folder))):
+        return job
+    # A local task is under way by the time that Nextflow notes its submission.
+    started_at = job.started_at or max(started_at, job.submitted_at)
+    spans = {"pending_seconds": started_at - job.submitted_at}
+    if job.ended_at:
+        spans["execution_seconds"] = job.ended_at - started_at
+        if "work_seconds" in exact:
+            spans["setup_seconds"] = spans["execution_seconds"] - exact["work_seconds"]
+    return job._replace(started_at=started_at, measures={**job.measures, **{k: round(v, 3) for k, v in spans.items()}})
+
+
+def _read_note(folder: Path) -> dict[str, str]:
+    try:
+        lines = (folder / NOTE).read_text(errors="replace").splitlines()
+    except OSError:
+        return {}
+    return {name: value for name, _, value in (line.partition("=") for line in lines)}
+
+
+def _number(text: str) -> float | None:
+    try:
+        # Bash writes the time with the locale's decimal mark.
+        number = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) and number >= 0 else None
