@@ -183,17 +183,24 @@ groups:
           dashboard_url: *run_dashboard
           runbook_url: http://localhost:10470/runbook#datapilotrcloneerrors
 
+      # Each daemon is judged alone. It makes progress when its queue shrinks, or when it sends bytes without errors.
+      # Its own writes count the bytes of a file that is still on its way. Datapilot's polling adds up to 1 kB/s.
       - alert: DatapilotRcloneUploadsStuck
         expr: |
-          sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_pending_uploads) > 0
-          and on (site, instance, run) (
-            abs(time() - datapilot_run_end_timestamp_seconds) < 900
-            or (
-              sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_transferred_bytes_total)
-              == sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_transferred_bytes_total offset 30m)
-              and sum by (site, instance, run, pipeline, compute, storage, samples) (datapilot_rclone_pending_uploads offset 30m) > 0
-              and on (site, instance, run) datapilot_run_info{status="running"}
+          sum by (site, instance, run, pipeline, compute, storage, samples) (
+            datapilot_rclone_pending_uploads > 0
+            and datapilot_rclone_pending_uploads offset 30m > 0
+            and on (site, instance, run) datapilot_run_info{status="running"}
+            unless resets(datapilot_rclone_pending_uploads[30m]) > 0
+            unless (
+              (rate(datapilot_rclone_written_bytes_total[30m]) > 4000 or rate(datapilot_rclone_transferred_bytes_total[30m]) > 0)
+              unless rate(datapilot_rclone_errors_total[30m]) > 0
             )
+            or
+            datapilot_rclone_pending_uploads > 0
+            and on (site, instance, run) abs(time() - datapilot_run_end_timestamp_seconds) < 900
+            unless resets(datapilot_rclone_pending_uploads[5m]) > 0
+            unless (rate(datapilot_rclone_written_bytes_total[5m]) > 4000 unless rate(datapilot_rclone_errors_total[5m]) > 0)
           )
         keep_firing_for: 2m
         labels:

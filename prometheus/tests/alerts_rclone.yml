@@ -53,6 +53,41 @@ tests:
               runbook_url: http://localhost:10470/runbook#datapilotrcloneuploadsstuck
       - {eval_time: 53m, alertname: DatapilotRcloneUploadsStuck}
 
+  - name: a slow upload of one large file is not stuck, during its run or after it
+    interval: 1m
+    input_series:
+      - {series: 'datapilot_run_info{run="slow", status="running"}', values: 1x60}
+      - {series: 'datapilot_rclone_pending_uploads{run="slow"}', values: 1x60}
+      - {series: 'datapilot_rclone_transferred_bytes_total{run="slow"}', values: 0x60}
+      - {series: 'datapilot_rclone_written_bytes_total{run="slow"}', values: 0+600000x60}
+      - {series: 'datapilot_run_end_timestamp_seconds{run="ended"}', values: _x35 2100x25}
+      - {series: 'datapilot_rclone_pending_uploads{run="ended"}', values: 1x60}
+      - {series: 'datapilot_rclone_written_bytes_total{run="ended"}', values: 0+600000x60}
+      - {series: 'datapilot_run_info{run="tiny files", status="running"}', values: 1x60}
+      - {series: 'datapilot_rclone_pending_uploads{run="tiny files"}', values: 99-1x60}
+    alert_rule_test:
+      - {eval_time: 40m, alertname: DatapilotRcloneUploadsStuck}
+
+  - name: polling is no progress, nor is the work of another daemon
+    interval: 1m
+    input_series:
+      - {series: 'datapilot_run_info{run="r", status="running"}', values: 1x60}
+      - {series: 'datapilot_rclone_pending_uploads{run="r", node="n1", pid="7"}', values: 2x60}
+      - {series: 'datapilot_rclone_written_bytes_total{run="r", node="n1", pid="7"}', values: 0+60000x60}
+      - {series: 'datapilot_rclone_written_bytes_total{run="r", node="n2", pid="8"}', values: 0+9000000x60}
+    alert_rule_test:
+      - {eval_time: 40m, alertname: DatapilotRcloneUploadsStuck, exp_alerts: [*stuck]}
+
+  - name: an upload that is refused again and again is stuck, though it sends bytes
+    interval: 1m
+    input_series:
+      - {series: 'datapilot_run_info{run="r", status="running"}', values: 1x60}
+      - {series: 'datapilot_rclone_pending_uploads{run="r", node="n1", pid="7"}', values: 2x60}
+      - {series: 'datapilot_rclone_written_bytes_total{run="r", node="n1", pid="7"}', values: 0+9000000x60}
+      - {series: 'datapilot_rclone_errors_total{run="r", node="n1", pid="7"}', values: 0+1x60}
+    alert_rule_test:
+      - {eval_time: 40m, alertname: DatapilotRcloneUploadsStuck, exp_alerts: [*stuck]}
+
   - name: a run ends with uploads waiting, and with amplification
     interval: 1m
     input_series:
