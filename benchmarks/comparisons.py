@@ -13,6 +13,7 @@ from benchmarks import ledgers
 from datapilot.metrics.comparisons import JOBS_PRICED_PER_SCRAPE, Comparisons
 from datapilot.metrics.exposition import Exposition
 from datapilot.metrics.folding import Limits
+from datapilot.metrics.snapshot import Snapshots
 from datapilot.store import runs
 from datapilot.store.ledger import Ledger
 from datapilot.store.settle import settled
@@ -32,14 +33,16 @@ def main(run_count: int = 2000, jobs_per_run: int = 500) -> None:
 
 
 def _scrape_through_changes(ledger: Ledger, config: Path, job_count: int) -> None:
+    snapshots = Snapshots()
     exposition, comparisons = Exposition(Limits()), Comparisons(Limits().comparison_series)
 
     def scrape(occasion: str) -> None:
         with settled(ledger) as db:
             began = time.process_time()
-            exposition.scrape(db)
+            snapshot = snapshots.take(db)
+            exposition.scrape(db, snapshot)
             between = time.process_time()
-            series = comparisons.scrape(db).series
+            series = comparisons.scrape(db, snapshot).series
             own = time.process_time() - between
         print(f"{occasion:34}{(between - began) * 1000:9,.0f}{own * 1000:13,.0f}{series:8,}")
 

@@ -7,11 +7,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from datapilot.analysis.comparison import VERDICTS
+from datapilot.metrics.colours import PROVIDER_FAMILY
 from datapilot.metrics.comparison_series import COMPARISON_FAMILIES
 from datapilot.metrics.comparisons import Compared
 from datapilot.metrics.exposition import Scrape
 from datapilot.metrics.families import FAMILIES, Family
 from datapilot.metrics.health import Health
+from datapilot.metrics.series import OWN_CHECKS
+from datapilot.metrics.snapshot import PEER_CHECKS
 from datapilot.model.measures import BY_COLUMN
 from datapilot.model.records import JOB_STATUSES, ROLES, RUN_STATUSES
 from datapilot.store.summary import CAVEATS
@@ -36,6 +39,7 @@ What `/metrics` and `datapilot metrics` expose. [api.md](api.md) has queries on 
 {run}
 
 A run's `status` is one of {run_statuses}. `role` is one of {roles}.
+`check` is one of {checks}.
 
 ## Jobs
 
@@ -64,6 +68,12 @@ The answers of [`datapilot compare`](comparing.md), for wall time and cost. They
 
 `measure` is `wall_seconds` or `cost`, and for a step the job time that it is in. `phase` is `work`, `setup` or
 `pending`. `verdict` is one of {verdicts}.
+
+## Providers
+
+The dashboards colour each combination of compute and storage by this metric. It carries no other run label.
+
+{provider}
 
 ## The exporter
 
@@ -96,7 +106,7 @@ def _metrics_table(subject: str) -> str:
     prefix = f"datapilot_{subject}_"
     titles = ["Metric", "Type", "Labels", "Meaning", *(["Over a run"] if subject in ("job", "rclone") else [])]
     rows = []
-    for family in (*FAMILIES, *COMPARISON_FAMILIES, *_exporter_families()):
+    for family in (*FAMILIES, *COMPARISON_FAMILIES, PROVIDER_FAMILY, *_exporter_families()):
         if family.name.startswith(prefix):
             measure = BY_COLUMN.get(family.name.removeprefix(prefix).removesuffix("_total"))
             combined = _code([measure.combine] if measure else [])
@@ -108,10 +118,14 @@ def _metrics_table(subject: str) -> str:
 
 def page() -> str:
     return TEMPLATE.format(
-        **{subject: _metrics_table(subject) for subject in ("run", "job", "rclone", "comparison", "exporter")},
+        **{
+            subject: _metrics_table(subject)
+            for subject in ("run", "job", "rclone", "comparison", "provider", "exporter")
+        },
         verdicts=_code(VERDICTS),
         run_statuses=_code(RUN_STATUSES),
         job_statuses=_code(JOB_STATUSES),
+        checks=_code((*PEER_CHECKS, *OWN_CHECKS)),
         roles=_code(ROLES),
         caveats=_table(["Reason", "Meaning"], ([f"`{reason}`", text] for reason, text in CAVEATS.items())),
     )

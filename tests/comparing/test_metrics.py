@@ -8,9 +8,10 @@ from datapilot.analysis import comparison
 from datapilot.metrics.comparisons import Comparisons
 from datapilot.metrics.exporter import Exporter, plain
 from datapilot.metrics.folding import Limits
+from datapilot.metrics.snapshot import Snapshots
 from datapilot.store.ledger import Ledger
 from datapilot.store.settle import settled
-from tests.comparing.examples import HOUR, phased, run, runs
+from tests.comparing.examples import HOUR, job, phased, run, runs
 from tests.support.site import Samples
 from tests.support.tools import tool
 
@@ -29,7 +30,7 @@ def parsed(members):
 
 def scraped(comparisons, ledger):
     with settled(ledger) as db:
-        compared = comparisons.scrape(db)
+        compared = comparisons.scrape(db, Snapshots().take(db))
     return compared, parsed(compared.members)
 
 
@@ -109,3 +110,21 @@ def test_past_the_cap_the_oldest_rankings_are_left_out_whole(desk, ledger):
     compared, scrape = scraped(Comparisons(max_series=11), ledger)
     assert (compared.series, compared.omitted, len(scrape)) == (8, 2, 8)
     assert {sample.labels["pipeline"] for sample in scrape} == {"a", "c"}
+
+
+def test_caveats_and_findings_follow_runs_that_fail_and_peers_that_arrive(desk, ledger):
+    exporter = Exporter(desk.site.spool_dir, Limits())
+
+    def said():
+        scrape = parsed(exporter.gzip_members(ledger))
+        return (
+            {s.labels["storage"]: s.labels["caveat"] for s in scrape.where("datapilot_comparison_caveat_info")},
+            {s.labels["run"]: s.labels["detail"] for s in scrape.where("datapilot_run_finding_info")},
+        )
+
+    desk.add(run(5, job(), name="cut short"))
+    assert said() == ({}, {})
+    desk.add(*(run(9, job(), job(), storage="ssd") for _ in range(2)))
+    assert said() == ({"nfs": "1 short of jobs"}, {"cut short": "1 job, usually 2"})
+    desk.add(runs([1, 2], status="failed"), runs([1], status="failed", storage="tape"), runs([1], status="running"))
+    assert said()[0] == {"nfs": "2 of 3 runs failed; 1 short of jobs", "tape": "1 of 1 run failed"}

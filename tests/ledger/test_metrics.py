@@ -125,13 +125,41 @@ def test_past_the_cap_the_oldest_runs_are_left_out_and_that_shows(site):
         )
         for n in range(10)
     )
-    scrape = site.metrics("--max-series", 45)
-    # A run has five series of its own, and one for its job's measure. 25 are kept for the exporter's.
+    scrape = site.metrics("--max-series", 50)
+    # A run has six series of its own, and one for its job's measure. 25 are kept for the exporter's.
     assert [sample.labels["run"] for sample in scrape.where("datapilot_run_info")] == ["run7", "run8", "run9"]
     assert scrape.one("datapilot_exporter_runs", exposure="omitted") == 7
-    assert len([s for s in scrape if "run" in s.labels]) == scrape.one("datapilot_exporter_series") <= 20
-    with site.serving("--max-series", "45") as exporter:
-        assert len(list(exporter.scrape())) <= 45
+    about_runs = [s for s in scrape if "run" in s.labels or "colour" in s.labels]
+    assert len(about_runs) == scrape.one("datapilot_exporter_series") <= 25
+    with site.serving("--max-series", "50") as exporter:
+        assert len(list(exporter.scrape())) <= 50
+
+
+def test_twelve_providers_differ_in_colour_and_keep_it_when_another_comes(site):
+    def colours(*computes):
+        site.spool(Report(Labels(name, "p", name), Run("succeeded", T0, T0 + 1)) for name in computes)
+        return {s.labels["compute"]: s.labels["colour"] for s in site.metrics().where("datapilot_provider_order")}
+
+    before = colours(*"mnopqrstuvw")
+    after = colours("a")
+    assert before.items() < after.items()
+    assert set(after.values()) == set(map(str, range(12)))
+
+
+def test_a_resumed_run_has_spent_only_what_it_did_not_reuse_and_its_cached_jobs_have_no_times(site):
+    times = {"started_at": T0, "ended_at": T0 + 5}
+    records = [
+        Run("succeeded", T0, T0 + 50, upload_seconds=40),
+        Job("1", "a", "FLOW:ALIGN", "cached", {"cpu_seconds": 100, "work_seconds": 60}, **times),
+        Job("2", "b", "FLOW:ONE:SORT", "completed", {"cpu_seconds": 7, "work_seconds": 5}, **times),
+        Job("3", "c", "FLOW:TWO:SORT", "completed", {"cpu_seconds": 1, "work_seconds": 2}),
+    ]
+    site.spool(Report(Labels("again"), record) for record in records)
+    assert [s.labels["job"] for s in site.metrics().where("datapilot_job_start_timestamp_seconds")] == ["b"]
+    folded = site.metrics("--series-budget", 0)
+    assert (folded.one("datapilot_run_spent_cpu_seconds"), folded.one("datapilot_run_upload_seconds")) == (8, 40)
+    steps = {sample.labels["step"]: sample.value for sample in folded.where("datapilot_run_step_work_seconds")}
+    assert steps == {"ALIGN": 60, "ONE:SORT": 5, "TWO:SORT": 2}
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

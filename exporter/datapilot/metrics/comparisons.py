@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,8 @@ from datapilot.errors import DatapilotError
 from datapilot.metrics.comparison_series import COMPARISON_FAMILIES, WorkloadSeries
 from datapilot.metrics.exposition import compressed
 from datapilot.metrics.families import heading
-from datapilot.store.summary import RunSummary, summary_of
+from datapilot.metrics.snapshot import Snapshot
+from datapilot.store.summary import RunSummary
 
 JOBS_PRICED_PER_SCRAPE = 100_000
 """First prices need every job read. That is spread over scrapes, and a workload has no cost until it is done."""
@@ -46,15 +48,16 @@ class Comparisons:
         self._max_series, self._jobs_per_scrape = max_series, jobs_per_scrape
         self._price_file = _PriceFile()
         self._values: RunValues | None = None
-        self._runs: dict[Version, RunSummary] = {}
+        self._versions: set[Version] = set()
         self._kept: dict[Workload, _Kept] = {}
         self._result: Compared | None = None
         self._jobs_left = 0.0
 
-    def scrape(self, db: sqlite3.Connection) -> Compared:
+    def scrape(self, db: sqlite3.Connection, snapshot: Snapshot) -> Compared:
         """Inside the caller's read transaction, on a settled ledger."""
         prices = self._price_file.current()
-        versions = {(run, revision) for run, revision in db.execute("SELECT id, revision FROM runs WHERE compared")}
+        ended = [run for run in snapshot.runs if run.status != "running"]
+        versions = set(map(version_of, ended))
         # The first scrape comes before the exporter is ready, or is the only one of `datapilot metrics`.
         self._jobs_left = float("inf") if self._values is None else self._jobs_per_scrape
         values = self._values = self._values or RunValues(db, prices)
@@ -63,22 +66,23 @@ class Comparisons:
             self._kept = {workload: kept._replace(cost=None) for workload, kept in self._kept.items()}
         values.db, values.prices = db, prices
         is_unfinished = any(kept.cost is None for kept in self._kept.values())
-        if self._result is None or is_unfinished or versions != self._runs.keys():
-            self._result = None
-            self._runs = {
-                version: self._runs.get(version) or summary_of(db, version[0]) for version in sorted(versions)
-            }
+        if self._result is None or is_unfinished or versions != self._versions:
+            self._result, self._versions = None, versions
             values.keep_only(versions)
-            self._result = self._render(values)
+            self._result = self._render(snapshot._replace(runs=ended), values)
         return self._result._replace(prices_invalid=self._price_file.is_invalid)
 
-    def _render(self, values: RunValues) -> Compared:
-        workloads = by_workload(self._runs.values())
+    def _render(self, ended: Snapshot, values: RunValues) -> Compared:
+        workloads, with_failed = by_workload(ended.runs), defaultdict(list)
+        for run in ended.runs:
+            with_failed[Workload(run.labels.pipeline, run.labels.samples)].append(run)
         latest = {workload: max(run.ended_at or 0 for run in runs) for workload, runs in workloads.items()}
         kept, shown, room = {}, {}, self._max_series
         for workload in sorted(workloads, key=lambda workload: -latest[workload]):
             kept[workload] = self._current(workload, workloads[workload], values)
-            parts = [part for part in (kept[workload].time, kept[workload].cost) if part is not None]
+            caveats = WorkloadSeries(workload)
+            caveats.add_caveats(with_failed[workload], ended.doubts)
+            parts = [part for part in (kept[workload].time, kept[workload].cost, caveats) if part is not None]
             # A ranking is shown whole or not at all. Only one that could never fit is passed over.
             if (size := sum(map(len, parts))) <= room:
                 shown[workload], room = parts, room - size

@@ -11,6 +11,7 @@ from datapilot.metrics.comparisons import Comparisons
 from datapilot.metrics.exposition import Exposition, compressed
 from datapilot.metrics.folding import Limits
 from datapilot.metrics.health import MAX_OWN_SERIES, Health
+from datapilot.metrics.snapshot import Snapshots
 from datapilot.store import intake
 from datapilot.store.ledger import Ledger, counter
 from datapilot.store.settle import settled
@@ -21,14 +22,16 @@ class Exporter:
 
     def __init__(self, spool_dir: Path, limits: Limits, *, with_process_metrics: bool = False) -> None:
         self._spool_dir = spool_dir
+        self._snapshots = Snapshots()
         self._exposition = Exposition(limits)
         self._comparisons = Comparisons(limits.comparison_series)
         self._with_process_metrics = with_process_metrics
 
     def gzip_members(self, ledger: Ledger) -> list[bytes]:
         with settled(ledger) as db:
-            compared = self._comparisons.scrape(db)
-            scrape = self._exposition.scrape(db, compared.series + MAX_OWN_SERIES)
+            snapshot = self._snapshots.take(db)
+            compared = self._comparisons.scrape(db, snapshot)
+            scrape = self._exposition.scrape(db, snapshot, compared.series + MAX_OWN_SERIES)
             taken, refused = counter(db, "records_taken"), counter(db, "records_refused")
         waiting = intake.backlog(self._spool_dir)
         oldest = None
@@ -38,6 +41,7 @@ class Exporter:
         registry.register(Health(scrape, compared, taken, refused, len(waiting), oldest))
         if self._with_process_metrics:
             ProcessCollector(registry=registry)
+        # The exporter's clock comes last. A store fed by remote write then has the whole scrape when it has that.
         return [*scrape.members, *compared.members, compressed(generate_latest(registry))]
 
 

@@ -4,25 +4,27 @@ import gzip
 import json
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import groupby
+from math import fsum
 from typing import NamedTuple
 
 from datapilot.identity.attempts import link_attempts
+from datapilot.metrics.colours import provider_lines
 from datapilot.metrics.families import FAMILIES, heading
 from datapilot.metrics.folding import Detail, Limits, plan
 from datapilot.metrics.series import ALL_ATTEMPTS, ENDED_ATTEMPTS, RunSeries
+from datapilot.metrics.snapshot import Doubts, Snapshot
 from datapilot.model.records import OPEN_JOB_STATUSES
 from datapilot.store import jobs, steps
-from datapilot.store.ledger import counter
-from datapilot.store.summary import Failure, RunSummary, summaries
+from datapilot.store.summary import Failure, RunSummary
 
 FAILURES_SHOWN_SECONDS = 24 * 3600
 RUNS_PER_BLOCK = 64
 """Finished runs are compressed together: a change recompresses one block, not the ledger."""
 
-Version = tuple[int, int, int, Detail]
-"""A run's id, its revision, how many of its failures are recent, and its detail."""
+Version = tuple[int, int, int, Doubts, Detail]
+"""A run's id, its revision, how many of its failures are recent, how it stands beside its peers, and its detail."""
 
 
 class Rendered(NamedTuple):
@@ -53,30 +55,29 @@ class Exposition:
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._revision = 0
-        self._runs: dict[int, RunSummary] = {}
+        self._doubts: Mapping[int, Doubts] = {}
         self._folded: dict[int, Rendered] = {}
         self._detailed: dict[int, Rendered] = {}
         self._blocks: dict[tuple[Version, ...], dict[str, bytes]] = {}
 
-    def scrape(self, db: sqlite3.Connection, other_series: int = 0) -> Scrape:
+    def scrape(self, db: sqlite3.Connection, snapshot: Snapshot, other_series: int = 0) -> Scrape:
         """Render the settled runs, inside the caller's read transaction."""
-        self._follow(db)
+        runs, self._doubts = snapshot
         since = time.time() - FAILURES_SHOWN_SECONDS
-        runs = sorted(self._runs.values())
         self._folded = {run.id: self._render(db, run, Detail.NONE, since, self._folded) for run in runs}
         limits = self._limits._replace(max_series=self._limits.max_series - other_series)
         details = plan(runs, {run: rendered.series for run, rendered in self._folded.items()}, limits)
         self._detailed = {
-            run: self._render(db, self._runs[run], detail, since, self._detailed)
-            for run, detail in details.items()
-            if detail is not Detail.NONE
+            run.id: self._render(db, run, details[run.id], since, self._detailed)
+            for run in runs
+            if details.get(run.id, Detail.NONE) is not Detail.NONE
         }
-        shown = {run.id: self._detailed.get(run.id) or self._folded[run.id] for run in runs if run.id in details}
+        exposed = [run for run in runs if run.id in details]
+        shown = {run.id: self._detailed.get(run.id) or self._folded[run.id] for run in exposed}
 
         blocks = {}
-        for _, members in groupby(shown, key=self._block_of):
-            parts = [shown[run] for run in members]
+        for _, members in groupby(exposed, key=self._block_of):
+            parts = [shown[run.id] for run in members]
             key = tuple(part.version for part in parts)
             blocks[key] = self._blocks.get(key) or _compress_by_metric(parts)
         self._blocks = blocks
@@ -85,30 +86,27 @@ class Exposition:
         for name, title in _HEADINGS.items():
             if pieces := [block[name] for block in blocks.values() if name in block]:
                 body += [title, *pieces]
+        if providers := provider_lines(exposed):
+            body.append(compressed(b"".join(providers)))
         in_full = sum(detail is Detail.ALL for detail in details.values())
         exposure = {"detailed": in_full, "folded": len(shown) - in_full, "omitted": len(runs) - len(shown)}
-        return Scrape(body, sum(part.series for part in shown.values()), exposure)
+        return Scrape(body, sum(part.series for part in shown.values()) + len(providers[1:]), exposure)
 
-    def _block_of(self, run: int) -> int:
+    def _block_of(self, run: RunSummary) -> int:
         # Large or changing runs stand alone.
-        summary = self._runs[run]
-        alone = summary.status == "running" or (run in self._detailed and summary.job_count > RUNS_PER_BLOCK)
-        return -run if alone else run // RUNS_PER_BLOCK
-
-    def _follow(self, db: sqlite3.Connection) -> None:
-        self._runs |= {run.id: run for run in summaries(db, after_revision=self._revision)}
-        self._revision = counter(db, "revision")
-        if db.execute("SELECT count(*) FROM runs WHERE revision > 0").fetchone()[0] != len(self._runs):
-            self._runs = {run: self._runs[run] for (run,) in db.execute("SELECT id FROM runs WHERE revision > 0")}
+        alone = run.status == "running" or (run.id in self._detailed and run.job_count > RUNS_PER_BLOCK)
+        return -run.id if alone else run.id // RUNS_PER_BLOCK
 
     def _render(
         self, db: sqlite3.Connection, run: RunSummary, detail: Detail, since: float, kept: dict[int, Rendered]
     ) -> Rendered:
         failures = [failure for failure in run.failures if failure.at and failure.at > since]
-        version = (run.id, run.revision, len(failures), detail)
+        doubts = self._doubts.get(run.id, ())
+        version = (run.id, run.revision, len(failures), doubts, detail)
         if (rendered := kept.get(run.id)) is not None and rendered.version == version:
             return rendered
         series = _series_of(db, run, detail, failures, self._limits)
+        series.add_findings(doubts)
         return Rendered(version, len(series), series.by_metric())
 
 
@@ -117,6 +115,8 @@ def _series_of(
 ) -> RunSeries:
     series = RunSeries(run)
     series.add_run(failures)
+    series.add_spent_cpu(_spent_cpu(db, run))
+    series.add_top_steps(steps.of_run(db, run.id))
     if detail is Detail.ALL:
         series.add_jobs(link_attempts(jobs.select(db, run.id, timelines=False)))
         series.add_daemons()
@@ -133,6 +133,16 @@ def _series_of(
     series.add_jobs(attempt for attempt in link_attempts(namesakes) if attempt.job.status in OPEN_JOB_STATUSES)
     series.add_daemons()
     return series
+
+
+def _spent_cpu(db: sqlite3.Connection, run: RunSummary) -> float | None:
+    total = run.totals.get("cpu_seconds")
+    if total is None or "resumed" not in run.caveats:
+        return total
+    if "pruned" in run.caveats:
+        return None
+    fresh = (job for job in jobs.select(db, run.id, timelines=False) if job.status != "cached")
+    return fsum(job.measures.get("cpu_seconds", 0) for job in fresh)
 
 
 def _compress_by_metric(parts: Iterable[Rendered]) -> dict[str, bytes]:

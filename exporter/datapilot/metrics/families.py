@@ -10,10 +10,11 @@ from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS, Measure
 
 JOB_LABELS = ("job", "step", "attempt")
 DAEMON_LABELS = ("job", "node", "pid", "started")
+TOP_STEPS = 5
 
 
 class Family(NamedTuple):
-    """A metric. Its series carry the five run labels, and then these."""
+    """A metric. The series of FAMILIES carry the five run labels, and then these."""
 
     name: str
     kind: str
@@ -34,13 +35,25 @@ FAMILIES = (
     _gauge("run_start_timestamp_seconds", "When the run began."),
     _gauge("run_end_timestamp_seconds", "When the run ended."),
     _gauge("run_wall_seconds", "Time from the run's start to its end, leaving out cached jobs."),
+    _gauge("run_upload_seconds", "The part of wall time in which the command had ended and Rclone still uploaded."),
+    _gauge("run_spent_cpu_seconds", "CPU time that the run itself used, leaving out the jobs that it reused."),
+    _gauge(
+        "run_step_work_seconds", f"Work of the run's {TOP_STEPS} longest steps by short name, folded or not.", "step"
+    ),
+    _gauge("run_non_disk_read_bytes", "All reads of the run's jobs less their disk reads."),
+    _gauge("run_non_disk_written_bytes", "All writes of the run's jobs less their disk writes."),
+    _gauge("run_rclone_non_disk_read_bytes", "All reads of the run's Rclone daemons less their disk reads."),
+    _gauge("run_rclone_non_disk_written_bytes", "All writes of the run's Rclone daemons less their disk writes."),
     _gauge("run_jobs", "Jobs of the run by status. Every attempt counts.", "status"),
     _gauge("run_retried_jobs", "Jobs that were tried more than once, by attempts taken.", "attempts"),
     _gauge("run_file_size_bytes", "Size of the run's inputs, intermediates or outputs.", "role"),
     _gauge("run_files", "Number of the run's input, intermediate or output files.", "role"),
     _gauge("run_caveat_info", "A reason to read the run's figures with care.", "reason"),
+    _gauge("run_finding_info", "A consistency check that points the run out, and the figures why.", "check", "detail"),
     _gauge("run_pending_since_timestamp_seconds", "When the run's longest-waiting job was submitted."),
     _gauge("job_info", "A job that is not folded.", *JOB_LABELS, "status", "node", "exit_code"),
+    _gauge("job_start_timestamp_seconds", "When a job that is neither folded nor cached began.", *JOB_LABELS),
+    _gauge("job_end_timestamp_seconds", "When a job that is neither folded nor cached ended.", *JOB_LABELS),
     _gauge(
         "job_failure_timestamp_seconds",
         "When a job failed or was lost, for the last day's latest failures of each run, folded or not.",

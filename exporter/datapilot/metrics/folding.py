@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
+from datapilot.metrics.colours import provider_of
 from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
 from datapilot.model.records import OPEN_JOB_STATUSES
 from datapilot.store.steps import DEFAULT_KEPT_STEPS
@@ -40,18 +41,21 @@ def _priority(run: RunSummary) -> tuple[bool, float, int]:
 
 def _series_for(run: RunSummary, jobs: int) -> int:
     """No fewer than these jobs and the run's daemons take."""
-    per_job = len(_JOB_COLUMNS.intersection(run.totals)) + 1
+    # Beside its measures, a job has its info, start and end.
+    per_job = len(_JOB_COLUMNS.intersection(run.totals)) + 3
     return jobs * per_job + len(run.daemons) * (len(DAEMON_MEASURES) + 1)
 
 
 def plan(runs: Sequence[RunSummary], folded_sizes: Mapping[int, int], limits: Limits) -> dict[int, Detail]:
     """Give each run that is exposed its detail. Being there at all comes before any run's detail."""
     room = limits.max_series
-    shown = []
+    shown, providers = [], set()
     for run in sorted(runs, key=_priority, reverse=True):
-        if folded_sizes[run.id] > room:
+        # A provider's first run brings the series of its colour.
+        if (size := folded_sizes[run.id] + (provider_of(run) not in providers)) > room:
             break
-        room -= folded_sizes[run.id]
+        room -= size
+        providers.add(provider_of(run))
         shown.append(run)
 
     budget = min(limits.series_budget, room)

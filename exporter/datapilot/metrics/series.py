@@ -5,12 +5,15 @@ theirs, so the lines are written here; tests hold them to that library's parser 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+from datapilot.analysis.consistency import findings
+from datapilot.analysis.wording import distinct_names
 from datapilot.identity.attempts import Attempt
-from datapilot.metrics.families import label_text, number_text
+from datapilot.metrics.families import TOP_STEPS, label_text, number_text
+from datapilot.metrics.snapshot import Doubts
 from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
-from datapilot.store.steps import StepTotals
+from datapilot.store.steps import OTHER_STEPS, StepTotals
 from datapilot.store.summary import Failure, RunSummary
 
 FOLDED = "(folded)"
@@ -18,6 +21,8 @@ ALL_ATTEMPTS = "(all)"
 """The attempt label of folded series that stand for the whole run."""
 ENDED_ATTEMPTS = "(ended)"
 """The attempt label of folded series beside which running jobs have series of their own."""
+OWN_CHECKS = ("disk_near_zero", "rclone_disk_near_zero")
+"""The checks that need no other run, and that no other series tells of."""
 
 _JOB_NAMES = {measure.column: measure.metric() for measure in JOB_METRICS}
 _DAEMON_NAMES = {measure.column: measure.metric("rclone") for measure in DAEMON_MEASURES}
@@ -57,6 +62,11 @@ class RunSeries:
         self._add("run_start_timestamp_seconds", run.started_at)
         self._add("run_end_timestamp_seconds", run.ended_at)
         self._add("run_wall_seconds", run.wall_seconds)
+        self._add("run_upload_seconds", run.upload_seconds)
+        for prefix, totals in (("run", run.totals), ("run_rclone", run.rclone)):
+            for column in ("read_bytes", "written_bytes"):
+                if column in totals and f"disk_{column}" in totals:
+                    self._add(f"{prefix}_non_disk_{column}", totals[column] - totals[f"disk_{column}"])
         self._add("run_pending_since_timestamp_seconds", run.pending_since)
         for status, count in run.jobs_by_status.items():
             self._add("run_jobs", count, status=status)
@@ -71,12 +81,32 @@ class RunSeries:
             labels = failure._asdict()
             self._add("job_failure_timestamp_seconds", labels.pop("at"), **labels)
 
+    def add_findings(self, doubts: Doubts) -> None:
+        # The figures of a running run would make a new series at every scrape.
+        own = [] if self._run.status == "running" else findings([self._run])
+        for check, detail in (*doubts, *((one.check, one.detail) for one in own if one.check in OWN_CHECKS)):
+            self._add("run_finding_info", 1, check=check, detail=detail)
+
+    def add_spent_cpu(self, seconds: float | None) -> None:
+        self._add("run_spent_cpu_seconds", seconds)
+
+    def add_top_steps(self, steps: Sequence[StepTotals]) -> None:
+        work = {s.step: s.measures["work_seconds"] for s in steps if "work_seconds" in s.measures}
+        work.pop(OTHER_STEPS, None)
+        names = distinct_names(work)
+        for step in sorted(work, key=lambda step: -work[step])[:TOP_STEPS]:
+            self._add("run_step_work_seconds", work[step], step=names[step])
+
     def add_jobs(self, attempts: Iterable[Attempt]) -> None:
         for attempt in attempts:
             job = attempt.job
             labels = {"job": attempt.label, "step": job.step, "attempt": attempt.number_label}
             self._add("job_info", 1, **labels, status=job.status, node=job.node, exit_code=job.exit_code)
             self._add_measures(_JOB_NAMES, job.measures, **labels)
+            # A cached job's times are those of an earlier launch.
+            if job.status != "cached":
+                self._add("job_start_timestamp_seconds", job.started_at, **labels)
+                self._add("job_end_timestamp_seconds", job.ended_at, **labels)
 
     def add_folded_jobs(self, steps: Iterable[StepTotals], attempt: str) -> None:
         for step in steps:
