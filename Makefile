@@ -43,12 +43,12 @@ clean:
 .venv/pyvenv.cfg:
 	@$(PYTHON) scripts/tools.py venv
 
-.venv/.runtime: pyproject.toml | .venv/pyvenv.cfg
+.venv/.runtime: pyproject.toml $(wildcard exporter/bin/*) | .venv/pyvenv.cfg
 	.venv/bin/python -m pip install --quiet --editable .
 	@.venv/bin/python -m compileall -q exporter
 	@touch $@
 
-.venv/.dev: pyproject.toml | .venv/pyvenv.cfg
+.venv/.dev: pyproject.toml $(wildcard exporter/bin/*) | .venv/pyvenv.cfg
 	.venv/bin/python -m pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/.runtime
 

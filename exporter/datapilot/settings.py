@@ -5,7 +5,7 @@
 
 import os
 
-from datapilot.errors import InputError, excerpt
+from datapilot.errors import DatapilotError, InputError, excerpt
 from datapilot.model.labels import RUN_LABELS, checked_label
 
 CONFIG_NAME = "datapilot.yaml"
@@ -20,23 +20,47 @@ def variable_name(key: str) -> str:
     return f"DATAPILOT_{key.upper()}"
 
 
+def user_folder(variable: str, in_home: str) -> str | None:
+    """An XDG folder. A relative path, such as a HOME of `~`, is passed over: it would lead into the job's folder."""
+    if os.path.isabs(chosen := os.environ.get(variable, "")):
+        return chosen
+    if not os.path.isabs(home := os.environ.get("HOME", "")):
+        import pwd
+
+        try:
+            home = pwd.getpwuid(os.getuid()).pw_dir
+        except KeyError:
+            return None
+    return os.path.join(home, in_home) if os.path.isabs(home) else None
+
+
+def expanded(path: str) -> str:
+    """A shell leaves `~` as it is in `--data-dir=~/x`, and so do service files."""
+    if path.partition("/")[0] != "~":
+        return os.path.expanduser(path)
+    if (inside := user_folder("", path[1:].lstrip("/"))) is None:
+        raise DatapilotError(f"{path} is in the home folder, and this user has none")
+    return inside
+
+
 def default_data_dir() -> str:
-    return os.path.join(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"), "datapilot")
+    if (folder := user_folder("XDG_DATA_HOME", ".local/share")) is None:
+        raise DatapilotError("this user has no home folder; set DATAPILOT_DATA_DIR")
+    return os.path.join(folder, "datapilot")
 
 
 def spool_dir(data_dir: str | None, chosen: str | None) -> str:
-    return os.path.abspath(chosen or os.path.join(data_dir or default_data_dir(), "spool"))
+    return os.path.abspath(expanded(chosen or os.path.join(data_dir or default_data_dir(), "spool")))
 
 
 def config_path() -> str | None:
     """Find the configuration file. An empty DATAPILOT_CONFIG means there is none."""
     if "DATAPILOT_CONFIG" in os.environ:
         return os.environ["DATAPILOT_CONFIG"] or None
-    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    for path in (CONFIG_NAME, os.path.join(home, "datapilot", CONFIG_NAME)):
-        if os.path.exists(path):
-            return path
-    return None
+    if os.path.exists(CONFIG_NAME):
+        return CONFIG_NAME
+    folder = user_folder("XDG_CONFIG_HOME", ".config")
+    return path if folder and os.path.exists(path := os.path.join(folder, "datapilot", CONFIG_NAME)) else None
 
 
 def read_config() -> dict[str, str]:
@@ -60,7 +84,7 @@ def read_config() -> dict[str, str]:
         seen[key] = entry.line
         value = ",".join(entry.texts()) if key == "keep_steps" else entry.text()
         if value and key in PATH_KEYS:
-            value = os.path.abspath(os.path.join(os.path.dirname(path), os.path.expanduser(value)))
+            value = os.path.abspath(os.path.join(os.path.dirname(path), expanded(value)))
         try:
             value = checked_label(key, value) if value and key in RUN_LABELS else value
         except ValueError as error:

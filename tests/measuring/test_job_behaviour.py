@@ -62,8 +62,9 @@ def test_a_closed_stdin_stays_closed(site):
     assert only_job(site)["status"] == "completed"
 
 
-def test_closing_stdout_reaches_the_reader_while_the_job_runs(site):
-    process = site.start("job", "--", "sh", "-c", "echo hi; exec >&-; read line", stdin=-1, stdout=-1)
+@wrappers
+def test_closing_stdout_reaches_the_reader_while_the_job_runs(site, wrapper):
+    process = site.start(wrapper, "--", "sh", "-c", "echo hi; exec >&-; read line", stdin=-1, stdout=-1)
     assert process.stdout.read() == b"hi\n"
     assert process.poll() is None
     process.communicate(b"\n")
@@ -170,7 +171,9 @@ def test_flags_beat_variables_which_beat_the_file(site):
 def test_the_quick_parser_knows_the_flags_that_the_help_shows():
     from datapilot.cli.job import command
 
-    assert {flag for option in command.params for flag in option.opts if flag.startswith("--")} == set(job.FLAGS)
+    assert {flag for option in command.params for flag in option.opts if flag.startswith("--")} == {
+        f"--{key.replace('_', '-')}" for key in job.KEYS
+    }
 
 
 @pytest.mark.parametrize("arguments", [(), ("--run",), ("--run", "r", "--"), ("--nope", "--", "true")])

@@ -64,6 +64,11 @@ def test_demo_up_and_report_work_once_installed(site, tmp_path, environment, sou
     env = {"PATH": f"{programs(site.folder / 'bin', 'prometheus')}:/usr/bin:/bin"}
     outside = {"cwd": site.folder, "env": site.environment | env}
 
+    for wrapper in ("job", "run"):
+        command = (wrapper, "--data-dir", tmp_path / wrapper, "--", "printenv", "PYTHONHOME")
+        assert run("env", "PYTHONHOME=/elsewhere", datapilot, *command, **outside) == "/elsewhere\n"
+        assert list((tmp_path / wrapper / "spool").iterdir())
+
     run(datapilot, "demo", "--quick", "--exit", "--data-dir", site.data_dir, **outside)
     with up(site, command=(datapilot, "up"), env=env) as stack:
         run(datapilot, "report", "-o", "report.html", **outside)

@@ -67,7 +67,9 @@ class Place(NamedTuple):
 
 
 def _place(data_dir: str | None, spool_dir: str | None) -> Place:
-    return Place(Path(data_dir or settings.default_data_dir()), Path(settings.spool_dir(data_dir, spool_dir)))
+    return Place(
+        Path(settings.expanded(data_dir or settings.default_data_dir())), Path(settings.spool_dir(data_dir, spool_dir))
+    )
 
 
 place = bundle(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from datapilot import settings
 from datapilot.cli import measuring
 from datapilot.errors import DatapilotError
 from datapilot.model.units import counted
@@ -77,7 +78,7 @@ def mount(
     it, once its uploads are done. Otherwise it stays until `datapilot rclone unmount`.
     """
     context = _context(flags)
-    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    cache_home = Path(settings.user_folder("XDG_CACHE_HOME", ".cache") or settings.expanded("~/.cache"))
     cache_root = (cache_dir or cache_home / "datapilot").absolute()
     request = mounting.MountRequest(remote, mount_point_for(mount_point), rclone_flags, cache_root, until_exit)
     daemon, is_new = mounting.mount(context, request)

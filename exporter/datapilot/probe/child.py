@@ -3,8 +3,6 @@
 `_signal` stands in for `signal`, whose enums cost a job's start over a millisecond.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import resource
@@ -29,8 +27,15 @@ PASSED_ON = (
 )
 GROUP_DELIVERY_SECONDS = 0.02
 """Time for a signal that is being sent to every process of the job, one by one, to reach them all."""
-SENT_BY_TERMINAL = 0x80  # SI_KERNEL
+SENT_BY_KERNEL = 0x80
 CANNOT_EXECUTE, NOT_FOUND = 126, 127
+GIVEN = b"DATAPILOT_GIVEN_"
+"""Under this prefix, exporter/bin/datapilot hands on each variable that it was given, and its /proc status."""
+
+_nameless: dict[bytes, bytes] = {}
+"""A variable with an empty name. It stays out of `os.environ`, where it would stop `subprocess`."""
+_ignored_by_python: dict[int, "signal.Handlers"] = {signal.SIGPIPE: signal.SIG_DFL, signal.SIGXFSZ: signal.SIG_DFL}
+"""How these were handled before Python's start."""
 
 
 def warn(text: str) -> None:
@@ -40,9 +45,29 @@ def warn(text: str) -> None:
         pass
 
 
+def take_back_what_was_given() -> None:
+    """Undo what bash and Python changed on the way here."""
+    status = os.environb.get(GIVEN + b"STATUS")
+    if status is None:
+        return
+    ignored = int(status.partition(b"SigIgn:")[2].partition(b"\n")[0] or b"0", 16)
+    _ignored_by_python.update({number: signal.SIG_IGN for number in _ignored_by_python if ignored >> (number - 1) & 1})
+    given: dict[bytes, bytes] = {}
+    count = 0
+    while (entry := os.environb.get(b"%s%d" % (GIVEN, count))) is not None:
+        name, equals, value = entry.partition(b"=")
+        if equals:
+            (given if name else _nameless).setdefault(name, value)
+        count += 1
+    for name in list(os.environb):
+        if name and (given or name.startswith(GIVEN)):
+            del os.environb[name]
+    os.environb.update(given)
+
+
 def original_environment() -> dict[bytes, bytes]:
     """The environment as it was given. Under the C locale Python adds LC_CTYPE to its own."""
-    environment = dict(os.environb)
+    environment = dict(os.environb) | _nameless
     if b"LC_CTYPE" in environment:
         try:
             given = b"\0" + read_proc("/proc/self/environ")
@@ -64,34 +89,46 @@ class Signals:
         self._on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
     def restore(self) -> None:
-        # Python ignores the first two, and handles SIGINT unless it was ignored.
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        for number, handling in _ignored_by_python.items():
+            signal.signal(number, handling)
+        # Python handles SIGINT unless it was ignored.
         if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.signal(signal.SIGCHLD, self._on_child)
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
 
-def become(command: list[str], environment: dict[bytes, bytes], signals: Signals) -> NoReturn:
+def become(command: list[str], environment: dict[bytes, bytes], signals: Signals) -> "NoReturn":
     """Replace this process by the command, and fail as a shell would."""
     try:
         signals.restore()
         search_path = environment.get(b"PATH", os.defpath.encode()).split(b":")
         program = os.fsencode(command[0])
         cause = errno.ENOENT
-        for path in [program] if b"/" in program else [os.path.join(folder, program) for folder in search_path]:
+        for path in [program] if b"/" in program else [(folder or b".") + b"/" + program for folder in search_path]:
             try:
-                os.execve(path, command, environment)
+                if program and (path is program or os.access(path, os.F_OK)):
+                    _execute(path, command, environment)
             except OSError as error:
                 if error.errno == errno.ENOEXEC:
-                    os.execve("/bin/sh", ["sh", os.fsdecode(path), *command[1:]], environment)
+                    _execute(b"/bin/sh", ["sh", os.fsdecode(path), *command[1:]], environment)
                 if error.errno not in (errno.ENOENT, errno.ENOTDIR):
                     cause = error.errno or cause
         warn(f"{command[0]}: {'command not found' if cause == errno.ENOENT else os.strerror(cause)}")
         os._exit(NOT_FOUND if cause == errno.ENOENT else CANNOT_EXECUTE)
     finally:
         os._exit(NOT_FOUND)
+
+
+def _execute(path: bytes, command: list[str], environment: dict[bytes, bytes]) -> None:
+    if b"" not in environment:
+        os.execve(path, command, environment)
+    # Python refuses a variable with an empty name, and the kernel does not.
+    import ctypes
+
+    lists = (list(map(os.fsencode, command)), [name + b"=" + value for name, value in environment.items()])
+    ctypes.CDLL(None, use_errno=True).execve(path, *((ctypes.c_char_p * (len(words) + 1))(*words) for words in lists))
+    raise OSError(ctypes.get_errno(), "cannot execute")
 
 
 def start(command: list[str], environment: dict[bytes, bytes], signals: Signals) -> int:
@@ -102,7 +139,14 @@ def start(command: list[str], environment: dict[bytes, bytes], signals: Signals)
     return pid
 
 
-def wait_for_signal(pid: int, witness: Companion, timeout: float) -> None:
+def wait_for_end(pid: int, witness: "Companion | None" = None) -> int:
+    """The command's wait status."""
+    while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+        wait_for_signal(pid, witness, 3600)
+    return ended[1]
+
+
+def wait_for_signal(pid: int, witness: "Companion | None", timeout: float) -> None:
     """Sleep until a child ends or the time is up, and pass on any signal that was meant for the command.
 
     A signal to the whole process group, as from Ctrl-C, `timeout` or Slurm, has reached the command
@@ -112,10 +156,13 @@ def wait_for_signal(pid: int, witness: Companion, timeout: float) -> None:
     # After a stop and continue, Python can return a siginfo that was never filled in.
     if caught is None or caught.si_signo not in PASSED_ON:
         return
-    time.sleep(GROUP_DELIVERY_SECONDS)
     number = caught.si_signo
-    to_group = witness.has_pending(number) or (number == signal.SIGINT and caught.si_code == SENT_BY_TERMINAL)
-    if to_group:
+    if number == signal.SIGXCPU and caught.si_code == SENT_BY_KERNEL:
+        # The wrapper's own CPU time has passed the soft limit, not the command's.
+        return
+    time.sleep(GROUP_DELIVERY_SECONDS)
+    to_group = number == signal.SIGINT and caught.si_code == SENT_BY_KERNEL
+    if witness is not None and (to_group := to_group or witness.has_pending(number)):
         witness.send(("forget", {"signal": number}))
     try:
         if not to_group or os.getpgid(pid) != os.getpgrp():
@@ -135,7 +182,7 @@ def exit_code(wait_status: int) -> int:
     return code if code >= 0 else 128 - code
 
 
-def end_like(wait_status: int) -> NoReturn:
+def end_like(wait_status: int) -> "NoReturn":
     """Exit with the command's code, or die of its signal."""
     if os.WIFSIGNALED(wait_status):
         number = os.WTERMSIG(wait_status)

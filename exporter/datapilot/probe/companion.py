@@ -80,6 +80,11 @@ class Companion(Link):
             return False
         return bool(int(mask, 16) >> (signal_number - 1) & 1)
 
+    def dismiss(self) -> None:
+        """End one that has only just started, so that the command finds no child that it did not make."""
+        self.abandon()
+        os.waitpid(self.pid, 0)
+
     def abandon(self) -> None:
         """Kill it without waiting: it may be stuck where even SIGKILL does not reach."""
         os.kill(self.pid, SIGKILL)
@@ -111,20 +116,45 @@ def _pipe() -> tuple[int, int]:
     return ends
 
 
-def release_files(keep: tuple[int, ...]) -> None:
-    """Let go of inherited files, so that a pipe's other end sees it close when the job closes it."""
+def release_inherited_files(*, only_pipes: bool = False) -> None:
+    """Let go of all but stderr, so that a pipe's other end sees it close when the job closes it."""
+    try:
+        inherited = set(filter(_is_inherited, _open_descriptors() - {2}))
+        _release({fd for fd in inherited if not only_pipes or os.readlink(f"/proc/self/fd/{fd}").startswith("pipe:")})
+    except OSError:
+        pass
+
+
+def _is_inherited(descriptor: int) -> bool:
+    try:
+        # Whatever Python opens is closed by `exec`, so the rest came through one.
+        return os.get_inheritable(descriptor)
+    except OSError:
+        return False
+
+
+def _open_descriptors() -> set[int]:
+    return {0, 1, 2, *map(int, os.listdir("/proc/self/fd"))}
+
+
+def _release(descriptors: set[int]) -> None:
+    """Each number stays taken, since an object may yet close it."""
     null = os.open(os.devnull, os.O_RDWR)
-    for descriptor in {0, 1, 2, *map(int, os.listdir("/proc/self/fd"))} - {null, *keep}:
-        os.dup2(null, descriptor, inheritable=descriptor <= 2)
+    for descriptor in descriptors - {null}:
+        try:
+            os.dup2(null, descriptor, inheritable=descriptor <= 2)
+        except OSError:
+            # It lies above `ulimit -n`, where no new file can take its number.
+            os.close(descriptor)
 
 
 def _live(work: Callable[[Link], None], link: Link) -> NoReturn:
     try:
-        release_files(link.descriptors)
+        _release(_open_descriptors() - set(link.descriptors))
         _retitle()
         work(link)
     except BaseException as error:  # noqa: BLE001 - it must never return into the wrapper's code
-        link.send(f"measuring stopped: {error or type(error).__name__}")
+        link.send(f"measuring stopped: {str(error) or type(error).__name__}")
     finally:
         os._exit(0)
 

@@ -1,6 +1,6 @@
 """What a measuring command knows: its run's labels, and where records go.
 
-Nothing here raises for a bad setting. It warns and carries on, because the job must run regardless.
+A bad setting costs a warning, because the job must run regardless. Only having nowhere to record raises.
 """
 
 import os
@@ -30,7 +30,9 @@ class Context:
             warn(f"{error}; carrying on without that file")
             config = {}
         self.values = settings.with_variables(config, KEYS) | {key: flags[key] for key in KEYS if flags.get(key)}
-        self.spool_dir = settings.spool_dir(self.values.get("data_dir"), self.values.get("spool_dir"))
+        self.values |= {key: settings.expanded(self.values[key]) for key in settings.PATH_KEYS if key in self.values}
+        self.data_dir = self.values.get("data_dir") or self._default_data_dir()
+        self.spool_dir = settings.spool_dir(self.data_dir, self.values.get("spool_dir"))
         self.node = os.uname().nodename or UNKNOWN
         self.labels: dict[str, str] = {}
         for name in RUN_LABELS:
@@ -41,6 +43,17 @@ class Context:
                 warn(f"{error}; it is recorded as unknown")
         inherits_run = self.values.get("run") == os.environ.get("DATAPILOT_RUN")
         self.run_id = (os.environ.get(RUN_ID_VARIABLE) or None) if inherits_run else None
+
+    def _default_data_dir(self) -> str:
+        try:
+            return settings.default_data_dir()
+        except DatapilotError:
+            if self.values.keys().isdisjoint(("server", "spool_dir")):
+                raise
+        # As in a container run under a bare uid. The records have somewhere else to go.
+        from datapilot.probe.node_state import private_folder
+
+        return str(private_folder())
 
     def warn_of_overruled_labels(self) -> None:
         """Labels belong to the run, so a job cannot have others."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import psutil
 
-from datapilot.probe import context, job
+from datapilot.probe import context, unmeasured
 from datapilot.settings import PATH_KEYS
 
 WORDS_BEFORE_JOB = 4
@@ -26,8 +26,8 @@ def job_wrapper() -> Wrapper | None:
         except psutil.Error:
             continue
         for at in range(1, min(len(words), WORDS_BEFORE_JOB + 1)):
-            if words[at] == "job" and os.path.basename(words[at - 1]) == "datapilot":
-                given, _ = job.parse(words[at + 1 :]) or ({}, [])
+            if words[at] == "job" and os.path.basename(words[at - 1]) in ("datapilot", "datapilot-python"):
+                given, _ = unmeasured.split(words[at + 1 :]) or ({}, [])
                 flags = {key: value for key, value in given.items() if key in context.KEYS and key != "mounts"}
                 paths = {key: os.path.join(folder, flags[key]) for key in PATH_KEYS if key in flags}
                 return Wrapper(parent.pid, flags | paths)

@@ -9,10 +9,10 @@ from __future__ import annotations
 import os
 import time
 
-from datapilot.probe import child, context
-from datapilot.probe.companion import Companion, release_files
+from datapilot.probe import child, context, unmeasured
+from datapilot.probe.companion import Companion, release_inherited_files
 from datapilot.probe.recorder import SPOOLED, Recorder, has_rclone_mounts
-from datapilot.probe.usage import Usage, has_started
+from datapilot.probe.usage import Usage, adopt_orphans, has_started
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,8 +20,7 @@ if TYPE_CHECKING:
 
     from datapilot.probe.recorder import Described
 
-JOB_KEYS = ("step", "name", "attempt", "submitted_at", "setup", "setup_mark")
-FLAGS = {f"--{key.replace('_', '-')}": key for key in (*context.KEYS, *JOB_KEYS)}
+KEYS = {*context.KEYS, "step", "name", "attempt", "submitted_at", "setup", "setup_mark"}
 ENGINE_VARIABLE = "DATAPILOT_RUN_ENGINE"
 """Set for the jobs of an engine that Datapilot drives, each of which is measured as a whole already."""
 
@@ -37,23 +36,6 @@ PUSH_SECONDS = 1.5
 """The same for its push, once the record is safe in the spool. Slurm kills the recorder when the job ends."""
 
 
-def parse(arguments: list[str]) -> tuple[dict[str, str], list[str]] | None:
-    """Flags and command, or None where the full command line should explain or help."""
-    flags, position = {}, 0
-    while position < len(arguments) and arguments[position].startswith("-"):
-        flag, equals, value = arguments[position].partition("=")
-        position += 1
-        if flag == "--" and not equals:
-            break
-        if flag not in FLAGS or (not equals and arguments[position : position + 1] in ([], ["--"])):
-            return None
-        if not equals:
-            value = arguments[position]
-            position += 1
-        flags[FLAGS[flag]] = value
-    return (flags, arguments[position:]) if arguments[position:] else None
-
-
 def measure(
     flags: dict[str, str],
     command: list[str],
@@ -63,33 +45,33 @@ def measure(
     """An engine's driver adds what it knows of the job, and the environment that the engine meant it to have."""
     signals = child.Signals()
     environment = child.original_environment() if environment is None else environment
-    setup = ["/bin/sh", "-c", flags["setup"]] if flags.get("setup") else None
+    setup = flags.get("setup")
     # Inside a Nextflow task whose trace is being followed, the task is the job already.
-    measurable = not (context.TRACED_VARIABLE in os.environ and "NXF_TASK_WORKDIR" in os.environ)
-    measurable = measurable and (described is not None or ENGINE_VARIABLE not in os.environ)
-    try:
-        if measurable:
-            settings = context.Context(flags)
-            settings.warn_of_overruled_labels()
-            recording = Recorder(settings, flags, command, described)
-            recorder = Companion(recording.work)
-            usage = Usage(recorder.pid)
-            command = recording.command
-    except Exception as error:  # noqa: BLE001 - measuring never fails a job
-        child.warn(f"cannot measure here ({error}); running the command unmeasured")
-        measurable = False
-    if not measurable:
-        unmeasured = [*setup[:2], f'( {setup[2]}\n) && exec "$@"', "sh", *command] if setup else command
-        child.become(unmeasured, environment, signals)
+    is_traced = context.TRACED_VARIABLE in os.environ and "NXF_TASK_WORKDIR" in os.environ
+    if is_traced or (described is None and ENGINE_VARIABLE in os.environ):
+        unmeasured.run(command, environment, signals, setup)
 
-    watch = _Watch(recorder, usage)
-    if setup:
-        status = watch.until_ended(child.start(setup, environment, signals))
-        watch.end_setup()
-        if status:
-            watch.finish(status)
-    pid = child.start(command, environment, signals)
-    release_files((2, *recorder.descriptors))
+    recorder = usage = None
+    try:
+        settings = context.Context(flags)
+        settings.warn_of_overruled_labels()
+        recording = Recorder(settings, flags, command, described)
+        recorder = Companion(recording.work)
+        usage = Usage(recorder.pid)
+        watch = _Watch(recorder, usage)
+        if setup:
+            pid = child.start(["/bin/sh", "-c", setup], environment, signals)
+            setup = None
+            watch.follow_setup(pid)
+        pid = child.start(recording.command, environment, signals)
+    except Exception as error:  # noqa: BLE001 - measuring never fails a job
+        unmeasured.warn(error)
+        if recorder is not None:
+            recorder.dismiss()
+        if usage is not None:
+            adopt_orphans(False)
+        unmeasured.run(command, environment, signals, setup)
+    release_inherited_files()
     watch.finish(watch.until_ended(pid))
 
 
@@ -104,17 +86,33 @@ class _Watch:
         self._recorder, self._usage = recorder, usage
         if has_rclone_mounts():
             recorder.receive(FIRST_READING_SECONDS)
+        self._has_figures = True
         self._setup_seconds: float | None = None
         self._started_at, self._began = time.time(), time.monotonic()
         self._ended = self._began
         self._report("running", {})
 
-    def end_setup(self) -> None:
-        self._setup_seconds = self._ended - self._began
-        # What the setup used is not the job's, just as in a Nextflow trace.
-        self._usage = Usage(self._recorder.pid)
+    def follow_setup(self, pid: int) -> None:
+        status = self.until_ended(pid)
+        try:
+            self._setup_seconds = self._ended - self._began
+            # What the setup used is not the job's, just as in a Nextflow trace.
+            self._usage = Usage(self._recorder.pid)
+        finally:
+            if status:
+                self.finish(status)
 
     def until_ended(self, pid: int) -> int:
+        try:
+            return self._sample_until_ended(pid)
+        except Exception as error:  # noqa: BLE001 - the job must keep its parent, and its exit status
+            child.warn(f"measuring stopped: {str(error) or type(error).__name__}")
+            self._has_figures = False
+            status = child.wait_for_end(pid, self._recorder)
+            self._ended = time.monotonic()
+            return status
+
+    def _sample_until_ended(self, pid: int) -> int:
         began, started = time.monotonic(), False
         next_sample, next_heartbeat = began + SAMPLE_SECONDS[0], began + HEARTBEAT_SECONDS[0]
         while True:
@@ -143,7 +141,7 @@ class _Watch:
         times = (self._started_at, self._ended - self._began, self._setup_seconds)
         # A message has room for a few daemons, which is all that a job starts.
         daemons = dict(list(self._usage.daemons.items())[-8:])
-        own = None if self._usage.misses_a_container else measures
+        own = measures if self._has_figures and not self._usage.misses_a_container else None
         return self._recorder.send((status, times, own, exit_code, daemons))
 
     def finish(self, wait_status: int) -> NoReturn:

@@ -11,8 +11,8 @@ from datapilot.errors import DatapilotError
 from datapilot.model.labels import RUN_LABELS, tidy_name
 from datapilot.model.records import FileSet
 from datapilot.model.units import counted, readable
-from datapilot.probe import child
-from datapilot.probe.companion import Companion, bounded
+from datapilot.probe import child, unmeasured
+from datapilot.probe.companion import Companion, bounded, release_inherited_files
 from datapilot.probe.context import RUN_ID_VARIABLE, RUN_PROCESS_VARIABLE, Context
 from datapilot.probe.nextflow.command_line import program_of
 from datapilot.probe.nextflow.tasks import Tasks, in_foreground
@@ -50,24 +50,30 @@ def measure(flags: dict[str, str], request: RunRequest) -> NoReturn:
         run = _Run(flags, request)
         environment |= {os.fsencode(name): os.fsencode(value) for name, value in run.variables.items()}
     except Exception as error:  # noqa: BLE001 - measuring never fails a run
-        child.warn(f"cannot measure here ({error}); running the command unmeasured")
+        unmeasured.warn(error)
         child.become(request.command, environment, signals)
 
     run.begin()
-    pid = child.start(run.tasks.command, environment, signals)
-    while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
-        child.wait_for_signal(pid, run.recorder, 3600)
     try:
-        run.end(child.exit_code(ended[1]))
+        pid = child.start(run.tasks.command, environment, signals)
+    except OSError as error:
+        unmeasured.warn(error)
+        run.recorder.dismiss()
+        child.become(request.command, child.original_environment(), signals)
+    # Its own files show which uploads cannot finish before it does.
+    release_inherited_files(only_pipes=True)
+    status = child.wait_for_end(pid, run.recorder)
+    try:
+        run.end(child.exit_code(status))
     except Exception as error:  # noqa: BLE001 - the exit status must be the command's
         child.warn(f"could not finish measuring: {error}")
     finally:
-        child.end_like(ended[1])
+        child.end_like(status)
 
 
 def _inherited_variables(context: Context) -> dict[str, str]:
     """Paths are made absolute, because jobs run in folders of their own."""
-    values = {"data_dir": settings.default_data_dir()} | context.values
+    values = {"data_dir": context.data_dir} | context.values
     values = {key: value for key, value in values.items() if key not in RUN_LABELS} | context.labels
     values |= {key: os.path.abspath(values[key]) for key in settings.PATH_KEYS if key in values}
     if "mounts" in values:

@@ -118,7 +118,7 @@ class Usage:
     """Accounts for every process that this one starts or adopts from now on."""
 
     def __init__(self, companion: int) -> None:
-        _adopt_orphans()
+        adopt_orphans(True)
         self._tree = ProcessTree()
         self._memory = Memory()
         self._strangers = {companion, *self._tree.statuses(os.getpid(), {companion})}
@@ -202,15 +202,15 @@ class Usage:
         return {column: max(0, round(total[column], 6)) for column in known} | self._memory.figures
 
 
-def _adopt_orphans() -> None:
+def adopt_orphans(adopts: bool) -> None:
     try:
         # The C half of ctypes: its Python half would be a tenth of a job's start.
         bare = __import__("_ctypes")
-        bare.call_function(bare.dlsym(bare.dlopen(None), "prctl"), (PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+        bare.call_function(bare.dlsym(bare.dlopen(None), "prctl"), (PR_SET_CHILD_SUBREAPER, int(adopts), 0, 0, 0))
     except (AttributeError, TypeError):
         import ctypes
 
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, int(adopts), 0, 0, 0)
 
 
 def _ended_child() -> int:
