@@ -1,5 +1,6 @@
 """Find the files to import in a results folder."""
 
+import logging
 import os
 import re
 from pathlib import Path
@@ -11,11 +12,13 @@ from datapilot.readers.cwl import provenance as cwl_provenance
 from datapilot.readers.nextflow import report as nextflow_report
 from datapilot.readers.nextflow import task as nextflow_task
 from datapilot.readers.snakemake import benchmark as snakemake_benchmark
+from datapilot.readers.snakemake_slurm import efficiency
 from datapilot.tables.source import Source
 
 MAX_ENTRIES = 2_000_000
+_log = logging.getLogger(__name__)
 _WORTH_A_LOOK = re.compile(
-    r"\.(txt|csv|tsv|html?|psv|jsonl?|darshan|bench(marks?)?|bmk?)(\.\d+)?(\.gz)?$", re.IGNORECASE
+    r"\.(txt|csv|tsv|html?|psv|jsonl?|darshan|seff|bench(marks?)?|bmk?)(\.\d+)?(\.gz)?$", re.IGNORECASE
 )
 _NAMED_AS_ONE = re.compile(r"(execution_(trace|report)|trace)([_.-]|$)", re.IGNORECASE)
 
@@ -45,14 +48,12 @@ def _search(folder: Path) -> Found:
     found: list[tuple[bool, Path]] = []
     task_traces: list[Path] = []
     benchmarks: list[Path] = []
+    efficiency_tables: list[Path] = []
     unreadable: list[Path] = []
     entries = 0
 
-    def keep_unreadable(error: OSError) -> None:
-        # Reading it gives the message, and the other files go on.
-        unreadable.append(Path(error.filename))
-
-    for parent, folders, names in os.walk(folder, onerror=keep_unreadable):
+    # Reading an unreadable folder gives the message, and the other files go on.
+    for parent, folders, names in os.walk(folder, onerror=lambda error: unreadable.append(Path(error.filename))):
         if (entries := entries + len(folders) + len(names)) > MAX_ENTRIES:
             raise InputError(folder, f"holds more than {MAX_ENTRIES:,} entries; name a folder inside it")
         if nextflow_task.TASK_FOLDER.fullmatch(os.path.abspath(parent)):
@@ -74,13 +75,23 @@ def _search(folder: Path) -> Found:
                 known = _format_of(path)
                 if known == snakemake_benchmark.FORMAT:
                     benchmarks.append(path)
+                elif known == efficiency.FORMAT:
+                    efficiency_tables.append(path)
                 elif known or _NAMED_AS_ONE.match(path.name):
                     found.append((known != nextflow_report.FORMAT, path))
+    found += _unless_benchmarked(efficiency_tables, benchmarks)
     # Reports come first: they know the run's name. Task traces only repeat what a trace holds.
     paths = [path for _, path in sorted(found)] or [path for path in task_traces if _format_of(path)]
     if not (paths or benchmarks or unreadable):
         raise InputError(folder, "holds no file in a format that Datapilot reads")
     return Found(paths + unreadable, benchmarks)
+
+
+def _unless_benchmarked(efficiency_tables: list[Path], benchmarks: list[Path]) -> list[tuple[bool, Path]]:
+    """Benchmarks have no Slurm ids, so nothing later could tell that these are the same jobs."""
+    for path in efficiency_tables if benchmarks else ():
+        _log.warning("%s was left out, as the folder's benchmarks may hold the same jobs", path)
+    return [] if benchmarks else [(True, path) for path in efficiency_tables]
 
 
 def _format_of(path: Path) -> str | None:

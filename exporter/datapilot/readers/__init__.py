@@ -1,20 +1,12 @@
 """Outside formats: text in, records out. A new format is one folder and one line of `_MODULES`."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import NamedTuple
 
 from datapilot.model.records import Launch
-from datapilot.readers.crate import crate as ro_crate
-from datapilot.readers.cwl import metrics as cwl_metrics
-from datapilot.readers.cwl import provenance as cwl_provenance
-from datapilot.readers.darshan import log as darshan_log
 from datapilot.readers.nextflow import lookalikes as nextflow_lookalikes
-from datapilot.readers.nextflow import report as nextflow_report
-from datapilot.readers.nextflow import task as nextflow_task
-from datapilot.readers.nextflow import trace as nextflow_trace
 from datapilot.readers.slurm import sacct
-from datapilot.readers.snakemake import benchmark as snakemake_benchmark
-from datapilot.readers.table import exported as exported_table
 from datapilot.tables.source import ReadOptions, Source
 
 
@@ -28,10 +20,23 @@ class Reader(NamedTuple):
 
 # The first that recognises a file reads it, so the loosest test comes last.
 _MODULES = (
-    *(darshan_log, nextflow_report, nextflow_task, ro_crate, cwl_provenance, cwl_metrics),
-    *(sacct, snakemake_benchmark, exported_table, nextflow_trace),
+    "darshan.log",
+    "nextflow.report",
+    "nextflow.task",
+    "crate.crate",
+    "cwl.provenance",
+    "cwl.metrics",
+    "snakemake_slurm.efficiency",
+    "slurm.sacct",
+    "snakemake.benchmark",
+    "table.exported",
+    "nextflow.trace",
+    "seff.summaries",
 )
-READERS = tuple(Reader(module.FORMAT, module.recognises, module.read) for module in _MODULES)
+READERS = tuple(
+    Reader(module.FORMAT, module.recognises, module.read)
+    for module in (import_module(f"{__name__}.{name}") for name in _MODULES)
+)
 
 
 def reader_for(source: Source) -> Reader | None:

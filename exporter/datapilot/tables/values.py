@@ -21,6 +21,7 @@ _WITH_DECIMAL_MARK = {
     for mark, other in (".,", ",.")
 }
 _SIZE = re.compile(r"(.{0,60}?\d)\s*(?:([kmgtpe])i?b|([kmgtp])|b)", re.IGNORECASE)
+_SHIFTS = {"K": 10, "M": 20, "G": 30}
 _CLOCK = re.compile(r"(?:(\d{1,9})(?:-| days?, ))?(?:(\d{1,9}):)?(\d{1,9}):([0-5]\d(?:[.,]\d{1,9})?)", re.ASCII)
 _SPAN_PART = re.compile(r"(\d{1,15}(?:[.,]\d{1,15})?)\s*(ms|d|h|min|m|sec|s)\s*", re.IGNORECASE | re.ASCII)
 _MILLISECONDS = {"ms": 1, "s": 1000, "sec": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000, "d": 86_400_000}
@@ -96,6 +97,8 @@ def percent(text: str) -> float:
 
 def size_bytes(text: str) -> float:
     """Bytes, or a figure with a unit that steps by 1024: 1.5 KB, or 512M as Slurm writes it."""
+    if len(text) < 11 and text[:-1].isdecimal() and text[-1] in "KMG":
+        return int(text[:-1]) << _SHIFTS[text[-1]]
     if text[-1:].isdigit() or not (match := _SIZE.fullmatch(text)):
         try:
             return count(text)

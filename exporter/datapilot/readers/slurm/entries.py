@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from datapilot.model.labels import UNKNOWN
-from datapilot.model.measures import BY_COLUMN
 from datapilot.model.slurm import STATUSES, Allocation, snakemake_run, step_of
 from datapilot.tables.delimited import MAX_ROWS
 
 CUT = math.nan
 """Stands for a figure that sacct cut short, so that no sum is made without it."""
 NO_NODES = ("", "none assigned")
+_IO = ("read_bytes", "written_bytes")
 _TASK_RANGE = re.compile(r"(\d{1,8})(?:-(\d{1,8})(?::([1-9]\d{0,7}))?)?", re.ASCII)
 
 
@@ -22,6 +22,7 @@ class Step(NamedTuple):
     name: str
     """Only batch and extern are told apart."""
     exit_code: int | None
+    cpu_seconds: float
     usage: dict[str, float]
     of_one_task: bool = False
     """The figures are those of its largest task, and it may have had more."""
@@ -38,26 +39,33 @@ class Entry(NamedTuple):
 
     def outcome(self) -> Allocation:
         """A job that Slurm ended shows the signal on its batch step alone."""
-        batch = next((step.exit_code for step in self.steps if step.name == "batch"), None)
-        return self.allocation._replace(exit_code=self.allocation.exit_code or batch)
+        for step in self.steps:
+            if step.name == "batch" and step.exit_code and not self.allocation.exit_code:
+                return self.allocation._replace(exit_code=step.exit_code)
+        return self.allocation
 
     def usage(self) -> dict[str, float]:
         # Steps that still run have no figures yet, so a sum would be short.
         if not self.allocation.has_ended:
             return {}
-        sampled = [step for step in self.steps if any(v for c, v in step.usage.items() if c != "cpu_seconds")]
+        total: dict[str, float] = {}
+        cpu, has_sampled_work = 0.0, all(step.name == "extern" for step in self.steps)
+        for step in self.steps:
+            cpu += step.cpu_seconds
+            # A step that was never sampled has only zeros.
+            if any(step.usage.values()):
+                has_sampled_work |= step.name != "extern"
+                for column, value in step.usage.items():
+                    before = total.get(column, 0)
+                    # Adding keeps a CUT, which max() may lose.
+                    total[column] = (
+                        before + value if column in _IO or math.isnan(before + value) else max(before, value)
+                    )
         # The extern step only sleeps beside the job, and must not stand for it.
-        if all(step.name == "extern" for step in sampled) and len(sampled) < len(self.steps):
-            sampled = []
-        total = {}
-        for column in {column for step in sampled for column in step.usage}:
-            figures = [step.usage.get(column, 0) for step in sampled]
-            if not math.isnan(sum(figures)):
-                total[column] = max(figures) if BY_COLUMN[column].combine == "max" else sum(figures)
-        cpu = sum(step.usage["cpu_seconds"] for step in self.steps), self.cpu_seconds or 0
-        total["cpu_seconds"] = 0 if math.isnan(sum(cpu)) else round(max(cpu), 6)
+        total = total if has_sampled_work else {}
+        total["cpu_seconds"] = round(max(cpu, own), 6) if (own := self.cpu_seconds or 0) + cpu > 0 else 0
         # No process runs on no CPU or in no memory: such a zero was not gathered.
-        return {column: value for column, value in total.items() if value or column in ("read_bytes", "written_bytes")}
+        return {column: value for column, value in total.items() if value > 0 or (value == 0 and column in _IO)}
 
     def doubts(self) -> Iterator[str]:
         if snakemake_run(self.allocation.name) and step_of(self.allocation) == UNKNOWN:

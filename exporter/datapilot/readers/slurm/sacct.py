@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 from datapilot.model import slurm
 from datapilot.model.labels import UNKNOWN
 from datapilot.model.measures import BY_COLUMN
-from datapilot.model.records import Job, Labels, Launch
+from datapilot.model.records import Job, Labels, Launch, Quality
 from datapilot.readers.slurm import sacct_json, sacct_text
 from datapilot.readers.slurm.entries import Entry
+from datapilot.tables.delimited import Row, Table
 from datapilot.tables.instants import Instants
 from datapilot.tables.source import ReadOptions, Source
 
@@ -31,34 +33,51 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, options: ReadOptions) -> list[Launch]:
     if sacct_json.recognises(source):
-        return launches_from(source, sacct_json.entries(source), Instants(None), [])
-    return launches_from(source, *sacct_text.entries(source, options.timezone))
+        return _launches(source, sacct_json.entries(source), Instants(None), [])
+    return _launches(source, *sacct_text.entries(source, options.timezone))
 
 
-def launches_from(source: Source, entries: Sequence[Entry], instants: Instants, remarks: list[str]) -> list[Launch]:
+def extract_launches(
+    source: Source, format_name: str, fields: Sequence[str], rows: Sequence[Row], shortfall: str
+) -> list[Launch]:
+    """For tools that print an extract of Slurm's accounting, given as rows of sacct's fields. sacct outranks them."""
+    entries = sacct_text.entries_in(Table(source.path, fields, rows), Instants(None))
+    return [
+        launch._replace(
+            format=format_name,
+            jobs=[job._replace(quality=int(Quality.PARTIAL)) for job in launch.jobs],
+            notes=[],
+            shortfalls=[shortfall],
+        )
+        for launch in _launches(source, entries, Instants(None), [])
+    ]
+
+
+def _launches(source: Source, entries: Sequence[Entry], instants: Instants, remarks: list[str]) -> list[Launch]:
     """One launch for each run that a comment or Snakemake names, and one for each other job or array."""
-    runs: dict[tuple[str | None, Labels], list[Job]] = defaultdict(list)
+    runs: dict[tuple[object, Labels], tuple[str, list[Job]]] = {}
     notes: dict[str, None] = dict.fromkeys(remarks)
+    labels_in = cache(slurm.labels_in)
     for attempts in _attempts_by_job(source, entries):
-        # Accounting has the comment only once a job has ended, and so may have it for one attempt alone.
-        labels, faults = slurm.labels_in(next((e.allocation.comment for e in attempts if e.allocation.comment), ""))
-        notes |= dict.fromkeys(f"In the comment of a job, {fault}; that label was left out." for fault in faults[:1])
         first = attempts[0].allocation
-        if labels.run == UNKNOWN:
-            labels = labels._replace(run=slurm.snakemake_run(first.name) or UNKNOWN)
-        own = None if labels.run != UNKNOWN else f"{first.cluster} {slurm.own_run_name(first.key)}"
+        # Accounting has the comment only once a job has ended, and so may have it for one attempt alone.
+        labels, faults = labels_in(next((e.allocation.comment for e in attempts if e.allocation.comment), ""))
+        if faults:
+            notes[f"In the comment of a job, {faults[0]}; that label was left out."] = None
+        if labels.run == UNKNOWN and (launch := slurm.snakemake_run(first.name)):
+            labels = labels._replace(run=launch)
+        name = slurm.own_run_name(first.key)
+        own = (first.cluster, name) if labels.run == UNKNOWN else None
+        jobs = runs.setdefault((own, labels), (name, []))[1]
         for entry in attempts:
             notes |= dict.fromkeys(entry.doubts())
             job = slurm.job_from(entry.outcome(), entry.usage(), slurm.SACCT, zoneless=instants.saw_zoneless)
-            job = instants.without_backward_times(job)
-            runs[own, labels].append(job)
-    notes |= dict.fromkeys(instants.notes())
-    missing = _missing([job for jobs in runs.values() for job in jobs])
+            jobs.append(instants.without_backward_times(job))
+    location, shown = source.location, [*instants.notes(), *notes][:10]
+    missing = _missing([job for _, jobs in runs.values() for job in jobs])
     return [
-        Launch(source.location, FORMAT, slurm.own_run_name(slurm.key_of(jobs[0])), jobs)._replace(
-            notes=list(notes)[:10], shortfalls=missing, labels=labels
-        )
-        for (_, labels), jobs in runs.items()
+        Launch(location, FORMAT, name, jobs, notes=shown, shortfalls=missing, labels=labels)
+        for (_, labels), (name, jobs) in runs.items()
     ]
 
 
@@ -66,7 +85,7 @@ def _attempts_by_job(source: Source, entries: Sequence[Entry]) -> list[list[Entr
     by_job: dict[tuple[str | None, str], list[Entry]] = defaultdict(list)
     for entry in entries:
         by_job[entry.allocation.cluster, entry.allocation.key].append(entry)
-    return [_numbered(source, rows) for rows in by_job.values()]
+    return [_numbered(source, rows) if len(rows) > 1 else rows for rows in by_job.values()]
 
 
 def _numbered(source: Source, rows: list[Entry]) -> list[Entry]:

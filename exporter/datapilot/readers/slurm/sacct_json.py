@@ -101,7 +101,7 @@ def _step(step: Any) -> Step:
     usage: dict[str, float] = {
         column: value for (side, name), column in STEP_USAGE.items() if (value := tres[side].get(name)) is not None
     }
-    return Step(_text(step, "step.name"), _exit_code(step), usage | {"cpu_seconds": _cpu_seconds(step)})
+    return Step(_text(step, "step.name"), _exit_code(step), _cpu_seconds(step), usage)
 
 
 def _entries_of(job: Any) -> list[Entry]:

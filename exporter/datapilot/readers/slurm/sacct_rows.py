@@ -97,10 +97,10 @@ def rows_of(source: Source, header: Header, spans: list[slice]) -> Iterator[Row]
         cells = given
         if len(given) > len(names) and len(readings := _readings(names, given, separator)) == 1:
             (cells,) = readings
-        cause = f"has {len(cells)} fields, but the header has {len(names)}"
-        if len(cells) > len(names):
-            raise source.error(f"{cause}; if a field holds {separator!r}, give sacct another --delimiter", line)
-        if len(cells) < len(names):
+        if len(cells) != len(names):
+            cause = f"has {len(cells)} fields, but the header has {len(names)}"
+            if len(cells) > len(names):
+                raise source.error(f"{cause}; if a field holds {separator!r}, give sacct another --delimiter", line)
             # Spreadsheets drop the empty cells at a row's end. sacct never does.
             if separator == "|" or (not source.text.endswith("\n") and line > source.text.count("\n")):
                 raise source.error(cause, line)
@@ -140,7 +140,7 @@ def _with_line_breaks(lines: Iterator[Row], names: list[str], separator: str) ->
     ends_open = names[-1] in _MULTILINE
 
     def continues(row: list[str], cells: list[str]) -> bool:
-        if len(row) <= first or min(len(row), len(cells)) >= width:
+        if len(row) <= first:
             return False
         if len(row) >= width and not ends_open:
             return not _readings(names, row, separator)
@@ -150,7 +150,7 @@ def _with_line_breaks(lines: Iterator[Row], names: list[str], separator: str) ->
 
     above: Row | None = None
     for line, cells in lines:
-        if above and continues(above[1], cells):
+        if above and min(len(above[1]), len(cells)) < width and continues(above[1], cells):
             # Only the start of such text is ever used.
             above[1][-1:] = [f"{above[1][-1][:5000]}\n{cells[0]}", *cells[1:]]
             continue

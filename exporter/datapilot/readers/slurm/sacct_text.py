@@ -31,6 +31,8 @@ _OF_STEPS = ("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "totalcpu", "
 _NOT_ON_STEPS = ("partition", "user", "qos", "timelimit", "reqmem", "workdir")
 _RELATIVE_TIME = re.compile(r"(?:(?:\d\d? )?[A-Z][a-z]{2,5} )?\d\d:\d\d(?::\d\d)?|\d\d? [A-Z][a-z]{2} \d{4}")
 """Such as 23:40:00, Ystday 23:40, 6 Jun 23:40 and 6 Jun 2025."""
+_TRES = re.compile(r",(cpu|node|mem|vmem|fs/disk)=([^,:]*)(?=,)")
+"""The resources that are read. In a step's usage, cpu is a span, and is passed over."""
 
 Fields = dict[str, Any]
 
@@ -139,6 +141,8 @@ def _cut_step(row: Fields, job: Fields) -> str | None:
 
 def _parsers(instants: Instants) -> dict[str, Callable[[str], Any]]:
     def moment(text: str) -> float | None:
+        if len(text) == 10 and text.isdecimal():
+            return int(text) or None
         if text.lower() == "unknown":
             return None
         if ":" in text or re.search(r"\d[eE]", text):
@@ -190,17 +194,18 @@ def _requested_memory(text: str) -> tuple[float, str] | None:
 
 
 def tres_in(text: str) -> dict[str, float]:
-    pairs = [part.partition("=") for part in text.split(",")]
-    if not all(equals for _, equals, _ in pairs[:-1]):
-        raise ValueError("is not a list such as cpu=2,mem=1G")
     # Output in columns cuts a long list, and marks that with a plus sign.
-    whole = pairs[:-1] if text.endswith("+") else pairs
-    wanted = ("cpu", "node", "mem", "vmem", "fs/disk")
-    return {name: values.size_bytes(value) for name, _, value in whole if name in wanted and ":" not in value}
+    whole = text.rpartition(",")[0] if text.endswith("+") else text
+    if whole.count("=") < whole.count(","):
+        raise ValueError("is not a list such as cpu=2,mem=1G")
+    return {
+        name: int(value) if value.isdecimal() and len(value) < 19 else values.size_bytes(value)
+        for name, value in _TRES.findall(f",{whole},")
+    }
 
 
 def _usage_in(text: str) -> dict[str, float]:
-    return dict.fromkeys(("mem", "vmem", "fs/disk") if text.endswith("+") else (), CUT) | tres_in(text)
+    return dict.fromkeys(("mem", "vmem", "fs/disk"), CUT) | tres_in(text) if text.endswith("+") else tres_in(text)
 
 
 def _cpu_seconds(row: Fields) -> float | None:
@@ -210,15 +215,15 @@ def _cpu_seconds(row: Fields) -> float | None:
 
 
 def _step(row: Fields) -> Step:
-    usage, of_one_task = {"cpu_seconds": _cpu_seconds(row) or 0}, False
+    usage, of_one_task = {}, False
     for column, (total, name, largest) in USAGE.items():
-        if name in row.get(total, {}) and not (row[total][name] is CUT and largest in row):
+        if total in row and name in row[total] and not (row[total][name] is CUT and largest in row):
             usage[column] = row[total][name]
         elif largest in row:
             usage[column] = row[largest]
             of_one_task |= row["jobid"]["step"][0].isdigit() and row.get("ntasks") != 1
     name = {"b": "batch", "e": "extern"}.get(row["jobid"]["step"][0], "")
-    return Step(name, row.get("exitcode"), usage, of_one_task)
+    return Step(name, row.get("exitcode"), _cpu_seconds(row) or 0, usage, of_one_task)
 
 
 def _entries_of(row: Fields, line: int, instants: Instants, *, has_start: bool, room: int) -> list[Entry]:
@@ -226,9 +231,9 @@ def _entries_of(row: Fields, line: int, instants: Instants, *, has_start: bool, 
     # What was allocated beats what was asked for.
     cpus = given.get("cpu") or row.get("alloccpus") or row.get("ncpus") or asked.get("cpu") or row.get("reqcpus")
     node_count = int(given.get("node") or row.get("allocnodes") or row.get("nnodes") or asked.get("node") or 0)
-    tres = asked | given
-    row |= zip(INSTANTS, instants.in_order([row.get(name) for name in INSTANTS]), strict=True)
+    submitted, started, ended = instants.in_order(list(map(row.get, INSTANTS)))
     amount, per = row.get("reqmem", (0, ""))
+    memory = given.get("mem") or asked.get("mem") or amount * {"c": cpus or 0, "n": node_count or 1, "": 1}[per]
     # The parts of a heterogeneous job are numbered on from its first.
     number = None if job_id["task"] else str(int(job_id["job"]) + int(job_id["part"] or 0))
     allocation = Allocation(
@@ -238,14 +243,14 @@ def _entries_of(row: Fields, line: int, instants: Instants, *, has_start: bool, 
         state=row["state"],
         cluster=row.get("cluster", "")[:100] or None,
         exit_code=row.get("exitcode"),
-        submitted_at=row.get("submit"),
-        started_at=row.get("start"),
-        ended_at=row.get("end"),
+        submitted_at=submitted,
+        started_at=started,
+        ended_at=ended,
         elapsed_seconds=row.get("elapsedraw", row.get("elapsed")),
         nodes=row.get("nodelist"),
         node_count=node_count or None,
         cpus=cpus,
-        memory_bytes=tres.get("mem") or min(amount * {"c": cpus or 0, "n": node_count or 1, "": 1}[per], 2**62),
+        memory_bytes=min(memory, values.MAX_NUMBER),
         comment=row.get("comment", ""),
         folder=row.get("workdir", ""),
     )
@@ -253,7 +258,7 @@ def _entries_of(row: Fields, line: int, instants: Instants, *, has_start: bool, 
         had_no_node = row["nodelist"].lower() in NO_NODES
     else:
         never_ran = row["state"] == "CANCELLED" and allocation.elapsed_seconds == 0
-        had_no_node = never_ran or (has_start and not row["start"] and not allocation.elapsed_seconds)
+        had_no_node = never_ran or (has_start and not started and not allocation.elapsed_seconds)
     if had_no_node or job_id["waiting"] is not None or STATUSES[allocation.state] == "pending":
         allocation = never_started(allocation)
     if job_id["waiting"] is None:

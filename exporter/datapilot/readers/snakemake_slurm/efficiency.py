@@ -1,0 +1,59 @@
+"""The table of `snakemake --slurm-efficiency-report` (efficiency_report.py in snakemake-executor-plugin-slurm).
+
+It is sacct's listing of one launch, without states and batch steps. From release 1.7 it lacks the jobs' own rows too.
+"""
+
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.records import Labels, Launch
+from datapilot.model.slurm import snakemake_run
+from datapilot.readers.slurm import sacct
+from datapilot.tables import values
+from datapilot.tables.delimited import Row, check_header, find_header, read_table
+from datapilot.tables.source import ReadOptions, Source
+
+FORMAT = "Snakemake efficiency table"
+SHORTFALL = (
+    "The table has no outcomes, so every job counts as completed, and memory is that of a step's largest task."
+    " Import sacct's listing too: its jobs join these, with their states and times of day."
+)
+_COPIED = ("jobid", "jobname", "elapsed", "totalcpu", "nnodes", "ncpus", "maxrss", "reqmem")
+_FIELDS = (*_COPIED, "comment", "state")
+
+
+def _score(names: list[str]) -> int:
+    return len(set(_COPIED) & set(names)) if {"jobid", "elapsed_sec", "maxrss_mb"} <= set(names) else 0
+
+
+def recognises(source: Source) -> bool:
+    return "maxrss" in source.head.lower() and find_header(source.head, _score) is not None
+
+
+def read(source: Source, options: ReadOptions) -> list[Launch]:
+    if (header := find_header(source.text, _score)) is None:
+        raise source.error("has no header of Snakemake's efficiency table", 1)
+    check_header(source, header, (*_COPIED, "rulename"))
+    table = read_table(source, header)
+    launch = source.path.name.removeprefix("efficiency_report_").partition(".")[0]
+    requested = table.column("requestedmem_mb", values.number)
+    jobs: dict[str, list[tuple[int, dict[str, str]]]] = {}
+    for index, (line, _) in enumerate(table.rows):
+        row = {name: table.cells(name)[index].strip() for name in _COPIED}
+        row |= {"comment": table.cells("rulename")[index].strip(), "state": "COMPLETED"}
+        row["reqmem"] = row["reqmem"] or f"{requested[index] or 0:.4f}M"
+        jobs.setdefault(row["jobid"].partition(".")[0], []).append((line, row))
+
+    rows: list[Row] = []
+    for job_id, own in jobs.items():
+        own.sort(key=lambda entry: "." in entry[1]["jobid"])
+        line, first = own[0]
+        if "." in first["jobid"]:
+            # Several steps may have run side by side, so only a lone one tells the job's time.
+            job = {"jobid": job_id, "totalcpu": "", "jobname": launch if snakemake_run(launch) else ""}
+            own.insert(0, (line, first | job | ({"elapsed": ""} if len(own) > 1 else {})))
+        rows += ((line, [row[name] for name in _FIELDS]) for line, row in own)
+    launches = sacct.extract_launches(source, FORMAT, _FIELDS, rows, SHORTFALL)
+    if any(one.labels.run != UNKNOWN for one in launches):
+        return launches
+    # In a renamed file nothing names the launch, but its jobs are one run all the same.
+    every_job = [job for one in launches for job in one.jobs]
+    return [one._replace(jobs=every_job, labels=Labels(f"snakemake-{min(jobs)}")) for one in launches[:1]]
