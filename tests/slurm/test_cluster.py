@@ -3,8 +3,11 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
+import sys
 import sysconfig
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -58,9 +61,21 @@ def as_ordinary_user(cluster):
     return site
 
 
-def interfere(cluster, site, ids):
+def as_a_current_release(cluster, folder):
+    """A site whose Slurm commands answer as 23.02 and later do, and the words that put them first on the PATH."""
+    site = Site(folder)
+    source = Path(__file__).with_name("current_release.py").read_text()
+    for name in ("squeue", "scontrol"):
+        site.write(f"bin/{name}", f"#!{sys.executable} -IS\n{source}").chmod(0o755)
+    # As a step leaves it when its slurmstepd is killed.
+    with socket.socket(socket.AF_UNIX) as stale:
+        stale.bind(str(cluster.folder / "spool/n1_999999.0"))
+    return site, ("env", f"REAL={cluster.folder}/tools/bin", f"PATH={site.folder}/bin")
+
+
+def interfere(cluster, site, ids, *also_watching):
     def is_watched(name):
-        return name in stored(site.folder)
+        return all(name in stored(place.folder) for place in (site, *also_watching))
 
     def wrapped_statuses():
         ledgers = (stored(site.folder), stored(site.folder / "unwatched"))
@@ -84,6 +99,7 @@ def seen(tmp_path_factory):
     site, folder = Site(tmp_path_factory.mktemp("root")), tmp_path_factory.mktemp("listings")
     with slurm_cluster() as cluster:
         user = as_ordinary_user(cluster)
+        current, in_current = as_a_current_release(cluster, tmp_path_factory.mktemp("current"))
         here = {"env": site.environment, "cwd": site.folder}
         theirs = {"env": user.environment, "cwd": user.folder, "user": ORDINARY_USER}
         log = site.folder / "agents.log"
@@ -91,8 +107,9 @@ def seen(tmp_path_factory):
             log.open("a") as stderr,
             cluster.running(DATAPILOT, "agent", "--compute=cluster", "--storage=nfs", stderr=stderr, **here),
             cluster.running(SYSTEM_PYTHON, "-m", "datapilot", "agent", stderr=stderr, **theirs),
+            cluster.running(*in_current, DATAPILOT, "agent", stderr=stderr, env=current.environment),
         ):
-            wait_for(lambda: log.read_text().count("Watching") == 2, "the agents")
+            wait_for(lambda: log.read_text().count("Watching") == 3, "the agents")
             ids = {
                 name: cluster.submit(
                     script,
@@ -106,7 +123,7 @@ def seen(tmp_path_factory):
             ids["theirs"] = cluster.submit(f"{WRITE}50; {HOLD}", "--job-name=theirs", **theirs)
             example = cluster.command("sh", PROJECT / "examples/slurm/pipeline.sh", "trial-1", cwd=site.folder)
             with subprocess.Popen(example, env=cluster.environment(site.environment)) as pipeline:
-                interfere(cluster, site, ids)
+                interfere(cluster, site, ids, current)
             assert pipeline.returncode == 0
             for place in (site, user):
                 place.write("go", "")
@@ -118,7 +135,14 @@ def seen(tmp_path_factory):
         raw = "env", "SLURM_TIME_FORMAT=%s", "sacct", "-nPXD", "--format=JobID,Submit,Start,End", listed
         times = {row[0]: list(map(int, row[1:])) for row in (line.split("|") for line in cluster.run(*raw).split())}
         yield SimpleNamespace(
-            site=site, user=stored(user.folder), live=stored(site.folder), ids=ids, folder=folder, times=times
+            current=current,
+            log=log.read_text(),
+            site=site,
+            user=stored(user.folder),
+            live=stored(site.folder),
+            ids=ids,
+            folder=folder,
+            times=times,
         )
 
 
@@ -175,6 +199,17 @@ def test_the_agent_tells_how_each_job_ended(seen):
     assert outcomes(seen.live) == OUTCOMES
     assert [seen.live[name][0].exit_code for name in ("exit", "greedy")] == [3, 137]
     assert seen.site.runs()["requeued"]["status"] == "succeeded"
+
+
+def test_the_agent_sees_the_same_in_the_spelling_of_current_releases(seen):
+    runs = stored(seen.current.folder)
+    assert outcomes(runs) == OUTCOMES
+    assert [runs[name][0].exit_code for name in ("exit", "greedy")] == [3, 137]
+    for name in ("children", "steps"):
+        assert runs[name][0].measures["written_bytes"] == pytest.approx(500 * MIB, rel=0.001)
+    assert "cannot read" not in seen.log
+    questions = (seen.current.folder / "bin/squeue.log").read_text().splitlines()
+    assert all("--jobs=" in question or "--nodelist=n1" in question for question in questions)
 
 
 def test_a_wrapped_and_watched_job_counts_once_and_waits_once(seen):

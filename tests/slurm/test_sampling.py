@@ -8,7 +8,6 @@ import psutil
 import pytest
 
 from datapilot.probe.agent.sampling import JobSampler, SharedPages
-from datapilot.probe.agent.scheduler import parse_pids
 from tests.support.tools import wait_for
 
 MIB = 2**20
@@ -118,10 +117,3 @@ pause()"""
         finally:
             for worker in psutil.Process(step.pid).children():
                 worker.kill()
-
-
-def test_listpids():
-    listing = (
-        "PID      JOBID    STEPID   LOCALID GLOBALID\n-1 4 extern 0 0\n22 4 batch 0 0\n23 4 batch - -\n30 5 0 0 0\n"
-    )
-    assert parse_pids(listing) == {"4": {22, 23}, "5": {30}}

@@ -13,11 +13,14 @@ SACCT = "sacct"
 AGENT = "agent on "
 STATUSES = {
     **dict.fromkeys(("PENDING", "CONFIGURING", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD"), "pending"),
-    **dict.fromkeys(("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "COMPLETING", "STAGE_OUT"), "running"),
+    **dict.fromkeys(("EXPEDITING", "POWER_UP_NODE"), "pending"),
+    **dict.fromkeys(
+        ("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "COMPLETING", "STAGE_OUT", "UPDATE_DB"), "running"
+    ),
     # Accounting closes a job's record when its size changes, and opens another.
     **dict.fromkeys(("COMPLETED", "RESIZING"), "completed"),
     **dict.fromkeys(("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE"), "failed"),
-    **dict.fromkeys(("PREEMPTED", "REQUEUED", "SPECIAL_EXIT", "LAUNCH_FAILED"), "failed"),
+    **dict.fromkeys(("PREEMPTED", "REQUEUED", "SPECIAL_EXIT", "LAUNCH_FAILED", "RECONFIG_FAIL"), "failed"),
     **dict.fromkeys(("CANCELLED", "REVOKED"), "aborted"),
 }
 MAX_COMMENT_LENGTH = 4096

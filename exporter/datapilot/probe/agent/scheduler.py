@@ -1,22 +1,36 @@
 """Ask Slurm: `scontrol listpids` for the node's processes, and `squeue` for its jobs."""
 
-import contextlib
+import logging
 import os
 import re
 import subprocess
-from collections import defaultdict
+import time
 from collections.abc import Collection
 
 from datapilot.errors import DatapilotError
-from datapilot.model.slurm import STATUSES, Allocation, shell_exit_code
-from datapilot.readers.slurm.sacct_text import tres_in
+from datapilot.probe.agent.answers import QUEUE_FIELDS, Queue, parse_pids, parse_queue
 
 TIMEOUT_SECONDS = 20
-QUEUE_FIELDS = (
-    *("JobID", "ArrayJobID", "ArrayTaskID", "State", "exit_code", "RestartCnt", "SubmitTime", "StartTime", "EndTime"),
-    *("TimeUsed", "NodeList", "tres-alloc", "Cluster", "Name", "WorkDir", "Comment"),
-)
+REMINDER_SECONDS = 3600
+SETTLED_SECONDS = 5
+"""A step that is younger may not answer yet."""
 _STEP_SOCKET = re.compile(r".+_(\d+)\.\d+(?:\.\d+)?")
+
+log = logging.getLogger(__name__)
+
+
+class Warnings:
+    """Says each problem at once, and again each hour while it lasts."""
+
+    def __init__(self) -> None:
+        self._said_at: dict[str, float] = {}
+
+    def say(self, problem: object) -> None:
+        now = time.monotonic()
+        self._said_at = {text: at for text, at in self._said_at.items() if now < at + REMINDER_SECONDS}
+        if str(problem) not in self._said_at:
+            self._said_at[str(problem)] = now
+            log.warning("%s; the agent carries on", problem)
 
 
 def _ask(*command: str) -> subprocess.CompletedProcess[str]:
@@ -41,67 +55,21 @@ def _ask(*command: str) -> subprocess.CompletedProcess[str]:
         raise DatapilotError(f"{command[0]} did not answer in {TIMEOUT_SECONDS} s") from None
 
 
+def _complaint(result: subprocess.CompletedProcess[str]) -> str:
+    return " ".join((result.stderr or result.stdout).split())[:300]
+
+
 def _answer(*command: str) -> str:
     if (result := _ask(*command)).returncode:
-        raise DatapilotError(f"{command[0]} failed: {' '.join((result.stderr or result.stdout).split())[:300]}")
+        raise DatapilotError(f"{command[0]} failed: {_complaint(result)}")
     return result.stdout
-
-
-def parse_pids(listing: str) -> dict[str, set[int]]:
-    """By job number. The extern step has a row with PID -1."""
-    pids = defaultdict(set)
-    for pid, job, *_ in (fields for fields in map(str.split, listing.splitlines()) if len(fields) > 1):
-        if pid.isdecimal() and int(pid) > 0:
-            pids[job].add(int(pid))
-    return dict(pids)
-
-
-def parse_queue(listing: str, mark: str) -> list[Allocation]:
-    """Every field ends with `mark`, which no name or comment can foresee."""
-    cells = listing.split(mark)
-    rows = (cells[start : start + len(QUEUE_FIELDS)] for start in range(0, len(cells) - 1, len(QUEUE_FIELDS)))
-    found = []
-    for row in rows:
-        # One job that makes no sense, as in a state of some later Slurm, must not hide the others.
-        with contextlib.suppress(ValueError):
-            found.append(_allocation(dict(zip(QUEUE_FIELDS, map(str.strip, row), strict=True))))
-    return found
-
-
-def _allocation(row: dict[str, str]) -> Allocation:
-    if row["State"] not in STATUSES:
-        raise ValueError("unknown state")
-    submitted, started, ended = (
-        float(row[name]) if row[name].isdecimal() else None for name in ("SubmitTime", "StartTime", "EndTime")
-    )
-    days, _, clock = row["TimeUsed"].rpartition("-")
-    used = sum(int(part) * 60**power for power, part in enumerate(reversed(clock.split(":")))) if ":" in clock else None
-    tres, wait_status = tres_in(row["tres-alloc"]), int(row["exit_code"])
-    return Allocation(
-        job=row["JobID"],
-        array_task=f"{row['ArrayJobID']}_{row['ArrayTaskID']}" if row["ArrayTaskID"].isdecimal() else None,
-        name=row["Name"],
-        state=row["State"],
-        cluster=row["Cluster"],
-        exit_code=shell_exit_code(wait_status >> 8 & 0xFF, wait_status & 0x7F),
-        submitted_at=submitted,
-        started_at=started,
-        ended_at=ended,
-        elapsed_seconds=None if used is None else used + int(days or 0) * 86400,
-        nodes=row["NodeList"],
-        node_count=int(tres.get("node", 1)),
-        cpus=tres.get("cpu"),
-        memory_bytes=tres.get("mem"),
-        attempt=int(row["RestartCnt"]) + 1,
-        comment=row["Comment"],
-        folder=row["WorkDir"],
-    )
 
 
 class Scheduler:
     """Slurm as one node sees it. Methods raise DatapilotError where it does not answer."""
 
-    def __init__(self) -> None:
+    def __init__(self, warnings: Warnings) -> None:
+        self._warnings = warnings
         self.node = os.environ.get("SLURMD_NODENAME") or next(iter(_answer("scontrol", "show", "aliases").split()), "")
         if not self.node:
             raise DatapilotError("Slurm does not know this host as a node; start the agent on a compute node")
@@ -124,18 +92,69 @@ class Scheduler:
             raise DatapilotError(f"cannot read slurmd's folder {self._spool}: {error.strerror}") from None
 
     def pids(self, job: str | None = None) -> dict[str, set[int]]:
-        # It fails where a step has just ended, and still lists the others.
-        return parse_pids(_ask("scontrol", "listpids", *([job] if job else [])).stdout)
+        """One step that does not answer, such as a dead one that left its socket, makes `listpids` fail.
 
-    def jobs(self, watched: Collection[str]) -> list[Allocation]:
-        """The node's jobs, with those that ended in the last minutes, and any watched one that has left it."""
-        found = self._queue(f"--nodelist={self.node}")
-        if not set(watched) <= (listed := {job.job for job in found}):
-            # A requeued job has no node. Asking by id would be an error for one that Slurm has forgotten.
-            found += [job for job in self._queue() if job.job in watched and job.job not in listed]
-        return found
+        Old releases still list the others. Current ones list nothing, so each job is asked for, and then each step.
+        """
+        result = _ask("scontrol", "listpids", *([job] if job else []))
+        if (found := parse_pids(result.stdout)) or not result.returncode:
+            return found
+        steps = self.steps()
+        if job is None:
+            return {one: pids for one in set(steps.values()) if (pids := self.pids(one).get(one))}
+        of_steps = [self._pids_of_step(socket, job) for socket, its_job in steps.items() if its_job == job]
+        return {job: set().union(*of_steps)} if any(of_steps) else {}
 
-    def _queue(self, *selection: str) -> list[Allocation]:
+    def _pids_of_step(self, socket: str, job: str) -> set[int]:
+        # The third number is the component of a heterogeneous step.
+        step = "+".join(socket.rpartition("_")[2].split(".")[1:])
+        result = _ask("scontrol", "listpids", f"{job}.{step}")
+        if result.returncode and self._has_settled(socket):
+            self._warnings.say(f"scontrol listpids fails for a step of job {job}: {_complaint(result)}")
+        return parse_pids(result.stdout).get(job, set())
+
+    def _has_settled(self, socket: str) -> bool:
+        try:
+            return time.time() - os.stat(os.path.join(self._spool, socket)).st_mtime > SETTLED_SECONDS
+        except OSError:
+            return False
+
+    def all_jobs(self, watched: Collection[str]) -> Queue:
+        """The node's jobs, with those that ended in the last minutes, and any watched one that has left it.
+
+        The controller sends every job of the user, or for root of the cluster, and `squeue` picks the node's.
+        """
+        queue = self._queue(f"--nodelist={self.node}")
+        for job in watched:
+            self._add(queue, job, is_here=False)
+        return queue
+
+    def some_jobs(self, jobs: Collection[str]) -> Queue:
+        """One by one, since only then does the controller send no others."""
+        queue = Queue()
+        for job in jobs:
+            self._add(queue, job, is_here=True)
+            self._add(queue, job, is_here=False)
+        return queue
+
+    def _add(self, queue: Queue, job: str, *, is_here: bool) -> None:
+        """A job that is not here, as after a requeue, is given no nodes."""
+        if job in queue:
+            return
+        try:
+            # The number of an array's last task is also the array's, and lists all of its tasks.
+            found = self._queue(f"--jobs={job}", *([f"--nodelist={self.node}"] if is_here else []))
+        except DatapilotError as error:
+            # This is all that tells a forgotten job from a controller that is down.
+            if "Invalid job id" in str(error):
+                return
+            raise
+        if allocation := found.jobs.get(job):
+            queue.jobs[job] = allocation if is_here else allocation._replace(nodes=None)
+        queue.unreadable |= found.unreadable & {job}
+        queue.faults |= found.faults
+
+    def _queue(self, *selection: str) -> Queue:
         mark = f"|{os.urandom(6).hex()}|"
         layout = ",".join(f"{field}:{mark}" for field in QUEUE_FIELDS)
         whose = [f"--user={os.geteuid()}"] if os.geteuid() else []

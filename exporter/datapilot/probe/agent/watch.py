@@ -10,18 +10,25 @@ from datapilot.errors import DatapilotError
 from datapilot.model import slurm
 from datapilot.model.records import Labels, Quality, Report
 from datapilot.model.slurm import Allocation
+from datapilot.probe.agent.answers import Queue
 from datapilot.probe.agent.process import allow_many_open_files
 from datapilot.probe.agent.reporting import Reporter
 from datapilot.probe.agent.sampling import JobSampler, SharedPages
-from datapilot.probe.agent.scheduler import Scheduler
+from datapilot.probe.agent.scheduler import Scheduler, Warnings
 from datapilot.probe.context import LOST_AFTER_SECONDS, Context
 from datapilot.probe.timeline import Timeline
 from datapilot.wire.processes import process_identity
 
 SAMPLE_SECONDS = 1
 HEARTBEAT_SECONDS = 30
-QUEUE_SECONDS = (2, 60)
-"""The controller is asked no more often than the first when jobs come and go, and every second one otherwise."""
+QUESTION_SECONDS = 2
+"""The controller is asked no more often than this, and only about jobs that come or go."""
+ALL_JOBS_SECONDS = 60
+"""Only the node's whole list shows a job that was too brief to be seen, or that has no step here."""
+SINGLE_QUESTIONS = 20
+MOST_FAULTS = 5
+IN_BETWEEN = ("COMPLETING", "REQUEUED", "RESIZING", "UPDATE_DB")
+"""In the queue these hide the job's own state. After a requeue they have the next attempt's number and times."""
 ALL_PIDS_SECONDS = 30
 """Children are followed through /proc. Only Slurm knows of a process that left its parent at once."""
 NEW_STEP_SECONDS = 3
@@ -51,22 +58,23 @@ class Agent:
     """Raises DatapilotError at its start where this is no Slurm node. After that it outlasts every fault."""
 
     def __init__(self, context: Context) -> None:
-        self._scheduler = Scheduler()
+        self._warnings = Warnings()
+        self._scheduler = Scheduler(self._warnings)
         self.node = self._scheduler.node
         self._labels, self._reporter = Labels(**context.labels), Reporter(context)
         self._identity, self._began = process_identity(os.getpid()), time.time()
         self._shared_pages = SharedPages()
         allow_many_open_files()
         self._watched: dict[str, Watched] = {}
-        self._finished: set[tuple[str | None, int]] = set()
+        self._finished: set[tuple[str, int]] = set()
         self._steps: dict[str, str] = {}
         self._starting: dict[str, float] = {}
         self._asker = ThreadPoolExecutor(1)
-        self._question: Future[list[Allocation]] | None = None
+        self._question: Future[Queue] | None = None
         self._asked_about: set[str] = set()
-        self._queue_changed = True
-        self._asked_at = self._listed_at = self._beat_at = -float("inf")
-        self._problem = ""
+        self._asked_about_all = False
+        self._changing: set[str] = set()
+        self._asked_at = self._heard_all_at = self._listed_at = self._beat_at = -float("inf")
 
     def run(self, stop: threading.Event) -> None:
         next_at = time.monotonic()
@@ -81,12 +89,12 @@ class Agent:
         try:
             self._find_processes(clock)
         except DatapilotError as error:
-            self._warn(error)
+            self._warnings.say(error)
         try:
             self._follow_queue(clock, last=last)
         except DatapilotError as error:
-            self._queue_changed = True
-            self._warn(error)
+            self._changing |= self._asked_about
+            self._warnings.say(error)
         now = time.time()
         for watched in self._watched.values():
             watched.sample(now)
@@ -96,17 +104,13 @@ class Agent:
             running = [self._report(w, w.allocation) for w in self._watched.values() if w.allocation]
             self._reporter.send(running, heartbeat=not last)
 
-    def _warn(self, error: DatapilotError) -> None:
-        if str(error) != self._problem:
-            self._problem = str(error)
-            log.warning("%s; the agent carries on", error)
-
     def _find_processes(self, clock: float) -> None:
         earlier, self._steps = self._steps, self._scheduler.steps()
-        self._queue_changed |= set(earlier.values()) != set(self._steps.values())
+        self._changing |= set(earlier.values()) ^ set(self._steps.values())
         self._starting |= {job: clock for step, job in self._steps.items() if step not in earlier}
         self._starting = {job: at for job, at in self._starting.items() if clock < at + NEW_STEP_SECONDS - 0.5}
-        if len(self._starting) > SINGLE_LISTINGS or (self._steps and clock >= self._listed_at + ALL_PIDS_SECONDS):
+        is_due = bool(self._steps or self._watched) and clock >= self._listed_at + ALL_PIDS_SECONDS
+        if is_due or len(self._starting) > SINGLE_LISTINGS:
             self._listed_at, listed = clock, self._scheduler.pids()
         else:
             listed = {job: pids for new in self._starting for job, pids in self._scheduler.pids(new).items()}
@@ -121,23 +125,36 @@ class Agent:
     def _follow_queue(self, clock: float, *, last: bool) -> None:
         if self._question and (last or self._question.done()):
             self._take_answer()
-        if not self._question and (last or clock >= self._asked_at + QUEUE_SECONDS[not self._queue_changed] - 0.5):
-            self._asked_at, self._queue_changed, self._asked_about = clock, False, set(self._watched)
+        if self._question or (not last and clock < self._asked_at + QUESTION_SECONDS - 0.5):
+            return
+        is_due = last or clock >= self._heard_all_at + ALL_JOBS_SECONDS
+        self._asked_about_all = is_due or len(self._changing) > SINGLE_QUESTIONS
+        if self._asked_about_all:
+            self._asked_about = set(self._watched)
             known = [job for job, watched in self._watched.items() if watched.allocation]
-            self._question = self._asker.submit(self._scheduler.jobs, known)
-            if last:
-                self._take_answer()
+            self._question = self._asker.submit(self._scheduler.all_jobs, known)
+        elif self._changing:
+            self._asked_about = self._changing
+            self._question = self._asker.submit(self._scheduler.some_jobs, sorted(self._changing))
+        if self._question:
+            self._asked_at, self._changing = clock, set()
+        if last:
+            self._take_answer()
 
     def _take_answer(self) -> None:
         question, self._question = self._question, None
-        listed = {allocation.job or "": allocation for allocation in question.result()} if question else {}
-        self._problem = ""
-        reports = [report for job, allocation in listed.items() for report in self._take_job(job, allocation)]
-        for job in self._asked_about - listed.keys():
+        queue = question.result() if question else Queue()
+        # One cause may show in the figures of a hundred jobs.
+        for fault in sorted(queue.faults)[:MOST_FAULTS]:
+            self._warnings.say(fault)
+        reports = [report for job, allocation in queue.jobs.items() for report in self._take_job(job, allocation)]
+        for job in self._asked_about:
             # Another user's job, or one that ended while the controller could not be asked.
-            if (watched := self._watched.pop(job, None)) and watched.allocation:
+            if job not in queue and (watched := self._watched.pop(job, None)) and watched.allocation:
                 reports.append(self._report(watched, watched.allocation, is_lost=True))
-        self._finished = {attempt for attempt in self._finished if attempt[0] in listed}
+        if self._asked_about_all:
+            self._heard_all_at = self._asked_at
+            self._finished = {attempt for attempt in self._finished if attempt[0] in queue}
         if reports:
             self._reporter.send(reports)
 
@@ -150,12 +167,10 @@ class Agent:
             reports.append(self._report(self._watched.pop(job), requeued))
         status = slurm.STATUSES[allocation.state]
         is_here = job in self._steps.values()
-        if status == "pending" or (job, allocation.attempt) in self._finished or not allocation.nodes:
-            self._queue_changed |= allocation.state == "CONFIGURING"
+        if allocation.state in (*IN_BETWEEN, "CONFIGURING"):
+            self._changing.add(job)
+        elif status == "pending" or (job, allocation.attempt) in self._finished or not allocation.nodes:
             self._watched.pop(job, None)
-        elif allocation.state == "COMPLETING":
-            # This hides the outcome, and after a requeue has the next attempt's number and times.
-            self._queue_changed = True
         elif allocation.has_ended:
             self._finished.add((job, allocation.attempt))
             if job in self._watched or (allocation.ended_at or 0) >= self._began:
@@ -167,7 +182,8 @@ class Agent:
                 reports.append(self._report(watched, allocation))
             watched.allocation = allocation
             # The controller hears of a job's end a moment after its last step has gone.
-            self._queue_changed |= not is_here and time.time() - watched.last_alive_at < HEARTBEAT_SECONDS / 3
+            if not is_here and time.time() - watched.last_alive_at < HEARTBEAT_SECONDS / 3:
+                self._changing.add(job)
         return reports
 
     def _report(self, watched: Watched, allocation: Allocation, *, is_lost: bool = False) -> Report:
