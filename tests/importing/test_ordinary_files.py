@@ -85,6 +85,11 @@ def test_a_row_can_spill_twice(bench):
     assert exported(bench, WORK, PEAK) == [(950_400, GIB)]
 
 
+def test_a_terminals_colours_are_no_part_of_the_text(bench):
+    bench.load(in_columns(USAGE, "1|a|p|COMPLETED|00:01:00||").replace("COMPLETED", "\x1b[32mCOMPLETED\x1b[0m"))
+    assert exported(bench, "status", WORK) == [("completed", 60)]
+
+
 def test_one_cut_step_leaves_the_jobs_figure_unknown(bench):
     rest = "COMPLETED|00:01:00|00:01:00"
     result = bench.load(in_columns(USAGE, f"1|a|p|{rest}|", f"1.batch|batch||{rest}|1K", f"1.0|b||{rest}|1073741824K"))
@@ -156,8 +161,9 @@ def test_joined_benchmarks_in_any_shape_count_once(bench):
     assert (bench.only_run()["jobs"], bench.only_run()[WORK]) == (7, pytest.approx(351.04))
 
 
-def test_a_joined_table_alone_is_read(bench):
-    bench("import", CASES / "counted-twice/joined/benchmarks/summary.tsv")
+def test_a_joined_table_alone_is_read_without_its_units_and_totals(bench):
+    header, *rows = (CASES / "counted-twice/joined/benchmarks/summary.tsv").read_text().splitlines()
+    bench.load("\n".join([header, "\t\ts\t\tMB", *rows, "Total\t\t351\t\t2161.1", ""]))
     assert exported(bench, "step", WORK) == [("align", 120.5), ("align", 200.25), ("sort", 30.25)]
 
 
@@ -169,6 +175,7 @@ def test_a_joined_table_alone_is_read(bench):
         (CASES / "unhelpful-messages/no-job-id.txt", "lacks JobID"),
         ("JobID,JobName,NodeList,State\n1,solve,elm01,oak02,COMPLETED\n", "another --delimiter"),
         (in_columns(USAGE, "1|a|p|COMPLETED|00:01:00||").replace("1    ", "1 "), "does not line up"),
+        ('```json\n{"jobs": []}\n```\n', "a code fence above its JSON"),
         ("step,work_seconds\na,-3\n", "work_seconds '-3' is negative"),
         (next((CASES / "counted-twice/carbon-report").glob("*.html")), "report of the nf-co2footprint plugin"),
         (

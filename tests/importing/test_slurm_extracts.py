@@ -76,7 +76,11 @@ def test_a_summary_that_is_cut_short_is_refused(bench):
     assert "line 2: the summary of this job has no line" in bench.load(SEFF[:200], status=1).stderr
 
 
-@pytest.mark.parametrize("table", [STEPS_ONLY, WITH_JOB_ROWS], ids=["current", "old"])
+@pytest.mark.parametrize(
+    "table",
+    [STEPS_ONLY, STEPS_ONLY.replace(".0,python", ",python"), WITH_JOB_ROWS],
+    ids=["current", "saved again", "old"],
+)
 def test_an_efficiency_table_is_one_run_of_rules(bench, table):
     assert jobs_of(bench.read_all(table)) == [
         ("map_reads (61)", "completed", 1200, 3600, 2 * GIB, 4, 4 * GIB),

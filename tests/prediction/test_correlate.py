@@ -124,7 +124,7 @@ def test_a_columns_spelling_is_settled_by_all_its_cells(bench, cells, expected):
 def test_spaces_in_the_header_and_a_row_of_totals(bench, caplog):
     table = read_any_table(bench.write("t.csv", " step , a , b \nx,1,2\ny,3,4\nTotal,4,6\n"), named=["step"])
     assert numbers_in(table).columns == {"a": [1, 3], "b": [2, 4]}
-    assert "line 4 holds totals" in caplog.text
+    assert "Line 4 holds totals" in caplog.text
 
 
 @given(st.lists(st.tuples(st.none() | st.integers(0, 5), st.integers(0, 10**12)), min_size=1, max_size=20))

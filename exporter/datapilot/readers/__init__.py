@@ -1,5 +1,6 @@
 """Outside formats: text in, records out. A new format is one folder and one line of `_MODULES`."""
 
+import re
 from collections.abc import Callable
 from importlib import import_module
 from typing import NamedTuple
@@ -53,5 +54,7 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
     for why_not_read in (nextflow_lookalikes.why_not_read, sacct.why_not_read):
         if cause := why_not_read(source):
             raise source.error(cause)
+    if re.match(r"\s*(?:```|#|//).*\n\s*[{\[]", source.head):
+        raise source.error("has a comment or a code fence above its JSON; remove that", 1)
     formats = ", ".join(reader.format for reader in READERS)
     raise source.error(f"is not in a format that Datapilot reads ({formats})", 1)

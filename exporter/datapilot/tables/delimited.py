@@ -19,6 +19,7 @@ MAX_CELL_LENGTH = 2**20
 COMMON_SEPARATORS = ("\t", ",", ";", "|")
 MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none"))
 TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|average|mean):?", re.IGNORECASE)
+_UNIT = re.compile(r"%|-|[kmgt]?i?b|bytes|m?s|sec(?:ond)?s?|min|h|h:m:s|cores|count", re.IGNORECASE)
 
 Value = TypeVar("Value")
 Row = tuple[int, list[str]]
@@ -59,10 +60,17 @@ class Table:
             text for cell in dict.fromkeys(self.cells(name)[:rows]) if (text := cell.strip()).lower() not in MISSING
         ]
 
-    def ends_with_totals(self) -> bool:
-        """Whether the last row is one that a spreadsheet's user added: a word such as Total, and figures."""
-        if len(self.rows) < 2:
-            return False
+    def without_added_rows(self) -> tuple["Table", list[str]]:
+        """Less the rows that a spreadsheet's user adds, of units below the header and of totals at the end."""
+        rows, notes = self.rows, []
+        if len(rows) > 1 and self._ends_with_totals():
+            rows, notes = rows[:-1], [f"Line {rows[-1][0]} holds totals, and was left out."]
+        filled = [text for cell in rows[0][1] if (text := cell.strip(" ()[]"))] if len(rows) > 1 else []
+        if filled and all(map(_UNIT.fullmatch, filled)) and (len(filled) > 1 or not rows[0][1][0]):
+            rows, notes = rows[1:], [f"Line {rows[0][0]} holds units, and was left out.", *notes]
+        return (Table(self.path, self.names, rows, self.overlong) if notes else self), notes
+
+    def _ends_with_totals(self) -> bool:
         above, last = ([cell.strip() for cell in cells] for _, cells in self.rows[-2:])
         if not TOTAL.fullmatch(word := next(filter(None, last), "")):
             return False

@@ -141,4 +141,7 @@ def _decode(content: bytes) -> str:
             text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
     if "\r" in text:
         text = re.sub(r"\r{1,2}\n|\r", "\n", text)
+    if "\x1b" in text:
+        # Text that was pasted from a terminal may keep its colours.
+        text = re.sub(r"\x1b\[[\d;]*m", "", text)
     return text.lstrip("\ufeff").rstrip("\x1a")

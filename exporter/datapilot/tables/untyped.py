@@ -48,9 +48,9 @@ def read_any_table(path: Path, *, named: Collection[str] = (), overlong_share: f
             raise
         table = numbered
         _log.warning("%s has one more cell in every row than in its header, read as the row's number", path)
-    if table.ends_with_totals():
-        _log.warning("%s, line %d holds totals, and was left out", path, table.rows[-1][0])
-        return Table(table.path, table.names, table.rows[:-1], table.overlong)
+    table, notes = table.without_added_rows()
+    for note in notes:
+        _log.warning("%s: %s", path, note)
     return table
 
 

@@ -76,7 +76,7 @@ def _text_table(source: Source) -> Table:
     if (header := find_header(source.text, _score)) is None:
         raise source.error("has no header of `cwl-metrics fetch tsv`", 1)
     check_header(source, header, COLUMNS)
-    return read_table(source, header)
+    return read_table(source, header).without_added_rows()[0]
 
 
 def _json_table(source: Source) -> Table:

@@ -131,7 +131,7 @@ def _text_table(source: Source) -> Table:
     # Snakemake fills every cell, so one that is blank at the end of the file was cut off.
     if table.rows and not source.text.endswith("\n") and not table.rows[-1][1][-1] and header.names[-1]:
         raise source.error("ends in the middle of a row", table.rows[-1][0])
-    return table
+    return table.without_added_rows()[0]
 
 
 def _json_table(source: Source) -> Table:

@@ -7,8 +7,9 @@ from datapilot.model.labels import UNKNOWN
 from datapilot.model.records import Labels, Launch
 from datapilot.model.slurm import snakemake_run
 from datapilot.readers.slurm import sacct
+from datapilot.readers.slurm.sacct_rows import names_of
 from datapilot.tables import values
-from datapilot.tables.delimited import Row, check_header, find_header, read_table
+from datapilot.tables.delimited import Row, Table, check_header, find_header, read_table
 from datapilot.tables.source import ReadOptions, Source
 
 FORMAT = "Snakemake efficiency table"
@@ -21,25 +22,31 @@ _FIELDS = (*_COPIED, "comment", "state")
 
 
 def _score(names: list[str]) -> int:
-    return len(set(_COPIED) & set(names)) if {"jobid", "elapsed_sec", "maxrss_mb"} <= set(names) else 0
+    plain = set(names_of(names))
+    return len(plain.intersection(_COPIED)) if {"jobid", "elapsedsec", "maxrssmb"} <= plain else 0
 
 
 def recognises(source: Source) -> bool:
-    return "maxrss" in source.head.lower() and find_header(source.head, _score) is not None
+    return "rss" in source.head.lower() and find_header(source.head, _score) is not None
 
 
 def read(source: Source, options: ReadOptions) -> list[Launch]:
     if (header := find_header(source.text, _score)) is None:
         raise source.error("has no header of Snakemake's efficiency table", 1)
     check_header(source, header, (*_COPIED, "rulename"))
-    table = read_table(source, header)
+    table, _ = read_table(source, header).without_added_rows()
+    table = Table(table.path, names_of(header.names), table.rows)
     launch = source.path.name.removeprefix("efficiency_report_").partition(".")[0]
-    requested = table.column("requestedmem_mb", values.number)
+    requested = table.column("requestedmemmb", values.number)
     jobs: dict[str, list[tuple[int, dict[str, str]]]] = {}
     for index, (line, _) in enumerate(table.rows):
         row = {name: table.cells(name)[index].strip() for name in _COPIED}
         row |= {"comment": table.cells("rulename")[index].strip(), "state": "COMPLETED"}
         row["reqmem"] = row["reqmem"] or f"{requested[index] or 0:.4f}M"
+        # Only the table of steps has MainJobID. A spreadsheet turns the step 61.0 into 61 or 61,0.
+        row["jobid"] = row["jobid"].replace(",", ".")
+        if "mainjobid" in table.names and "." not in row["jobid"]:
+            row["jobid"] += ".0"
         jobs.setdefault(row["jobid"].partition(".")[0], []).append((line, row))
 
     rows: list[Row] = []

@@ -73,9 +73,9 @@ def launches_from(table: Table, source: Source, options: ReadOptions, format_nam
     notes = []
     if unread := [name for name in table.names if name and name not in (JOB_TABLE if of_jobs else RUN_TABLE)]:
         notes.append(f"These columns are not read: {tidy_name(', '.join(unread))}.")
-    if table.ends_with_totals() and not table.cells("origin")[-1].strip():
-        notes.append(f"Line {table.rows[-1][0]} holds totals, and was left out.")
-        table = Table(table.path, table.names, table.rows[:-1])
+    if "origin" not in table.names or not all(table.cells("origin")):
+        table, left_out = table.without_added_rows()
+        notes += left_out
     if "origin" in table.names:
         table = _with_literal_text(table)
     if any(_SHORTENED.fullmatch(cell) for name in FIGURES.intersection(table.names) for cell in table.cells(name)):
