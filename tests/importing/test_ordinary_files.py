@@ -105,6 +105,11 @@ def test_a_cut_id_is_a_step_only_where_the_row_shows_it(bench):
     assert exported(bench, PEAK) == [(2 * GIB,)]
 
 
+def test_the_pasted_command_is_not_the_header(bench):
+    bench.load("$ sacct -P -o JobName,JobID,State,Elapsed\nJobName|JobID|State|Elapsed\na|1|COMPLETED|00:01:00\n")
+    assert exported(bench, "step", WORK) == [("a", 60)]
+
+
 def test_lists_keep_their_commas(bench):
     fields = ["JobID", "JobName", "State", "AllocTRES", "ElapsedRaw", "NodeList"]
     bench.load(listing(job_rows(1, "a,b", NodeList="elm[01,04-06],oak1")[:1], fields=fields, separator=","))

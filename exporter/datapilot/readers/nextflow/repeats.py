@@ -1,5 +1,6 @@
 """Traces that only repeat the tasks of another, as that of the nf-co2footprint plugin does."""
 
+import os
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from datapilot.errors import InputError
 from datapilot.identity.attempts import rounding_seconds
-from datapilot.readers.nextflow import fields, report, trace
+from datapilot.readers.nextflow import fields, report, task, trace
 from datapilot.tables.source import ReadOptions, Source
 
 _CARBON, _BARE, _TELLING = range(3)
@@ -19,7 +20,8 @@ def repeats_among(paths: Sequence[Path]) -> dict[Path, Path]:
 
     A trace with hashes or times of day is not among them: the ledger knows its jobs when it meets them again.
     """
-    ranks = {path: rank for path in paths if len(paths) > 1 and (rank := _rank(path)) is not None}
+    files = [path for path in paths if len(paths) > 1 and path.name != task.FILE_NAME]
+    ranks = {path: rank for path in files if (rank := _rank(path)) is not None}
     tasks = cache(_work_by_name)
     found = {}
     for path in (path for path, rank in ranks.items() if rank < _TELLING):
@@ -32,12 +34,12 @@ def repeats_among(paths: Sequence[Path]) -> dict[Path, Path]:
 def _rank(path: Path) -> int | None:
     source = Source(path)
     with suppress(InputError):
-        if path.is_file() and report.recognises(source):
-            return _TELLING
-        if path.is_file() and (header := trace.header_of(source.head)):
+        if os.path.isfile(path) and (header := trace.header_of(source.head)):
             if any(name.startswith(("co2e", "energy_consumption")) for name in header.names):
                 return _CARBON
             return _BARE if {"hash", *fields.INSTANTS}.isdisjoint(header.names) else _TELLING
+        if os.path.isfile(path) and report.recognises(source):
+            return _TELLING
     return None
 
 

@@ -1,7 +1,7 @@
 """Cut sacct's text into cells. It quotes nothing, not even text that holds the delimiter or a line break."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from datapilot.model.slurm import STATUSES
@@ -55,12 +55,18 @@ def names_of(cells: list[str]) -> list[str]:
 
 def _known_columns(names: list[str]) -> int:
     known = set(READ).intersection(names_of(names))
-    # Snakemake's benchmarks and Datapilot's own tables share a few of these names.
-    is_other = {"h:m:s", "cpu_time", "mean_load", "step"} & set(names)
-    return len(known) if len(known) > 1 and known - _EVERYDAY and not is_other else 0
+    is_listing = known & {"jobid", "jobidraw"} and len(known) > 2 and known - _EVERYDAY
+    # Snakemake's benchmarks and Datapilot's own tables share a few of these names, and so does a pasted command.
+    is_other = {"h:m:s", "cpu_time", "mean_load", "step"} & set(names) or "sacct" in names[0]
+    return len(known) if is_listing and not is_other else 0
 
 
-def header_of(text: str) -> tuple[Header, list[slice]] | None:
+def any_own_field(names: list[str]) -> int:
+    """A looser test of a header, for one that lacks what a listing needs."""
+    return len(set(READ).intersection(names_of(names)) - _EVERYDAY - {"state"}) if len(names) > 1 else 0
+
+
+def header_of(text: str, score: Callable[[list[str]], int] = _known_columns) -> tuple[Header, list[slice]] | None:
     """The header, and for output in columns where each one lies."""
     lines = text[: 2**16].split("\n", MAX_LINES_ABOVE_HEADER + 2)[:-1]
     for number, (above, line) in enumerate(pairwise(lines), 1):
@@ -68,8 +74,8 @@ def header_of(text: str) -> tuple[Header, list[slice]] | None:
             spans = [slice(*dashes.span()) for dashes in re.finditer("-+", line)]
             names = [_whole_name(above[span].strip().lower()) for span in spans]
             end = sum(len(earlier) + 1 for earlier in lines[: number + 1])
-            return (Header(names, " ", number + 1, end), spans) if _known_columns(names) else None
-    header = find_header(text, _known_columns)
+            return (Header(names, " ", number + 1, end), spans) if score(names) else None
+    header = find_header(text, score)
     return None if header is None else (header, [])
 
 

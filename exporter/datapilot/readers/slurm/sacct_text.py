@@ -38,13 +38,11 @@ Fields = dict[str, Any]
 
 
 def recognises(source: Source) -> bool:
-    found = sacct_rows.header_of(source.head)
-    known = set(sacct_rows.READ).intersection(sacct_rows.names_of(found[0].names)) if found else set()
-    return len(known) > 2 and not known.isdisjoint(("jobid", "jobidraw"))
+    return sacct_rows.header_of(source.head) is not None
 
 
 def why_not_read(source: Source) -> str | None:
-    if found := sacct_rows.header_of(source.head):
+    if found := sacct_rows.header_of(source.head, sacct_rows.any_own_field):
         return f"looks like sacct's output, but {_lacking(sacct_rows.names_of(found[0].names)) or 'has no figures'}"
     if sacct_rows.has_row_without_header(source.head):
         return "looks like sacct's rows with no header; run sacct without -n or --noheader"
