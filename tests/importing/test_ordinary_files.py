@@ -139,6 +139,11 @@ def test_zeros_count_only_for_a_job_that_was_sampled(bench, batch, expected):
     assert exported(bench, PEAK, "read_bytes", "written_bytes") == [expected]
 
 
+def test_a_start_long_before_the_submission_gives_no_wait(bench):
+    bench.load(listing(job_rows(1, wait=-1, work=600), job_rows(2, wait=-300, work=600)))
+    assert exported(bench, "pending_seconds", WORK, "full_seconds") == [(-1, 600, 599), (None, 600, None)]
+
+
 def test_of_snakemakes_comment_only_the_rule_is_kept(bench):
     name = "rna_3f2b8c1e-7a44-4d0b-9c55-0e6a1d2b7f90"
     rows = job_rows(1, name, Comment="rule_call_snps_wildcards_patient7"), job_rows(2, "own", Comment="rule_secret")

@@ -11,8 +11,9 @@ from datapilot.export.rows import Row
 from datapilot.identity.attempts import UNSUCCESSFUL, Attempt
 from datapilot.model.labels import RUN_LABELS, UNKNOWN
 from datapilot.readers.crate import terms
-from datapilot.readers.crate.graph import OWN_TERMS, Entity, Graph, RunActions, is_own, listed, text_of
+from datapilot.readers.crate.graph import OWN_TERMS, Entity, Graph, RunActions, is_own, text_of
 from datapilot.readers.table.rows import FIGURES
+from datapilot.tables.json_document import listed
 
 RUN_CONTEXT = "https://w3id.org/ro/terms/workflow-run/context"
 _UNITS = {"seconds": "SEC", "bytes": "BYTE"}

@@ -3,10 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import zip_longest
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from datapilot.errors import InputError, excerpt
 from datapilot.tables.source import Source
@@ -94,6 +94,13 @@ class Table:
                 raise InputError(self.path, f"{name} {excerpt(text)} {error}", line) from None
         return list(map(parsed.__getitem__, cells))
 
+    def records(self, parsers: Mapping[str, Callable[[str], Any]], texts: Iterable[str] = ()) -> list[dict[str, Any]]:
+        """Each row's values, without those that are missing. `texts` are only stripped, as a step may be called NA."""
+        columns = {name: self.column(name, parse) for name, parse in parsers.items() if name in self.names}
+        columns |= {name: list(map(str.strip, self.cells(name))) for name in texts if name in self.names}
+        rows = zip(*columns.values(), strict=True) if columns else [()] * len(self.rows)
+        return [{name: cell for name, cell in zip(columns, row, strict=True) if cell is not None} for row in rows]
+
 
 def column_name(cell: str) -> str:
     return "_".join(cell.strip().strip("\"'\ufeff").lower().replace("-", " ").split())
@@ -139,7 +146,15 @@ def _split_header(line: str, separator: str) -> list[str]:
     return line.split(separator)
 
 
-def check_header(source: Source, header: Header, read: Sequence[str]) -> None:
+def checked_header(source: Source, known_columns: Callable[[list[str]], int], read: Iterable[str]) -> Header:
+    """The header of a file that a reader has recognised by it."""
+    if (header := find_header(source.text, known_columns)) is None:
+        raise source.error("has no header above its rows", 1)
+    check_header(source, header, read)
+    return header
+
+
+def check_header(source: Source, header: Header, read: Iterable[str]) -> None:
     if len(header.names) > MAX_COLUMNS:
         raise source.error(f"has more than the limit of {MAX_COLUMNS:,} columns", header.line)
     for name in read:

@@ -123,8 +123,9 @@ class Instants:
         ends_early = (job.ended_at or LAST_TIMESTAMP) < (job.started_at or 0)
         if not ends_early and min(measures.values(), default=0) >= 0:
             return job
-        waits = ("setup_seconds", "pending_seconds")
-        false = {column for column, value in measures.items() if value < (-ROUNDING_SECONDS if column in waits else 0)}
+        # Setup is the difference of two clocks' spans, and makes up for the error in the others.
+        least = {"setup_seconds": -LAST_TIMESTAMP, "pending_seconds": -ROUNDING_SECONDS}
+        false = {column for column, value in measures.items() if value < least.get(column, 0)}
         if not (false or ends_early):
             return job
         self._saw_backward_time = True

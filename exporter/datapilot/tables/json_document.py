@@ -23,6 +23,11 @@ def parse(source: Source, text: str, first_line: int = 1) -> Any:
         raise source.error("is nested too deeply, or holds a number that is too long", first_line) from None
 
 
+def listed(value: object) -> list[Any]:
+    """In JSON-LD and PROV-JSON, a lone value stands for a list of one."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def as_cell(value: object) -> str:
     """A value as a table would hold it, so that both forms of a format share their parsers."""
     if isinstance(value, float):

@@ -106,7 +106,7 @@ def _cell(name: str, value: str) -> str:
 
 def _foreign(graph: Graph, actions: RunActions, blank: Launch, instants: Instants) -> Launch:
     whole = actions.whole or {}
-    listed = len(actions.jobs)
+    count = len(actions.jobs)
     if whole:
         actions = actions._replace(jobs=[action for action in actions.jobs if not graph.is_housekeeping(action)])
     jobs: list[Job] = []
@@ -127,8 +127,8 @@ def _foreign(graph: Graph, actions: RunActions, blank: Launch, instants: Instant
 
     run = Run(_RUN_STATUSES.get(_status(whole)), *_times(whole, instants))
     notes = instants.notes()
-    if listed > len(actions.jobs):
-        notes.append(f"Actions that have no times and belong to no step were left out: {listed - len(actions.jobs)}.")
+    if housekeeping := count - len(actions.jobs):
+        notes.append(f"Actions that have no times and belong to no step were left out: {housekeeping}.")
     if not actions.jobs:
         notes.append("It records no single jobs, so the whole run is one job.")
     if left_out:

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from datapilot.errors import excerpt
 from datapilot.model.labels import UNKNOWN, tidy_name
 from datapilot.tables import json_document
+from datapilot.tables.json_document import listed
 from datapilot.tables.source import Source
 
 METADATA_NAME = "ro-crate-metadata.json"
@@ -20,10 +21,6 @@ MAX_ENTITIES = 2_000_000
 _NEXTFLOW_HASH = re.compile(r"#(?:task/)?([0-9a-f]{2})/?([0-9a-f]{6})(?:[0-9a-f]{24})?")
 
 Entity = dict[str, Any]
-
-
-def listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def text_of(value: object) -> str:

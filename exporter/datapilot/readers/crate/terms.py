@@ -75,7 +75,8 @@ def measures_of(terms: Iterable[Entity]) -> dict[str, float]:
         measures[column] = measures.get(column, 0) + value
     if load is not None and "work_seconds" in measures:
         measures["cpu_seconds"] = measures["work_seconds"] * load / 100
-    return measures
+    # No process runs in no memory: Nextflow writes 0 for a task that it never sampled.
+    return {column: value for column, value in measures.items() if value or not column.startswith("peak_")}
 
 
 def to_keep(terms: Iterable[Entity]) -> tuple[list[dict[str, Any]], int]:

@@ -9,7 +9,7 @@ from typing import Any
 from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
 from datapilot.model.records import Job, Labels, Launch, Run
 from datapilot.tables import json_document, values
-from datapilot.tables.delimited import Table, check_header, check_row_count, find_header, read_table
+from datapilot.tables.delimited import Table, check_row_count, checked_header, find_header, read_table
 from datapilot.tables.instants import Instants
 from datapilot.tables.source import ReadOptions, Source
 
@@ -50,7 +50,10 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: ReadOptions) -> list[Launch]:
-    table = _json_table(source) if _is_json(source) else _text_table(source)
+    if _is_json(source):
+        table = _json_table(source)
+    else:
+        table, _ = read_table(source, checked_header(source, _score, COLUMNS)).without_added_rows()
     instants = Instants(options.timezone)
     parsers = (
         (TEXTS, tidy_name),
@@ -59,10 +62,10 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
         (TIMES, instants.seconds),
         (("container_exit_code",), values.integer_between(-(2**31), 2**31 - 1)),
     )
-    columns: dict[str, list[Any]] = {name: table.column(name, parse) for names, parse in parsers for name in names}
+    records = table.records({name: parse for names, parse in parsers for name in names})
     workflows: dict[str, dict[str, Row]] = {}
-    for index, (line, _) in enumerate(table.rows):
-        row = {name: column[index] for name, column in columns.items()}
+    for (line, _), record in zip(table.rows, records, strict=True):
+        row: Row = dict.fromkeys(COLUMNS) | record
         for name in ("workflow_id", "container_id"):
             if not row[name]:
                 raise source.error(f"a step has no {name}", line)
@@ -70,13 +73,6 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
             raise source.error("a step has no tool_status; the file may have been cut short", line)
         workflows.setdefault(row["workflow_id"], {})[row["container_id"][:SHORT_ID_LENGTH]] = row
     return [_launch(source, steps, instants.notes()) for steps in workflows.values()]
-
-
-def _text_table(source: Source) -> Table:
-    if (header := find_header(source.text, _score)) is None:
-        raise source.error("has no header of `cwl-metrics fetch tsv`", 1)
-    check_header(source, header, COLUMNS)
-    return read_table(source, header).without_added_rows()[0]
 
 
 def _json_table(source: Source) -> Table:

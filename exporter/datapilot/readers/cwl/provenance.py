@@ -42,13 +42,9 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
         raise source.error("is not PROV-JSON as cwltool writes it") from None
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
 def _values(records: list[Any], key: str) -> list[str]:
     """An element may be stated several times, and each attribute may be a list or a typed literal."""
-    found = (value for record in records for value in _listed(record.get(key)))
+    found = (value for record in records for value in json_document.listed(record.get(key)))
     return [str(value["$"] if isinstance(value, dict) else value) for value in found]
 
 
@@ -91,7 +87,7 @@ class _Provenance:
         for kind, elements in json_document.parse(source, source.text).items():
             for key, stated in elements.items() if kind not in ("prefix", "bundle") else ():
                 # Relations are numbered anew in each document.
-                self._elements[kind]["" if key.startswith("_:") else key] += _listed(stated)
+                self._elements[kind]["" if key.startswith("_:") else key] += json_document.listed(stated)
 
     def _add_subworkflows(self) -> None:
         added = set()

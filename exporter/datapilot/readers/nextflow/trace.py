@@ -7,7 +7,7 @@ from datapilot.model.labels import MAX_LABEL_LENGTH, tidy_name
 from datapilot.model.records import Launch, Quality
 from datapilot.readers.nextflow import fields
 from datapilot.readers.nextflow.rows import is_multiline, split_rows
-from datapilot.tables.delimited import MISSING, TOTAL, Header, Row, Table, check_header, find_header
+from datapilot.tables.delimited import MISSING, TOTAL, Header, Row, Table, checked_header, find_header
 from datapilot.tables.source import ReadOptions, Source
 
 FORMAT = "Nextflow trace"
@@ -42,10 +42,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: ReadOptions) -> list[Launch]:
-    header = header_of(source.text)
-    if header is None:
-        raise source.error("has no header of a Nextflow trace", 1)
-    check_header(source, header, fields.READ)
+    header = checked_header(source, _known_columns, fields.READ)
     rows = split_rows(source, header)
     notes, doubtful = [], False
     has_open_line = bool(source.text[source.text.rfind("\n") + 1 :].strip())

@@ -76,19 +76,16 @@ def entries(source: Source, timezone: tzinfo | None) -> tuple[list[Entry], Insta
 
 def entries_in(table: Table, instants: Instants) -> list[Entry]:
     """From a table with sacct's fields, in which each job's row stands above those of its steps."""
-    columns = {name: table.column(name, parse) for name, parse in _parsers(instants).items() if name in table.names}
-    columns |= {name: [cell.strip() for cell in table.cells(name)] for name in TEXTS if name in table.names}
     found: list[Entry] = []
     latest: dict[tuple[object, ...], Entry] = {}
-    for (line, _), cells in zip(table.rows, zip(*columns.values(), strict=True), strict=True):
-        row = {name: cell for name, cell in zip(columns, cells, strict=True) if cell is not None}
+    for (line, _), row in zip(table.rows, table.records(_parsers(instants), TEXTS), strict=True):
         try:
             if "jobid" not in row or "state" not in row:
                 raise ValueError("has no JobID or no State, which every row has; fill it in or delete the row")
             job_id = row["jobid"]
             owner = (row.get("cluster"), *job_id.group("job", "task", "part"))
             if job_id["step"] is None:
-                found += _entries_of(row, line, instants, has_start="start" in columns, room=MAX_ROWS - len(found))
+                found += _entries_of(row, line, instants, has_start="start" in table.names, room=MAX_ROWS - len(found))
                 latest[owner] = found[-1]
             elif owner in latest:
                 latest[owner].steps.append(_step(row))

@@ -9,14 +9,14 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
 from datapilot.model.records import Job, Launch
 from datapilot.tables import json_document, values
-from datapilot.tables.delimited import MISSING, Table, check_header, check_row_count, find_header, read_table
+from datapilot.tables.delimited import MISSING, Table, check_row_count, checked_header, find_header, read_table
 from datapilot.tables.source import ReadOptions, Source
 
 FORMAT = "Snakemake benchmark"
@@ -124,9 +124,7 @@ def _split(folder: Path, source: Source) -> tuple[Path, Path]:
 
 
 def _text_table(source: Source) -> Table:
-    if (header := find_header(source.text, _score)) is None:
-        raise source.error("has no header of a Snakemake benchmark", 1)
-    check_header(source, header, (*FIGURES, *TEXTS))
+    header = checked_header(source, _score, (*FIGURES, *TEXTS))
     table = read_table(source, header)
     # Snakemake fills every cell, so one that is blank at the end of the file was cut off.
     if table.rows and not source.text.endswith("\n") and not table.rows[-1][1][-1] and header.names[-1]:
@@ -147,9 +145,7 @@ def _json_table(source: Source) -> Table:
 
 
 def _amount(text: str) -> float:
-    if (value := values.number(text)) < 0:
-        raise ValueError("is negative")
-    if value > values.MAX_NUMBER / MIB:
+    if (value := values.not_negative(values.number(text))) > values.MAX_NUMBER / MIB:
         raise ValueError("is too large")
     return value
 
@@ -174,19 +170,17 @@ def _amount_in(value: object) -> float | None:
 
 
 def _jobs(source: Source, table: Table, path: Path) -> Iterator[Job]:
-    columns: dict[str, Sequence[Any]] = {name: table.column(name, _amount) for name in FIGURES}
-    columns |= {name: table.column(name, _mapping) for name in ("wildcards", "resources", "input_size_mb")}
+    parsers = dict.fromkeys(FIGURES, _amount) | dict.fromkeys(("wildcards", "resources", "input_size_mb"), _mapping)
     stem = _ENDINGS.sub("", path.name) or path.name
-    for index, (line, _) in enumerate(table.rows):
-        row = {name: column[index] for name, column in columns.items()}
+    for (line, _), record in zip(table.rows, table.records(parsers, ("rule_name", "rule", "node")), strict=True):
+        row = dict.fromkeys((*FIGURES, *TEXTS)) | record
         if row["s"] is None:
             raise source.error("s, the job's seconds, is missing", line)
-        # A rule may well be called "none".
-        rule = tidy_name(table.cells("rule_name")[index] or table.cells("rule")[index])
+        rule = tidy_name(row["rule_name"] or row["rule"] or "")
         wildcards = ", ".join(f"{name}={value}" for name, value in (row["wildcards"] or {}).items())
         name = (f"{rule} ({wildcards})" if wildcards else rule) if rule else str(path.with_name(stem))
         step = rule or (str(path.parent) if path.parent.name else stem.partition(".")[0])
-        node = tidy_name(table.cells("node")[index])
+        node = tidy_name(row["node"] or "")
         identity = ascii([stem, *(row[figure] for figure in FIGURES)])
         yield Job(
             hashlib.blake2b(identity.encode(), digest_size=8).hexdigest(),

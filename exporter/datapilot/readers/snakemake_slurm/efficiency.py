@@ -9,7 +9,7 @@ from datapilot.model.slurm import snakemake_run
 from datapilot.readers.slurm import sacct
 from datapilot.readers.slurm.sacct_rows import names_of
 from datapilot.tables import values
-from datapilot.tables.delimited import Row, Table, check_header, find_header, read_table
+from datapilot.tables.delimited import Row, Table, checked_header, find_header, read_table
 from datapilot.tables.source import ReadOptions, Source
 
 FORMAT = "Snakemake efficiency table"
@@ -31,18 +31,15 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: ReadOptions) -> list[Launch]:
-    if (header := find_header(source.text, _score)) is None:
-        raise source.error("has no header of Snakemake's efficiency table", 1)
-    check_header(source, header, (*_COPIED, "rulename"))
+    header = checked_header(source, _score, (*_COPIED, "rulename"))
     table, _ = read_table(source, header).without_added_rows()
     table = Table(table.path, names_of(header.names), table.rows)
     launch = source.path.name.removeprefix("efficiency_report_").partition(".")[0]
-    requested = table.column("requestedmemmb", values.number)
     jobs: dict[str, list[tuple[int, dict[str, str]]]] = {}
-    for index, (line, _) in enumerate(table.rows):
-        row = {name: table.cells(name)[index].strip() for name in _COPIED}
-        row |= {"comment": table.cells("rulename")[index].strip(), "state": "COMPLETED"}
-        row["reqmem"] = row["reqmem"] or f"{requested[index] or 0:.4f}M"
+    records = table.records({"requestedmemmb": values.number}, (*_COPIED, "rulename"))
+    for (line, _), record in zip(table.rows, records, strict=True):
+        row = dict.fromkeys(_COPIED, "") | record | {"comment": record.get("rulename", ""), "state": "COMPLETED"}
+        row["reqmem"] = row["reqmem"] or f"{record.get('requestedmemmb', 0):.4f}M"
         # Only the table of steps has MainJobID. A spreadsheet turns the step 61.0 into 61 or 61,0.
         row["jobid"] = row["jobid"].replace(",", ".")
         if "mainjobid" in table.names and "." not in row["jobid"]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from datapilot.model.records import Launch
 from datapilot.readers.table import rows
-from datapilot.tables.delimited import check_header, column_name, find_header, read_table
+from datapilot.tables.delimited import checked_header, column_name, find_header, read_table
 from datapilot.tables.json_document import json_table, objects_in
 from datapilot.tables.source import ReadOptions, Source
 
@@ -42,9 +42,5 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
     if _JSON_START.match(source.head):
         table = json_table(source)
     else:
-        header = find_header(source.text, _known_columns)
-        if header is None:
-            raise source.error("has no header of a run or job table", 1)
-        check_header(source, header, sorted(rows.JOB_TABLE | rows.RUN_TABLE))
-        table = read_table(source, header)
+        table = read_table(source, checked_header(source, _known_columns, sorted(rows.JOB_TABLE | rows.RUN_TABLE)))
     return rows.launches_from(table, source, options, FORMAT)

@@ -101,30 +101,14 @@ def _with_literal_text(table: Table) -> Table:
 
 
 def _figures(table: Table, measures: Iterable[Measure]) -> list[dict[str, float]]:
-    found: list[dict[str, float]] = [{} for _ in table.rows]
-    for measure in (measure for measure in measures if measure.column in table.names):
+    def parser(measure: Measure) -> Parser:
         parse = measure_parser(measure, decimal_mark(table, measure.column, FIGURES.intersection(table.names)))
         # An export is taken back as it is. In a typed table, only clock rounding can excuse a negative time.
-        if "origin" not in table.names and measure.column not in ("setup_seconds", "pending_seconds"):
-            parse = _never_negative(parse)
-        for figures, value in zip(found, table.column(measure.column, parse), strict=True):
-            if value is not None:
-                figures[measure.column] = value
-    return found
+        if "origin" in table.names or measure.column in ("setup_seconds", "pending_seconds"):
+            return parse
+        return lambda cell: not_negative(parse(cell))
 
-
-def _never_negative(parse: Parser) -> Parser:
-    return lambda cell: not_negative(parse(cell))
-
-
-def _parsed(table: Table, parsers: Mapping[str, Callable[[str], Any]]) -> list[dict[str, Any]]:
-    """Each row's values, without those that are missing."""
-    found: list[dict[str, Any]] = [{} for _ in table.rows]
-    for name in parsers.keys() & table.names:
-        for row, value in zip(found, table.column(name, parsers[name]), strict=True):
-            if value is not None and value != "":
-                row[name] = value
-    return found
+    return table.records({measure.column: parser(measure) for measure in measures if measure.column in table.names})
 
 
 def _rows_by_run(table: Table) -> dict[Labels, list[int]]:
@@ -157,17 +141,16 @@ def _rows_by_run(table: Table) -> dict[Labels, list[int]]:
 
 def _run_facts(table: Table, instants: Instants, prefix: str) -> list[dict[str, Any]]:
     parsers = (_run_status, cells.instant(instants), cells.instant(instants), _count, cells.document(dict))
-    return _parsed(table, {prefix + name: parse for name, parse in zip(_RUN_FACTS, parsers, strict=True)})
+    return table.records({prefix + name: parse for name, parse in zip(_RUN_FACTS, parsers, strict=True)})
 
 
 def _from_job_table(table: Table, instants: Instants, blank: Launch) -> list[Launch]:
-    fields = _parsed(
-        table,
+    fields = table.records(
         {
             "attempt": integer_between(1, 1_000_000),
             "status": _job_status,
             "exit_code": integer_between(-(2**31), 2**32),
-            "node": cells.text,
+            "node": lambda cell: cells.text(cell) or None,
             **dict.fromkeys(_JOB_TIMES, cells.instant(instants)),
             "on_failure": cells.one_of(FAILURE_ACTIONS, {"ignored": "ignore", "retried": "retry"}),
             **dict.fromkeys(("details", "origin"), cells.document(dict)),
@@ -227,7 +210,7 @@ def _launch(launch: Launch, facts: Mapping[str, Any], stated: Mapping[str, Any])
 
 def _from_run_table(table: Table, instants: Instants, blank: Launch) -> list[Launch]:
     figures, run_facts = _figures(table, _RUN_FIGURES), _run_facts(table, instants, "")
-    others = _parsed(table, {**dict.fromkeys(_JOB_COUNTS, _count), "caveats": cells.text})
+    others = table.records({**dict.fromkeys(_JOB_COUNTS, _count), "caveats": cells.text})
     launches = []
     for labels, (index, *repeats) in _rows_by_run(table).items():
         if labels.run == UNKNOWN:
