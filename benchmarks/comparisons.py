@@ -55,7 +55,7 @@ def _scrape_through_changes(ledger: Ledger, config: Path, job_count: int) -> Non
     config.write_text(PRICES.format(rate=2))
     scrape("a price changed")
     with ledger.writing() as db:
-        runs.update(db, runs.id_of(db, "run-0"), storage="blob")
+        runs.edit(db, runs.id_of(db, "run-0"), {"storage": "blob"})
     scrape("a finished run changed")
     scrape("nothing changed")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
 from datapilot.store import jobs, runs
-from datapilot.store.ingest import store_reports
 from datapilot.store.ledger import Ledger
+from datapilot.store.reports import write_reports
 from datapilot.store.settle import settle
 
 FIRST_START = 1_700_000_000
@@ -44,9 +44,9 @@ def _add_run(db: sqlite3.Connection, rng: random.Random, labels: Labels, start: 
     end = max((job.ended_at or start for job in made), default=start)
     status = "failed" if rng.random() < FAILED_RUN_CHANCE else "succeeded"
     records = [Run(status, start, end), *_files_and_daemon(rng, labels, start, end)]
-    store_reports(db, [Report(labels, record, run_id=labels.run) for record in records], end)
+    write_reports(db, [Report(labels, record, run_id=labels.run) for record in records], end)
     # One insert for all jobs: reporting them one by one would take minutes for a million.
-    jobs.save(db, runs.id_of(db, labels.run), made)
+    jobs.insert(db, [runs.id_of(db, labels.run)] * len(made), made)
 
 
 def _jobs(rng: random.Random, labels: Labels, start: float, count: int) -> Iterator[Job]:

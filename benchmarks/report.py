@@ -12,10 +12,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import ledgers
+from datapilot.identity.outcome import combine
 from datapilot.report import rendering
 from datapilot.report.model import compare
 from datapilot.report.sections import SECTIONS
-from datapilot.store import jobs, steps
+from datapilot.store import jobs
 from datapilot.store.ledger import Ledger
 from datapilot.store.settle import settled
 from datapilot.store.summary import summaries
@@ -44,7 +45,7 @@ def _sum_every_job(data_dir: Path) -> None:
     """The least that a report would do if it were built from the jobs, not from the ledger's totals."""
     with Ledger(data_dir) as ledger, ledger.reading() as db:
         for run in summaries(db):
-            steps.combine(job.measures for job in jobs.select(db, run.id))
+            combine(job.measures for job in jobs.of_run(db, run.id, timelines=True))
 
 
 def _one_chart_page(path: Path) -> Path:

@@ -2,11 +2,12 @@
 
 import random
 import re
+from importlib.resources import files
 from pathlib import Path
 
 from benchmarks.ledgers import FIRST_START, STEPS
-from datapilot.probe.nextflow.launch import CONFIG
 
+CONFIG = files("datapilot.probe.nextflow") / "datapilot.config"
 FIELDS = re.findall(r"fields = '(.*)'", CONFIG.read_text())[0].split(",")
 
 

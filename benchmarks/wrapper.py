@@ -93,7 +93,7 @@ def by_datapilot(workload: str) -> dict[str, float]:
     subprocess.run([BIN / "datapilot", "job", "--run", workload, "--", "./workload", workload], check=False)
     with Ledger(Path("data")) as ledger:
         intake.refresh(ledger, Path("data/spool"))
-        return dict(jobs.select(ledger.db, runs.id_of(ledger.db, workload))[0].measures)
+        return dict(jobs.of_run(ledger.db, runs.id_of(ledger.db, workload), timelines=True)[0].measures)
 
 
 def by_gnu_time(workload: str) -> dict[str, float]:

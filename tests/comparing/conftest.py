@@ -7,8 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from datapilot.cli import datapilot
-from datapilot.store.ingest import store_reports
 from datapilot.store.ledger import Ledger
+from datapilot.store.reports import write_reports
 
 
 class Desk:
@@ -20,7 +20,7 @@ class Desk:
 
     def add(self, *runs):
         with Ledger(self.site.data_dir) as ledger, ledger.writing() as db:
-            store_reports(db, [report for run in runs for report in run], time.time())
+            write_reports(db, [report for run in runs for report in run], time.time())
 
     def price(self, prices):
         self.config.write_text(f"prices: {prices}\n")

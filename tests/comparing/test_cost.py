@@ -19,7 +19,7 @@ ON_TWO_NODES = [
     job(node="a", times=(1200, 1800), instance_type="small"),
     job(node="b", times=(0, HOUR), instance_type="big"),
 ]
-ON_FOUR_NODES = job(node="n[1-4]", times=(0, HOUR))._replace(details={"slurm": {"job": "7", "node_count": 4}})
+ON_FOUR_NODES = job(node="n[1-4]", times=(0, HOUR))._replace(nodes=4)
 TYPES = "{instance_types: {small: 1, big: 10}}"
 
 

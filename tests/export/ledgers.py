@@ -65,9 +65,17 @@ class Desk:
         """As the ledger holds them, with times to the microsecond."""
         run = self.summaries()[name].id
         with Ledger(self.folder) as ledger, ledger.reading() as db:
-            found = sorted(jobs.select(db, run))
+            found = sorted(jobs.of_run(db, run, timelines=True))
         times = ("submitted_at", "started_at", "ended_at")
-        return [j._replace(**{key: round(getattr(j, key), 6) for key in times if getattr(j, key)}) for j in found]
+        return [
+            j._replace(copied=False, **{key: round(getattr(j, key), 6) for key in times if getattr(j, key)})
+            for j in found
+        ]
+
+    def contents(self):
+        """All that anyone can see, down to the revision by which a scrape knows that a run has changed."""
+        self.runs()
+        return {name: (run, self.jobs(name)) for name, run in self.summaries().items()}
 
     def dump(self):
         with Ledger(self.folder) as ledger, ledger.reading() as db:

@@ -27,9 +27,9 @@ def test_a_run_survives_a_crate(home, empty, run):
     assert empty.take("crate") == {run: "new"}
     assert empty.runs()[run] == home.runs()[run]
     assert empty.jobs(run) == home.jobs(run)
-    before = home.dump()
+    before = home.contents()
     home.take("crate")
-    assert home.dump() == before
+    assert home.contents() == before
 
 
 def test_a_run_of_totals_alone_survives_a_crate(home, empty):

@@ -68,9 +68,9 @@ def test_both_tables_give_the_whole_run_in_either_order(home, empty, order):
     assert empty.runs() == home.runs()
     assert empty("export").stdout == Path("runs.csv").read_text()
     assert empty("export", "--level=job").stdout == Path("jobs.csv").read_text()
-    before = empty.dump()
+    before = empty.contents()
     empty.take(*order)
-    assert empty.dump() == before
+    assert empty.contents() == before
 
 
 @pytest.mark.parametrize("level", ["run", "job"])
@@ -82,18 +82,18 @@ def test_an_export_changes_nothing_in_its_own_ledger_even_after_relabelling(home
     for rename in (False, True):
         for name in home.runs() if rename else ():
             home("runs", "label", name, "--run", f"new-{name}", "--storage=ceph")
-        before = home.dump()
+        before = home.contents()
         assert set(home.take("old.csv").values()) == {"unchanged"}
-        assert home.dump() == before
+        assert home.contents() == before
 
 
 def test_tables_that_runs_prints_are_read_too(home):
     write("list.csv", home("runs", "list", "--format=csv").stdout)
     write("show.tsv", home("runs", "show", "wrapped", "--format=tsv").stdout)
     write("trace.csv", home("runs", "show", "traced", "--format=csv").stdout)
-    before = home.dump()
+    before = home.contents()
     home.take("list.csv", "show.tsv", "trace.csv")
-    assert home.dump() == before
+    assert home.contents() == before
 
 
 @pytest.mark.parametrize("level", ["run", "job"])

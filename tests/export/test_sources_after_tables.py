@@ -29,7 +29,7 @@ def figures(desk):
 def test_a_trace_replaces_the_totals_of_its_own_run_and_no_other(home, empty):
     move(home, empty)
     assert empty.take("second/trace.txt") == {"resumed": "updated"}
-    assert [job.name for job in empty.jobs("traced")] == ["(all jobs)"]
+    assert empty.jobs("traced") == []
     assert empty.take("first/trace.txt") == {"traced": "updated"}
     assert [job.measures["read_bytes"] for job in empty.jobs("traced")] == [1000, 2000, 4000]
     assert empty.runs() == home.runs()
@@ -58,7 +58,7 @@ def test_a_grown_trace_replaces_the_totals_and_their_outcome(site, empty):
 def test_a_trace_with_fewer_jobs_or_figures_takes_nothing_away(site, empty, poorer):
     site.take(write("trace.txt", TRACE), "--run=a")
     move(site, empty)
-    assert empty.take(write("trace.txt", poorer)) == {"a": "unchanged"}
+    assert empty.take(write("trace.txt", poorer)) == {"a": "updated"}
     assert figures(empty) == {"a": ("succeeded", 3, 7000)}
 
 
@@ -67,14 +67,14 @@ def test_another_launch_leaves_the_totals_alone(site, empty, other):
     site.take(write("trace.txt", TRACE), "--run=a")
     move(site, empty)
     assert list(empty.take(write("other/trace.txt", other)).values()) == ["new"]
-    assert [job.name for job in empty.jobs("a")] == ["(all jobs)"]
+    assert (empty.jobs("a"), figures(empty)["a"]) == ([], ("succeeded", 3, 7000))
 
 
 def test_a_trace_under_another_name_counts_once(site, empty):
     site.take(write("trace.txt", TRACE), "--run=a")
     move(site, empty)
     empty.take("trace.txt", "--run=b")
-    assert sorted(run["compared"] for run in empty.runs().values()) == [False, True]
+    assert figures(empty) == {"b": ("succeeded", 3, 7000)}
 
 
 @LEVELS
@@ -106,7 +106,9 @@ def test_a_listing_takes_nothing_from_what_the_agent_measured(site, empty, level
     site.report(Labels("slurm-5"), watched().record)
     move(site, empty, level)
     empty.take(write("jobs.psv", listing(job_rows(5))))
-    assert (figures(empty), empty.runs()["slurm-5"]["read_syscalls"]) == ({"slurm-5": ("succeeded", 1, 6000)}, 7)
+    # A total is used only where no job gives the figure.
+    read = 6000 if level == "job" else 5000
+    assert (figures(empty), empty.runs()["slurm-5"]["read_syscalls"]) == ({"slurm-5": ("succeeded", 1, read)}, 7)
     assert level == "run" or empty.jobs("slurm-5")[0].timeline == [[1, 1, 2, 3, 4, 5]]
 
 

@@ -8,7 +8,7 @@ import pytest
 from datapilot.errors import InputError
 from datapilot.importing.engine import Importer, LocalLedger
 from datapilot.importing.manifest import Entry, read_manifest
-from datapilot.store import launches
+from datapilot.store import jobs
 from datapilot.store.ledger import Ledger
 from datapilot.tables import source
 from tests.importing.files import task, trace
@@ -135,11 +135,11 @@ def test_a_work_folder_is_stored_in_one_go(bench):
 
 
 def test_runs_that_share_a_job_by_chance_are_not_all_compared(bench, monkeypatch):
-    columns, looked_at, select = ("name", "status", "realtime"), [], launches.jobs.select
+    columns, looked_at, select = ("name", "status", "realtime"), [], jobs.of_run
     for number in range(60):
         bench.write(f"all/r{number}.txt", trace([task(1, work=0), task(2, work=number + 1)], columns))
     bench("import", "all")
-    monkeypatch.setattr(launches.jobs, "select", lambda db, run, *rest: looked_at.append(run) or select(db, run, *rest))
+    monkeypatch.setattr(jobs, "of_run", lambda db, run, *rest: looked_at.append(run) or select(db, run, *rest))
     bench("import", "all/r0.txt")
     assert len(looked_at) < 20
     assert len(bench.runs()) == 60

@@ -14,7 +14,7 @@ from datapilot.errors import InputError
 from datapilot.identity.attempts import link_attempts
 from datapilot.importing.manifest import read_manifest
 from datapilot.model.records import Labels
-from datapilot.store.launches import store_file
+from datapilot.store.files import write_file
 from datapilot.store.ledger import Ledger
 from datapilot.tables import values
 from datapilot.tables.instants import Instants
@@ -114,7 +114,7 @@ def test_a_damaged_file_is_refused_or_stored_once(bench, sample):
             found = readers.read(Source(bench.write("trace.txt", damaged(sample, edits))), ReadOptions())
             if found[0].jobs:
                 db.execute("DELETE FROM runs")
-                receipts = [store_file(db, found, Labels())[0] for _ in range(2)]
+                receipts = [write_file(db, found, Labels())[0] for _ in range(2)]
                 assert [(r.change, r.jobs) for r in receipts] == [(c, len(found[0].jobs)) for c in ("new", "unchanged")]
 
     with Ledger(bench.folder / "data") as ledger, ledger.writing() as db:

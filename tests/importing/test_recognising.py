@@ -178,13 +178,14 @@ def test_one_file_under_two_names_counts_once(bench):
     assert (len(bench.runs()), bench.compared()) == (2, {"one"})
 
 
-def test_only_new_labels_relabel(bench):
+def test_a_new_flag_corrects_a_label_and_no_flag_undoes_an_edit(bench):
     flags = ("--run", "mine", "--storage", "nfs")
-    bench.load(trace(TASKS), *flags)
+    bench.load(trace(TASKS), "--run", "mine", "--storage", "nsf")
+    assert "changed from nsf to nfs" in bench.load(trace(TASKS), *flags).stderr
     bench("runs", "label", "mine", "--run", "renamed", "--storage", "ceph")
     bench.load(trace(TASKS), *flags)
     assert (bench.only_run()["run"], bench.only_run()["storage"]) == ("renamed", "ceph")
-    assert "changed from ceph to s3" in bench.load(trace(TASKS), "--storage", "s3").stderr
+    assert "stays ceph, not s3" in bench.load(trace(TASKS), "--storage", "s3").stderr
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from datapilot.errors import InputError
 from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
 from datapilot.store import intake
-from datapilot.store.ingest import store_reports
-from datapilot.store.ledger import Ledger, counter
+from datapilot.store.counters import counter
+from datapilot.store.ledger import Ledger
+from datapilot.store.reports import write_reports
 from datapilot.store.settle import settled
 from datapilot.store.summary import summaries
 from datapilot.wire import codec, spool
@@ -28,7 +29,7 @@ def summarised(*batches):
         ledger.db.execute("PRAGMA synchronous = OFF")
         for batch in batches:
             with ledger.writing() as db:
-                store_reports(db, codec.decode(codec.encode(batch), "test"), time.time())
+                write_reports(db, codec.decode(codec.encode(batch), "test"), time.time())
         with settled(ledger) as db:
             return summaries(db)
 
@@ -122,12 +123,12 @@ def test_bad_spool_files_are_set_aside_and_block_nothing(site):
         spool.write_file(str(site.spool_dir), content)
     (site.spool_dir / "link.jsonl").symlink_to(outside)
     os.mkfifo(site.spool_dir / "pipe.jsonl")
-    newer = spool.write_file(str(site.spool_dir), good.replace(b'"format":1', b'"format":2'))
+    newer = spool.write_file(str(site.spool_dir), good.replace(b'"format":2', b'"format":99'))
 
     result = site("runs", "list", "--format", "json")
     assert [run["run"] for run in json.loads(result.stdout)] == ["r"]
     assert "line 2: is cut short" in result.stderr
-    assert "format '2' is newer" in result.stderr
+    assert "format '99' is newer" in result.stderr
     assert (len(list(site.spool_dir.glob("*.refused"))), os.path.exists(newer), outside.exists()) == (6, True, True)
     with Ledger(site.data_dir) as ledger:
         assert counter(ledger.db, "records_refused") == 6

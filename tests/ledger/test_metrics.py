@@ -18,8 +18,8 @@ from datapilot.metrics.exporter import Exporter, plain
 from datapilot.metrics.folding import Limits
 from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
 from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
-from datapilot.store.ingest import store_reports
 from datapilot.store.ledger import Ledger
+from datapilot.store.reports import write_reports
 from tests.support.site import Samples
 from tests.support.tools import tool
 
@@ -96,7 +96,7 @@ def test_folding_and_caching_change_no_total_and_repeat_no_series(drawn, budget)
         exporter = Exporter(Path(folder), Limits(series_budget=budget))
         for batch in (reports[::2], reports[1::2]):
             with ledger.writing() as db:
-                store_reports(db, batch, time.time())
+                write_reports(db, batch, time.time())
             scrape = Samples.parse(b"".join(plain(exporter.gzip_members(ledger))).decode())
 
     assert len({(s.name, *sorted(s.labels.items())) for s in scrape}) == len(scrape)

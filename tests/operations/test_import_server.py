@@ -88,7 +88,7 @@ def test_a_file_arrives_as_it_was_read():
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format":1', '"format":2', "use one Datapilot version"),
+        ('"format":2', '"format":99', "use one Datapilot version"),
         ('"growing":true', '"growing":1', "growing is missing"),
         ('"work_seconds":0.1', '"work_seconds":NaN', "job 1: the job record: measures work_seconds must be a number"),
         ('"work_seconds"', '"x; DROP"', "unknown field"),

@@ -42,5 +42,5 @@ def stored(place):
     with Ledger(place / "data") as ledger:
         intake.refresh(ledger, place / "data/spool")
         names = dict(ledger.db.execute("SELECT run, id FROM runs").fetchall())
-        by_run = {name: jobs.select(ledger.db, run) for name, run in names.items()}
+        by_run = {name: jobs.of_run(ledger.db, run, timelines=True) for name, run in names.items()}
     return {name: sorted(held, key=lambda job: (job.started_at or 0, job.id)) for name, held in by_run.items()}

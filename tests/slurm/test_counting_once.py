@@ -1,17 +1,18 @@
 """Whatever tells of a Slurm job, and in whatever order, the ledger ends up the same."""
 
+import time
 from datetime import UTC
 from itertools import permutations
 
 import pytest
 
 from datapilot.model.records import Daemon, Job, Labels, Quality, Report
-from datapilot.model.slurm import AGENT, Allocation, job_from
+from datapilot.model.slurm import Allocation, job_from
 from datapilot.readers import read
 from datapilot.store import jobs
-from datapilot.store.ingest import store_reports
-from datapilot.store.launches import store_file
+from datapilot.store.files import write_file
 from datapilot.store.ledger import Ledger
+from datapilot.store.reports import write_reports
 from datapilot.store.settle import settle
 from datapilot.store.summary import summaries
 from datapilot.store.tables import run_row
@@ -25,7 +26,7 @@ FOLDER = "/work/ab/123456" + "0" * 24
 
 def watched(state="COMPLETED", run="slurm-5", sequence=9, node="n1", usage=None, **facts):
     allocation = Allocation("5", None, "align", state, "alpha", None, T, T + 10, T + 70, 60, "n1", 1)._replace(**facts)
-    job = job_from(allocation, usage or {"read_bytes": 6000, "cpu_seconds": 30, "read_syscalls": 7}, AGENT + node)
+    job = job_from(allocation, usage or {"read_bytes": 6000, "cpu_seconds": 30, "read_syscalls": 7}, node)
     return Report(Labels(run, compute="hpc"), job._replace(sequence=sequence, timeline=[[1, 1, 2, 3, 4, 5]]))
 
 
@@ -48,16 +49,16 @@ def sacct(*run, fields=FIELDS, **facts):
 
 def deliver(db, arrival, folder):
     if isinstance(arrival, Report):
-        store_reports(db, codec.decode(codec.encode([arrival]), "a node"), T + 1000)
+        write_reports(db, codec.decode(codec.encode([arrival]), "a node"), T + 1000)
         settle(db)
     else:
         text, *named = arrival
         (folder / "file.txt").write_text(text)
-        store_file(db, read(Source(folder / "file.txt"), ReadOptions(UTC)), Labels(*named))
+        write_file(db, read(Source(folder / "file.txt"), ReadOptions(UTC)), Labels(*named))
 
 
 @pytest.fixture
-def any_order(tmp_path):
+def any_order(tmp_path, monkeypatch):
     """Deliver reports and files in every order, and the first once more. Return the one outcome."""
 
     def outcome(*arrivals):
@@ -67,12 +68,17 @@ def any_order(tmp_path):
             for arrival in (*order, order[0]):
                 deliver(db, arrival, tmp_path)
             runs = {run.labels.run: run for run in summaries(db)}
-            held = {name: sorted(jobs.select(db, run.id), key=lambda job: job.id) for name, run in runs.items()}
+            held = {
+                name: sorted(jobs.of_run(db, run.id, timelines=True), key=lambda job: job.id)
+                for name, run in runs.items()
+            }
             outcomes.append(({name: run_row(run) for name, run in runs.items()}, held))
             db.execute("ROLLBACK TO empty")
             assert outcomes[-1] == outcomes[0], order
         return outcomes[0]
 
+    # A lost run ends when the ledger hears of that.
+    monkeypatch.setattr(time, "time", lambda: T + 1000)
     with Ledger(tmp_path) as ledger, ledger.writing() as db:
         yield outcome
 

@@ -16,7 +16,6 @@ from datapilot.model.labels import RUN_LABELS, UNKNOWN, tidy_name
 from datapilot.model.measures import JOB_COLUMNS
 from datapilot.model.records import JOB_STATUSES
 from datapilot.store import jobs
-from datapilot.store.stated_totals import IS_SINGLE_JOB
 from datapilot.store.summary import summaries
 from datapilot.store.tables import JOB_KEYS, average_cpu_cores
 from datapilot.tables.delimited import MISSING, Table, column_name
@@ -118,15 +117,20 @@ def from_ledger(
         (run.labels, job)
         for run in summaries(db)
         if run.has_labels(filters)
-        for job in jobs.select(db, run.id, f"status IN {_FINISHED} AND {IS_SINGLE_JOB}", timelines=False)
+        for job in jobs.of_run(db, run.id)
+        if job.status in _FINISHED
     ]
-    counted = {(job.step, job.fingerprint) for _, job in chosen if job.status == "completed"}
+    counted = {(job.step, job.fingerprint or job.likeness) for _, job in chosen if job.status == "completed"}
     columns: dict[str, list[float | None]] = {name: [] for name in (*FEATURES, target)}
     steps, inputs = [], []
     for labels, job in chosen:
-        if job.status == "cached" and job.fingerprint and (job.step, job.fingerprint) in counted:
+        if (
+            job.status == "cached"
+            and (job.fingerprint or job.likeness)
+            and (job.step, job.fingerprint or job.likeness) in counted
+        ):
             continue
-        counted.add((job.step, job.fingerprint))
+        counted.add((job.step, job.fingerprint or job.likeness))
         measures = {**job.measures, "average_cpu_cores": average_cpu_cores(job.measures)}
         for name, column in columns.items():
             column.append(measures.get(name))

@@ -1,11 +1,10 @@
 """What a run cost. Where a price or a measure that it needs is missing, the run has no cost."""
 
-import sqlite3
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from datapilot.analysis.prices import ComputePrice, Prices, StoragePrice, price_for
 from datapilot.errors import excerpt
+from datapilot.store.studies import NodeUse
 from datapilot.store.summary import RunSummary
 
 HOUR = 3600
@@ -16,47 +15,6 @@ GB = 2**30
 
 class NoCostError(Exception):
     """Says what is missing."""
-
-
-class NodeUse(NamedTuple):
-    """What a run's jobs held on one node. A figure that any of them lacks is None."""
-
-    node: str | None
-    instance_type: str | None
-    seconds: float | None
-    """From the first job's start to the last one's end."""
-    core_seconds: float | None
-    byte_seconds: float | None
-    nodes: int | None
-    """The most that one job held at once. Slurm's node is then a list."""
-
-
-def _if_all_have(needed: str, figure: str) -> str:
-    return f"iif(count({needed}) = count(*), {figure}, NULL)"
-
-
-def node_uses(db: sqlite3.Connection, run: int) -> list[NodeUse]:
-    # A job that was aborted in the queue never held a node.
-    rows = db.execute(
-        f"""
-        SELECT node, instance_type,
-            {_if_all_have("ended_at - started_at", "max(ended_at) - min(started_at)")},
-            {_if_all_have("held * cpus", "total(held * cpus)")},
-            {_if_all_have("held * memory_bytes", "total(held * memory_bytes)")},
-            {_if_all_have("nodes", "max(max(nodes), 1)")}
-        FROM (
-            SELECT node, CAST(json_extract(details, '$.instance_type') AS TEXT) AS instance_type, cpus, memory_bytes,
-                started_at, ended_at, coalesce(execution_seconds, ended_at - started_at) AS held,
-                coalesce(
-                    CAST(json_extract(details, '$.slurm.node_count') AS INTEGER), iif(node GLOB '*[[,]*', NULL, 1)
-                ) AS nodes
-            FROM jobs WHERE run = ?
-                AND NOT (status = 'aborted' AND coalesce(started_at, execution_seconds, work_seconds) IS NULL)
-        ) GROUP BY node, instance_type
-        """,
-        (run,),
-    )
-    return [NodeUse(*row) for row in rows]
 
 
 def cost_parts(run: RunSummary, prices: Prices, uses: Callable[[], list[NodeUse]]) -> dict[str, float]:

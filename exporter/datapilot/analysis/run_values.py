@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from datapilot.analysis.cost import NoCostError, NodeUse, cost_parts, node_uses
+from datapilot.analysis.cost import NoCostError, cost_parts
 from datapilot.analysis.prices import Prices
 from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
 from datapilot.model.units import counted
+from datapilot.store import steps
+from datapilot.store.studies import NodeUse, node_uses
 from datapilot.store.summary import RunSummary
 
 
@@ -70,8 +72,8 @@ class RunValues:
         """Each step's total of a job measure."""
         by_column = self._steps.setdefault(version_of(run), {})
         if column not in by_column:
-            rows = self.db.execute(f"SELECT step, {column} FROM steps WHERE run = ?", (run.id,))
-            by_column[column] = {sys.intern(step): value for step, value in rows}
+            totals = steps.of_run(self.db, run.id, [column])
+            by_column[column] = {sys.intern(step): measures.get(column) for step, _, measures in totals}
         return by_column[column]
 
     def cost_parts(self, run: RunSummary) -> dict[str, float]:
@@ -80,8 +82,9 @@ class RunValues:
         return cost_parts(run, self.prices, lambda: self._whole_uses(run))
 
     def _whole_uses(self, run: RunSummary) -> list[NodeUse]:
-        if "pruned" in run.caveats:
-            raise NoCostError("its jobs were pruned, and the price needs them")
+        if not run.itemised:
+            cause = "were pruned" if "pruned" in run.caveats else "are not all in the ledger"
+            raise NoCostError(f"its jobs {cause}, and the price needs them")
         return self.uses(run)
 
     def value_or_reason(self, run: RunSummary, criterion: Criterion) -> float | str:

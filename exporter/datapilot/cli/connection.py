@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from datapilot.cli import options
 from datapilot.errors import DatapilotError, InputError
-from datapilot.model.records import Labels, Launch
+from datapilot.model.records import Labels, Launch, Receipt
 from datapilot.probe.push import RefusedError, Server, UnreachableError
-from datapilot.store.launches import Receipt
 from datapilot.store.ledger import LedgerError
 from datapilot.wire import launch_codec
 

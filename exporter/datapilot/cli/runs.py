@@ -74,7 +74,7 @@ def show(name: str, with_jobs: bool, table_format: str, place: options.Place) ->
     """Show one run: its totals, slowest steps and failures."""
     with place.ledger() as ledger, settled(ledger) as db:
         run = summary_of(db, runs.id_of(db, name))
-        all_jobs = jobs.select(db, run.id, timelines=False)
+        all_jobs = jobs.of_run(db, run.id)
         by_step = steps.with_jobs(steps.of_run(db, run.id), [j for j in all_jobs if j.status in OPEN_JOB_STATUSES])
     attempts = sorted(link_attempts(all_jobs), key=lambda a: a.job.submitted_at or a.job.started_at or 0)
     job_rows = [tables.job_row(run.labels, attempt) for attempt in attempts]
@@ -152,9 +152,7 @@ def label(names: tuple[str, ...], labels: dict[str, str], status: str | None, pl
         raise click.UsageError("--run renames one run at a time.")
     with place.ledger() as ledger, ledger.writing() as db:
         for run in [runs.id_of(db, name) for name in names]:
-            runs.relabel(db, run, labels)
-            if status is not None:
-                runs.update(db, run, chosen_status=None if status == "auto" else status)
+            runs.edit(db, run, {**labels, **({"status": None if status == "auto" else status} if status else {})})
         settle(db)
     output.say(f"Labelled {counted(len(names), 'run')}.")
 
@@ -168,7 +166,7 @@ def delete(names: tuple[str, ...], force: bool, place: options.Place) -> None:
     with place.ledger() as ledger, ledger.writing() as db:
         found = {runs.id_of(db, name): name for name in names}
         for run, name in found.items():
-            if not force and runs.row_of(db, run)["status"] == "running":
+            if not force and summary_of(db, run).status == "running":
                 raise DatapilotError(f"{name} is running, and its next record would bring it back. Use --force.")
             runs.delete(db, run)
         settle(db)

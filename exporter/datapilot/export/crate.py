@@ -17,7 +17,7 @@ from datapilot.export.crate_usage import Usage
 from datapilot.model.labels import UNKNOWN
 from datapilot.model.units import counted
 from datapilot.readers.crate.graph import METADATA_NAME, Graph
-from datapilot.store import runs, stated_totals
+from datapilot.store import jobs
 from datapilot.store.summary import RunSummary
 from datapilot.tables.source import Source
 
@@ -92,9 +92,9 @@ def write(
 
 def _why_no_jobs(db: sqlite3.Connection, run: RunSummary) -> str | None:
     """A crate without actions for the jobs must not pass for that of a run which had none."""
-    if runs.row_of(db, run.id)["pruned"]:
+    if "pruned" in run.caveats:
         cause = "were pruned from the ledger"
-    elif stated_totals.stand_in(db, run.id) is not None:
+    elif not run.itemised and jobs.first_that_ran(db, run.id) is None:
         cause = "were not in the table or crate that it was imported from"
     else:
         return None

@@ -12,7 +12,8 @@ from datapilot.readers.cwl import provenance as cwl_provenance
 from datapilot.readers.nextflow import report as nextflow_report
 from datapilot.readers.nextflow import trace as nextflow_trace
 from datapilot.readers.slurm import sacct
-from datapilot.store import matching, pruning, runs, slurm
+from datapilot.store import runs
+from datapilot.store.recognition import holds_all
 from datapilot.store.summary import RunSummary
 from datapilot.tables.source import ReadOptions, Source
 
@@ -23,7 +24,7 @@ _PLAIN_HEADER = re.compile(r"""(?:["']?[A-Za-z%][\w%:]*["']?[ \t,;|]*)++""")
 
 def trace_of(db: sqlite3.Connection, run: RunSummary) -> tuple[Path | None, list[str]]:
     """The file that the run was imported from, or else why that is not attached."""
-    location = runs.row_of(db, run.id)["source"]
+    location = runs.facts_of(db, run.id).source
     if location is None or os.path.isdir(location):
         return None, ["The ledger knows no trace of this run. Attach one with --trace FILE."]
     source = Source(Path(location))
@@ -42,7 +43,7 @@ def _objection(db: sqlite3.Connection, run: RunSummary, source: Source) -> str |
         return "a report holds the command line, scripts and environments"
     if reader is None or reader.format not in _TABLES:
         return "it is not an engine's trace table"
-    if reader.format == sacct.FORMAT and runs.row_of(db, run.id)["pruned"]:
+    if reader.format == sacct.FORMAT and "pruned" in run.caveats:
         return "the run's jobs were pruned, so an import of the crate could not tell that it lists the same ones"
     header = source.head.partition("\n")[0].strip()
     # What stands above a header may be the command that was typed.
@@ -55,17 +56,12 @@ def _objection(db: sqlite3.Connection, run: RunSummary, source: Source) -> str |
 
 def _is_of(db: sqlite3.Connection, run: RunSummary, source: Source) -> bool:
     """Engines write each launch's files over the last one's."""
-    launches = readers.read(source, ReadOptions())
-    if slurm.is_listing(launches):
-        return slurm.runs_listed(db, launches) == {run.id}
-    if len(launches) != 1:
-        return False
-    return run.id in matching.runs_holding(db, launches[0]) or pruning.run_that_was(db, launches[0]) == run.id
+    return all(holds_all(db, run.id, launch) for launch in readers.read(source, ReadOptions()))
 
 
 def workflow_of(db: sqlite3.Connection, run: RunSummary) -> Path | None:
     """Only cwltool's provenance folder keeps the workflow as it ran. Any other file may have changed since."""
-    source = Source(Path(runs.row_of(db, run.id)["source"] or ""))
+    source = Source(Path(runs.facts_of(db, run.id).source or ""))
     packed = source.path.parent.parent.parent / "workflow/packed.cwl"
     with suppress(InputError):
         if os.path.isfile(packed) and os.path.isfile(source.path) and cwl_provenance.recognises(source):

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 from datapilot.errors import excerpt
 from datapilot.identity.attempts import Attempt
+from datapilot.identity.times import ZONE_STEP_SECONDS
 from datapilot.model.records import Job
 from datapilot.readers.crate.graph import Entity, Graph, job_id_of, nextflow_hash_of, text_of
-from datapilot.store.matching import ZONE_STEP_SECONDS
 from datapilot.store.steps import short_name
 
 CLOCK_SLACK_SECONDS = 30
@@ -39,7 +39,7 @@ def could_be_at(action: Entity, first: float | None, last: float | None) -> bool
 
 
 def _fits(job: Job, action: Entity) -> bool:
-    hashes = {nextflow_hash_of(action), None if (job.fingerprint or "~").startswith("~") else job.fingerprint}
+    hashes = {nextflow_hash_of(action), job.fingerprint}
     is_other_task = None not in hashes and len(hashes) > 1
     return not is_other_task and could_be_at(action, job.submitted_at or job.started_at, job.started_at or job.ended_at)
 

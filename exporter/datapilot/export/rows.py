@@ -6,8 +6,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from datapilot.identity.attempts import Attempt, link_attempts
+from datapilot.identity.facts import Facts, best_statement
+from datapilot.identity.runs import key_of
 from datapilot.model.records import Quality
-from datapilot.store import jobs, runs, stated_totals, tables
+from datapilot.readers.table.rows import ORIGIN_FIELDS
+from datapilot.store import jobs, overlaps, runs, tables
 from datapilot.store.summary import RunSummary
 
 Row = dict[str, Any]
@@ -17,7 +20,6 @@ JOB_KEYS = (
     *(*tables.JOB_KEYS, "on_failure", "run_status", "run_started_at", "run_ended_at", "run_jobs"),
     *("details", "timeline", "origin", "run_origin"),
 )
-MAX_OVERLAPS = 100
 
 
 def exact_time(timestamp: float | None) -> str | None:
@@ -45,35 +47,31 @@ def _run_times(run: RunSummary) -> Row:
     return {"started_at": exact_time(run.started_at), "ended_at": exact_time(ended_at)}
 
 
-def _identity(db: sqlite3.Connection, run: RunSummary) -> Row:
-    row = runs.row_of(db, run.id)
-    return _stated({name: row[name] for name in ("launch", "run_id", "exit_code")})
+def _identity(facts: Facts) -> Row:
+    exit_code = best_statement(facts.statements).exit_code
+    return _stated({"launch": facts.launch, "run_id": facts.run_id, "exit_code": exit_code})
 
 
 def run_row(db: sqlite3.Connection, run: RunSummary) -> Row:
-    (first_job,) = db.execute("SELECT min(id) FROM jobs WHERE run = ?", (run.id,)).fetchone()
-    if (stand_in := stated_totals.stand_in(db, run.id)) is not None:
-        first_job = (stand_in.details or {}).get("first_job")
-    query = (
-        "SELECT runs.run FROM overlaps JOIN runs ON id = other WHERE overlaps.run = ? ORDER BY NOT compared, runs.run"
-    )
+    facts, sample = runs.facts_of(db, run.id), jobs.first_that_ran(db, run.id)
     origin = {
-        **_identity(db, run),
-        "first_job": first_job,
+        **_identity(facts),
+        "job_key": key_of(sample) if sample else (facts.table and facts.table.job_key) or None,
         "retried_jobs": run.retried_jobs,
-        "same_jobs_as": [name for (name,) in db.execute(query, (run.id,)).fetchmany(MAX_OVERLAPS)],
+        "same_jobs_as": overlaps.names(db, run.id),
     }
     return _plain({**tables.run_row(run), **_run_times(run), "origin": _stated(origin) or None})
 
 
 def attempts_of(db: sqlite3.Connection, run: RunSummary) -> list[Attempt]:
-    """A run's real jobs, in the order in which they began."""
-    attempts = link_attempts(jobs.select(db, run.id, stated_totals.IS_SINGLE_JOB))
-    return sorted(attempts, key=lambda a: (a.job.submitted_at or a.job.started_at or 0, a.label, a.job.id))
+    """A run's jobs, in the order in which they began."""
+    attempts = link_attempts(jobs.of_run(db, run.id, timelines=True))
+    return sorted(attempts, key=lambda a: (a.job.began_at or 0, a.label, a.job.id))
 
 
 def job_rows(db: sqlite3.Connection, run: RunSummary, attempts: list[Attempt]) -> list[Row]:
-    of_run = {"status": run.status, **_run_times(run), "jobs": run.job_count, "origin": _identity(db, run) or None}
+    origin = _identity(runs.facts_of(db, run.id)) | _stated({"upload_seconds": run.upload_seconds})
+    of_run = {"status": run.status, **_run_times(run), "jobs": run.job_count, "origin": origin or None}
     shared = {f"run_{name}": value for name, value in of_run.items()}
     return [_job_row(run, attempt) | shared for attempt in attempts]
 
@@ -82,12 +80,9 @@ def _job_row(run: RunSummary, attempt: Attempt) -> Row:
     job, row = attempt.job, _plain(tables.job_row(run.labels, attempt))
     stored = {"attempt": job.attempt, "average_cpu_cores": job.measures.get("average_cpu_cores")}
     origin = {
-        "id": job.id,
+        **{name: getattr(job, name) or None for name in ORIGIN_FIELDS},
         "name": None if job.name == attempt.label else job.name,
-        "task_id": job.task_id,
-        "fingerprint": job.fingerprint,
         "quality": None if job.quality == Quality.REPORTED else job.quality,
-        "sequence": job.sequence or None,
         "derived": [key for key, value in stored.items() if value is None and row[key] is not None],
     }
     return row | {

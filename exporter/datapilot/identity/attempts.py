@@ -7,15 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from datapilot.identity.times import rounding_seconds
 from datapilot.model.labels import UNKNOWN
 from datapilot.model.records import Job, Quality
 
 UNSUCCESSFUL = ("failed", "aborted", "lost")
-
-
-def rounding_seconds(span: float) -> float:
-    """How far a span in Nextflow's human units may be from the true one."""
-    return 0.002 if span < 1 else 0.1 if span < 60 else 1.0
 
 
 class Attempt(NamedTuple):

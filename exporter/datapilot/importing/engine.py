@@ -14,10 +14,10 @@ from datapilot.importing.manifest import Entry
 from datapilot.importing.progress import progress_bar
 from datapilot.importing.read_ahead import ReadAhead
 from datapilot.model.labels import GROUP_LABELS
-from datapilot.model.records import Labels, Launch, Run
+from datapilot.model.records import Change, Labels, Launch, Receipt, Run
 from datapilot.readers.nextflow.repeats import repeats_among
 from datapilot.readers.snakemake import benchmark as snakemake_benchmark
-from datapilot.store.launches import FOLLOWED_LOST_AFTER_SECONDS, Change, Receipt, store_file
+from datapilot.store.files import FOLLOWED_LOST_AFTER_SECONDS, write_file
 from datapilot.store.ledger import Ledger, LedgerError
 from datapilot.tables.source import Source
 
@@ -53,7 +53,7 @@ class LocalLedger(NamedTuple):
 
     def store(self, launches: Sequence[Launch], labels: Labels, *, growing: bool) -> list[Receipt]:
         with self.ledger.writing() as db:
-            return store_file(db, launches, labels, growing=growing)
+            return write_file(db, launches, labels, growing=growing)
 
 
 class Imported(NamedTuple):
@@ -198,7 +198,7 @@ class Importer:
 
     def _store(self, file: _File, growing: bool) -> None:
         entry = file.entry
-        launches = [launch for launch in file.launches if launch.jobs or launch.run != Run()]
+        launches = [launch for launch in file.launches if launch.jobs or launch.table or launch.run != Run()]
         if not launches:
             self._outcome.notes.setdefault("It holds no jobs yet, so no run was made.", []).append(str(entry.path))
             return

@@ -13,7 +13,8 @@ from datapilot.metrics.folding import Limits
 from datapilot.metrics.health import MAX_OWN_SERIES, Health
 from datapilot.metrics.snapshot import Snapshots
 from datapilot.store import intake
-from datapilot.store.ledger import Ledger, counter
+from datapilot.store.counters import counter
+from datapilot.store.ledger import Ledger
 from datapilot.store.settle import settled
 
 

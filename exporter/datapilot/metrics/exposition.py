@@ -1,7 +1,6 @@
 """The ledger as a scrape. Finished runs do not change, so their compressed bytes are kept."""
 
 import gzip
-import json
 import sqlite3
 import time
 from collections.abc import Iterable, Mapping
@@ -10,6 +9,7 @@ from math import fsum
 from typing import NamedTuple
 
 from datapilot.identity.attempts import link_attempts
+from datapilot.identity.outcome import Failure
 from datapilot.metrics.colours import provider_lines
 from datapilot.metrics.families import FAMILIES, heading
 from datapilot.metrics.folding import Detail, Limits, plan
@@ -17,7 +17,7 @@ from datapilot.metrics.series import ALL_ATTEMPTS, ENDED_ATTEMPTS, RunSeries
 from datapilot.metrics.snapshot import Doubts, Snapshot
 from datapilot.model.records import OPEN_JOB_STATUSES
 from datapilot.store import jobs, steps
-from datapilot.store.summary import Failure, RunSummary
+from datapilot.store.summary import RunSummary
 
 FAILURES_SHOWN_SECONDS = 24 * 3600
 RUNS_PER_BLOCK = 64
@@ -118,18 +118,17 @@ def _series_of(
     series.add_spent_cpu(_spent_cpu(db, run))
     series.add_top_steps(steps.of_run(db, run.id))
     if detail is Detail.ALL:
-        series.add_jobs(link_attempts(jobs.select(db, run.id, timelines=False)))
+        series.add_jobs(link_attempts(jobs.of_run(db, run.id)))
         series.add_daemons()
         return series
     has_open_jobs = not run.jobs_by_status.keys().isdisjoint(OPEN_JOB_STATUSES)
-    still_open = jobs.select(db, run.id, jobs.IS_OPEN, timelines=False) if has_open_jobs else []
+    still_open = jobs.still_open(db, run.id) if has_open_jobs else []
     if detail is Detail.NONE:
         series.add_folded_jobs(steps.folded(db, run.id, limits.keep_steps, still_open), ALL_ATTEMPTS)
         series.add_folded_daemons()
         return series
     series.add_folded_jobs(steps.folded(db, run.id, limits.keep_steps), ENDED_ATTEMPTS)
-    names = json.dumps([job.name for job in still_open])
-    namesakes = jobs.select(db, run.id, "name IN (SELECT value FROM json_each(?))", (names,), timelines=False)
+    namesakes = jobs.named(db, run.id, (job.name for job in still_open))
     series.add_jobs(attempt for attempt in link_attempts(namesakes) if attempt.job.status in OPEN_JOB_STATUSES)
     series.add_daemons()
     return series
@@ -139,9 +138,9 @@ def _spent_cpu(db: sqlite3.Connection, run: RunSummary) -> float | None:
     total = run.totals.get("cpu_seconds")
     if total is None or "resumed" not in run.caveats:
         return total
-    if "pruned" in run.caveats:
+    if not run.itemised:
         return None
-    fresh = (job for job in jobs.select(db, run.id, timelines=False) if job.status != "cached")
+    fresh = (job for job in jobs.of_run(db, run.id) if job.status != "cached")
     return fsum(job.measures.get("cpu_seconds", 0) for job in fresh)
 
 

@@ -67,7 +67,7 @@ def plan(runs: Sequence[RunSummary], folded_sizes: Mapping[int, int], limits: Li
             details[run.id], spent[run.id] = Detail.OPEN_JOBS, cost
             budget -= cost
     whole_budget = budget
-    for run in (run for run in shown if "pruned" not in run.caveats):
+    for run in (run for run in shown if run.itemised):
         cost = _series_for(run, run.job_count) - spent.get(run.id, 0)
         if cost <= budget:
             details[run.id] = Detail.ALL

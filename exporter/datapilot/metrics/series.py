@@ -10,11 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from datapilot.analysis.consistency import findings
 from datapilot.analysis.wording import distinct_names
 from datapilot.identity.attempts import Attempt
+from datapilot.identity.outcome import Failure
 from datapilot.metrics.families import TOP_STEPS, label_text, number_text
 from datapilot.metrics.snapshot import Doubts
 from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
 from datapilot.store.steps import OTHER_STEPS, StepTotals
-from datapilot.store.summary import Failure, RunSummary
+from datapilot.store.summary import RunSummary
 
 FOLDED = "(folded)"
 ALL_ATTEMPTS = "(all)"

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from datapilot.analysis.comparison import Workload, by_workload
 from datapilot.analysis.consistency import findings
 from datapilot.analysis.run_values import Version, version_of
-from datapilot.store.ledger import counter
+from datapilot.store import runs
+from datapilot.store.counters import counter
 from datapilot.store.summary import RunSummary, summaries
 
 PEER_CHECKS = ("outlier", "fewer_jobs")
@@ -37,15 +38,15 @@ class Snapshots:
     def take(self, db: sqlite3.Connection) -> Snapshot:
         """Inside the caller's read transaction, on a settled ledger."""
         self._follow(db)
-        runs = sorted(self._runs.values())
-        self._judged = {workload: self._judge(workload, peers) for workload, peers in by_workload(runs).items()}
-        return Snapshot(runs, {run: found for _, doubts in self._judged.values() for run, found in doubts.items()})
+        known = sorted(self._runs.values())
+        self._judged = {workload: self._judge(workload, peers) for workload, peers in by_workload(known).items()}
+        return Snapshot(known, {run: found for _, doubts in self._judged.values() for run, found in doubts.items()})
 
     def _follow(self, db: sqlite3.Connection) -> None:
         self._runs |= {run.id: run for run in summaries(db, after_revision=self._revision)}
         self._revision = counter(db, "revision")
-        if db.execute("SELECT count(*) FROM runs WHERE revision > 0").fetchone()[0] != len(self._runs):
-            self._runs = {run: self._runs[run] for (run,) in db.execute("SELECT id FROM runs WHERE revision > 0")}
+        if runs.count(db) != len(self._runs):
+            self._runs = {run: self._runs[run] for run in runs.ids(db)}
 
     def _judge(self, workload: Workload, peers: list[RunSummary]) -> tuple[list[Version], dict[int, Doubts]]:
         versions = [version_of(run) for run in peers]

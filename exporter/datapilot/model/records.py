@@ -2,14 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from datapilot.model.labels import UNKNOWN
 
 OPEN_JOB_STATUSES = ("pending", "running")
+UNFINISHED_JOB_STATUSES = (*OPEN_JOB_STATUSES, "lost")
 JOB_STATUSES = (*OPEN_JOB_STATUSES, "completed", "cached", "failed", "aborted", "lost")
 RUN_STATUSES = ("running", "succeeded", "failed", "lost")
 FAILURE_ACTIONS = ("retry", "ignore", "stop")
+FAILURE_REASONS = (
+    *("out_of_memory", "time_limit", "node_failure", "preempted", "cancelled"),
+    *("signal", "exit_code", "lost"),
+)
+SCHEDULER = "scheduler"
+"""The `watched_by` of an allocation as a whole, on however many nodes it ran."""
 TIMELINE_COLUMNS = ("cpu_seconds", "resident_memory_bytes", "virtual_memory_bytes", "read_bytes", "written_bytes")
 ROLES = ("input", "intermediate", "output")
 
@@ -28,14 +35,14 @@ class Labels(NamedTuple):
 
 
 class Quality(IntEnum):
-    """Where two sources describe one job, the figures of the better one stand."""
+    """A source's rank. Where two sources describe one job, the figures of the better one stand."""
 
     DOUBTFUL = 0
     """From a last line that may have been cut."""
     PARTIAL = 1
     """From a file that knows a job's figures, and little of the job."""
     ROUNDED = 2
-    """An engine's figures in human units."""
+    """An engine's figures in human units. Its times may have been read in the wrong zone."""
     REPORTED = 3
     """An engine's figures in raw units."""
     MEASURED = 4
@@ -43,7 +50,7 @@ class Quality(IntEnum):
 
 
 class Job(NamedTuple):
-    """One attempt at one computation."""
+    """One attempt at one computation, as one source saw it or as the ledger has merged several."""
 
     id: str
     """Unique in its run, and the same however often or by whichever way the job is reported."""
@@ -63,7 +70,7 @@ class Job(NamedTuple):
     task_id: str | None = None
     """The engine's number for the job, unique in one launch."""
     fingerprint: str | None = None
-    """The same in every launch that reuses the job. It starts with ~ where a reader had to derive it."""
+    """The engine's key for the job, which is the same in every launch that reuses it."""
     quality: int = Quality.REPORTED
     sequence: int = 0
     """Rises with each report of a live job, so that a late one changes nothing."""
@@ -71,6 +78,31 @@ class Job(NamedTuple):
     """Descriptive facts as JSON, such as image, cpu_model, host_cores, host_memory_bytes and instance_type."""
     timeline: Sequence[Sequence[float | None]] | None = None
     """Samples: the seconds since the job's start, then TIMELINE_COLUMNS."""
+    failure_reason: str | None = None
+    """One of FAILURE_REASONS, where the source states it."""
+    likeness: str | None = None
+    """A digest of the job, where its source has no key. Two jobs can share one by chance."""
+    scheduler_job: str | None = None
+    """The scheduler's number for the allocation in which the job ran."""
+    array_task: str | None = None
+    """That allocation's place in an array, such as 7_1."""
+    cluster: str | None = None
+    nodes: int | None = None
+    watched_by: str | None = None
+    """Set where the record is of the allocation itself: SCHEDULER, or the node whose share it describes."""
+    provisional: bool = False
+    """It stands in for an engine's task, and so does not count in a run that has the engine's own records."""
+    copied: bool = False
+    """From a table, which may be an old or edited copy, and so never overrules its original."""
+
+    @property
+    def allocation(self) -> str | None:
+        """The scheduler's id, as people see it."""
+        return self.array_task or self.scheduler_job
+
+    @property
+    def began_at(self) -> float | None:
+        return self.submitted_at or self.started_at
 
 
 class Run(NamedTuple):
@@ -134,6 +166,27 @@ class Report(NamedTuple):
     """Seconds of silence after which a running job or run counts as lost."""
 
 
+class RunTable(NamedTuple):
+    """What a table or crate states about a whole run."""
+
+    typed: bool = False
+    """Its jobs do not come from a ledger, so they have no ids of their own."""
+    jobs: int | None = None
+    """How many jobs the whole run has."""
+    jobs_by_status: Mapping[str, int] = {}
+    retried_jobs: Mapping[str, int] = {}
+    totals: Mapping[str, float] | None = None
+    """Only in a run table, which has these in place of jobs."""
+    rclone: Mapping[str, float] = {}
+    files: Mapping[str, int] = {}
+    """By column of the run table, such as input_bytes."""
+    caveats: Sequence[str] = ()
+    job_key: str | None = None
+    """A key of one of its jobs, by which the totals and the jobs find each other."""
+    same_jobs_as: Sequence[str] = ()
+    """The names of runs that share jobs with this one."""
+
+
 class Launch(NamedTuple):
     """All that a reader found about one run."""
 
@@ -147,8 +200,24 @@ class Launch(NamedTuple):
     shortfalls: Sequence[str] = ()
     """What the file lacks, and how to get it. Not shown where a better source has filled the run."""
     fragment: bool = False
-    """Some jobs of a run, which further files may add to."""
+    """Its jobs only lie together. Each goes to the run that a better source gives it."""
     labels: Labels = Labels()
     """Labels that the file itself states. The user's own come first."""
-    table: Mapping[str, Any] | None = None
-    """Set where the file is a table or crate, with what else it states: see `store.stated.Stated`."""
+    run_id: str | None = None
+    table: RunTable | None = None
+
+
+Change = Literal["new", "updated", "unchanged"]
+
+
+class Receipt(NamedTuple):
+    """A run as it stands after an import."""
+
+    run: int
+    labels: Labels
+    status: str
+    jobs: int
+    change: Change
+    notes: Sequence[str]
+    is_best_source: bool
+    """No better source has reported the run's jobs, so what this file lacks is really missing."""

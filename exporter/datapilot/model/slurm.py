@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from datapilot.model.labels import MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN, checked_label, tidy_name
 from datapilot.model.records import OPEN_JOB_STATUSES, Job, Labels, Quality
 
 LISTING_FORMAT = "sacct listing"
-SACCT = "sacct"
-"""The `seen_by` of an imported job. An agent gives its node's name after AGENT."""
-AGENT = "agent on "
+NEXTFLOW_PREFIX = "nf-"
+"""How Nextflow begins the name of every job that it submits."""
 STATUSES = {
     **dict.fromkeys(("PENDING", "CONFIGURING", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD"), "pending"),
     **dict.fromkeys(("EXPEDITING", "POWER_UP_NODE"), "pending"),
@@ -22,6 +21,13 @@ STATUSES = {
     **dict.fromkeys(("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE"), "failed"),
     **dict.fromkeys(("PREEMPTED", "REQUEUED", "SPECIAL_EXIT", "LAUNCH_FAILED", "RECONFIG_FAIL"), "failed"),
     **dict.fromkeys(("CANCELLED", "REVOKED"), "aborted"),
+}
+FAILURE_REASONS_BY_STATE = {
+    "OUT_OF_MEMORY": "out_of_memory",
+    **dict.fromkeys(("TIMEOUT", "DEADLINE"), "time_limit"),
+    **dict.fromkeys(("NODE_FAIL", "BOOT_FAIL", "LAUNCH_FAILED"), "node_failure"),
+    "PREEMPTED": "preempted",
+    **dict.fromkeys(("CANCELLED", "REVOKED"), "cancelled"),
 }
 MAX_COMMENT_LENGTH = 4096
 _LABEL = re.compile(rf"""(?:^|(?<=[\s,;]))({"|".join(RUN_LABELS)})=(?:"([^"]*)"|'([^']*)'|([^\s,;]*))""")
@@ -63,24 +69,16 @@ class Allocation(NamedTuple):
         return STATUSES[self.state] not in OPEN_JOB_STATUSES
 
 
-def identity_of(job: Job) -> Mapping[str, Any]:
-    """What a job's details say of Slurm. They come from outside, so they may say anything."""
-    found = (job.details or {}).get("slurm")
-    if not isinstance(found, dict):
-        return {}
-    kinds = {"node_count": int, "zoneless": bool, "names_no_run": bool, "reported": dict}
-    known = {name: value for name, value in found.items() if isinstance(value, kinds.get(name, str))}
-    return known if "job" in known or "array_task" in known else {}
-
-
-def key_of(job: Job) -> str:
-    identity = identity_of(job)
-    return str(identity.get("array_task") or identity["job"])
-
-
 def own_run_name(key: str) -> str:
     """The run of a job that names none. An array's tasks share one, and `datapilot job` chooses the same."""
     return f"slurm-{key.partition('_')[0]}"[:MAX_LABEL_LENGTH]
+
+
+def is_own_run_name(name: str, job: Job | None) -> bool:
+    """Whether a report's run is only the one that nobody named. A daemon's reading comes with no job."""
+    if job is None:
+        return re.fullmatch(r"slurm-\d+", name) is not None
+    return job.allocation is not None and name == own_run_name(job.allocation)
 
 
 def labels_in(comment: str) -> tuple[Labels, list[str]]:
@@ -115,17 +113,12 @@ def shell_exit_code(code: int | None, signal: int | None) -> int | None:
     return code
 
 
-def job_from(allocation: Allocation, usage: Mapping[str, float], seen_by: str, *, zoneless: bool = False) -> Job:
+def job_from(allocation: Allocation, usage: Mapping[str, float], watched_by: str, *, zoneless: bool = False) -> Job:
     """The comment and the folder are not kept: only the hash of a Nextflow task, if the folder is one's."""
     status = STATUSES[allocation.state]
     step = step_of(allocation)
     task = _NEXTFLOW_FOLDER.search(allocation.folder)
-    identity = {
-        **{name: getattr(allocation, name) for name in ("job", "array_task", "cluster", "state", "node_count")},
-        "seen_by": seen_by,
-        "nextflow_task": task and task[1],
-        "zoneless": zoneless,
-    }
+    described = {name: getattr(allocation, name) for name in ("job", "array_task", "cluster", "state", "node_count")}
     requested = {"cpus": allocation.cpus, "memory_bytes": allocation.memory_bytes}
     return Job(
         id=f"slurm:{allocation.cluster or ''}:{allocation.key}:{allocation.submitted_at or allocation.attempt:.0f}",
@@ -144,7 +137,15 @@ def job_from(allocation: Allocation, usage: Mapping[str, float], seen_by: str, *
         on_failure="retry" if allocation.state == "REQUEUED" else None,
         # So that a listing with sure times outranks one without.
         quality=int(Quality.ROUNDED if zoneless or not allocation.submitted_at else Quality.REPORTED),
-        details={"slurm": {name: value for name, value in identity.items() if value}},
+        details={"slurm": {name: value for name, value in described.items() if value}},
+        fingerprint=task[1] if task else None,
+        failure_reason=FAILURE_REASONS_BY_STATE.get(allocation.state),
+        scheduler_job=allocation.job,
+        array_task=allocation.array_task,
+        cluster=allocation.cluster,
+        nodes=allocation.node_count or None,
+        watched_by=watched_by,
+        provisional=step.startswith(NEXTFLOW_PREFIX),
     )
 
 

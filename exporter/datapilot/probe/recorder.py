@@ -158,6 +158,7 @@ class Recorder:
 
             self._facts = slurm_job.requested(os.environ) | self._facts
             self._details |= slurm_job.details(os.environ)
+            self._job |= slurm_job.keys(os.environ)
             if self._submitted_at is None:
                 self._submitted_at, self._on_node_at = slurm_job.claim_wait(os.environ)
 

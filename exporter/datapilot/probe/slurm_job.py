@@ -11,15 +11,21 @@ NO_WAIT = 0
 """Stands for "submitted when it began": the allocation's wait belongs to another wrapped command."""
 
 
-def details(environment: Mapping[str, str]) -> dict[str, object]:
-    """The allocation's identity, by which the ledger counts it once. `datapilot.model.slurm` reads it."""
+def keys(environment: Mapping[str, str]) -> dict[str, str]:
+    """The allocation's identity, by which the ledger counts it once."""
     if not (job := environment.get("SLURM_JOB_ID", "")).isdecimal():
         return {}
-    identity = {"job": job, "cluster": environment.get("SLURM_CLUSTER_NAME", "")}
+    identity = {"scheduler_job": job, "cluster": environment.get("SLURM_CLUSTER_NAME", "").strip()}
     array, task = environment.get("SLURM_ARRAY_JOB_ID", ""), environment.get("SLURM_ARRAY_TASK_ID", "")
     if array.isdecimal() and task.isdecimal():
         identity["array_task"] = f"{array}_{task}"
-    return {"slurm": {name: value[:100] for name, value in identity.items() if value}}
+    return {name: value[:100] for name, value in identity.items() if value}
+
+
+def details(environment: Mapping[str, str]) -> dict[str, object]:
+    """The same, as an export shows it."""
+    shown = {name.removeprefix("scheduler_"): value for name, value in keys(environment).items()}
+    return {"slurm": shown} if shown else {}
 
 
 def requested(environment: Mapping[str, str]) -> dict[str, float]:

@@ -12,6 +12,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from datapilot.analysis.means import Mean, mean_of
+from datapilot.identity.outcome import combine
 from datapilot.model.measures import TIMES
 from datapilot.model.records import JOB_STATUSES, OPEN_JOB_STATUSES, Labels
 from datapilot.report.sections import SECTIONS, Figure, Section
@@ -98,14 +99,10 @@ def compare_runs(db: sqlite3.Connection, runs: list[RunSummary], keep_steps: Seq
 
 
 def step_totals(db: sqlite3.Connection, run: RunSummary, columns: Sequence[str]) -> list[StepTotals]:
-    """Every step of the run, open jobs included. Reading only these measures is several times faster."""
-    rows = db.execute(f"SELECT step, jobs, {', '.join(columns)} FROM steps WHERE run = ?", (run.id,))
-    ended = [
-        StepTotals(step, count, {c: value for c, value in zip(columns, values, strict=True) if value is not None})
-        for step, count, *values in rows
-    ]
+    """Every step of the run, open jobs included."""
+    ended = steps.of_run(db, run.id, columns)
     has_open_jobs = not run.jobs_by_status.keys().isdisjoint(OPEN_JOB_STATUSES)
-    return steps.with_jobs(ended, jobs.select(db, run.id, jobs.IS_OPEN) if has_open_jobs else [])
+    return steps.with_jobs(ended, jobs.still_open(db, run.id) if has_open_jobs else [])
 
 
 def _kept_totals(db: sqlite3.Connection, run: RunSummary, patterns: Sequence[str]) -> dict[str, dict[str, float]]:
@@ -113,7 +110,7 @@ def _kept_totals(db: sqlite3.Connection, run: RunSummary, patterns: Sequence[str
     for totals in step_totals(db, run, [measure.column for measure in TIMES]):
         if steps.is_kept(totals.step, patterns):
             parts[steps.short_name(totals.step)].append(totals.measures)
-    return {name: steps.combine(measures) for name, measures in parts.items()}
+    return {name: combine(measures) for name, measures in parts.items()}
 
 
 def _charts(

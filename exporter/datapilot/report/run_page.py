@@ -95,7 +95,7 @@ def _step_row(step: StepTotals) -> tuple[Any, ...]:
 
 def _jobs(db: sqlite3.Connection, run: RunSummary) -> dict[str, Any]:
     """Rows without keys, and only the measures that the run has: there may be 100,000."""
-    found = jobs.select(db, run.id, timelines=False)
+    found = jobs.of_run(db, run.id)
     attempts = sorted(link_attempts(found), key=lambda a: a.job.submitted_at or a.job.started_at or 0)
     facts = ("step", "status", "exit_code", "node", "submitted_at", "started_at", "ended_at")
     measures = [measure.column for measure in JOB_MEASURES if measure.column in run.totals]
@@ -108,8 +108,7 @@ def _jobs(db: sqlite3.Connection, run: RunSummary) -> dict[str, Any]:
 
 def _samples(db: sqlite3.Connection, run: RunSummary, attempts: Sequence[Attempt]) -> dict[str, Any]:
     """Timelines, by their job's row."""
-    query = "SELECT id, timeline FROM jobs WHERE run = ? AND timeline IS NOT NULL ORDER BY work_seconds DESC LIMIT ?"
-    longest = db.execute(query, (run.id, MAX_SAMPLED_JOBS + 1)).fetchall()
+    longest = list(jobs.longest_timelines(db, run.id, MAX_SAMPLED_JOBS + 1).items())
     timelines = dict(longest[:MAX_SAMPLED_JOBS])
     by_row = {row: json.loads(timelines[job.id]) for row, (job, *_) in enumerate(attempts) if job.id in timelines}
     return {"columns": TIMELINE_COLUMNS, "by_row": by_row, "left_out": len(longest) > MAX_SAMPLED_JOBS}

@@ -17,6 +17,7 @@ from flask import Blueprint, Response, request
 from datapilot import extras
 from datapilot.errors import DatapilotError
 from datapilot.report import rendering
+from datapilot.store import runs, summary
 from datapilot.store.ledger import Ledger
 
 ROOT = "./"
@@ -52,7 +53,7 @@ class _Clusterer:
         """The page for the ledger as it is, or None while that is being made."""
         with Ledger(self._data_dir) as ledger, ledger.reading() as db:
             # Deleting a run changes only the count.
-            version: Version = tuple(db.execute("SELECT ifnull(max(revision), 0), count(*) FROM runs").fetchone())
+            version: Version = (summary.last_revision(db), runs.count(db))
         with self._lock:
             if self._is_working:
                 return None

@@ -11,7 +11,7 @@ from datapilot.model.records import Report
 from datapilot.readers.nextflow import weblog as nextflow_weblog
 from datapilot.server.bodies import read_body
 from datapilot.server.service import Service
-from datapilot.store.ingest import store_reports
+from datapilot.store.reports import write_reports
 from datapilot.wire import codec
 
 
@@ -22,7 +22,7 @@ def blueprint(service: Service) -> Blueprint:
         with service.counting_refusals():
             reports = decode(read_body())
             with service.ledger() as ledger, ledger.writing() as db:
-                store_reports(db, reports, time.time())
+                write_reports(db, reports, time.time())
         return {"stored": len(reports)}
 
     @routes.post("/records")

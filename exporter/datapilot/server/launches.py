@@ -7,7 +7,7 @@ from flask import Blueprint
 
 from datapilot.server.bodies import read_body
 from datapilot.server.service import Service
-from datapilot.store.launches import store_file
+from datapilot.store.files import write_file
 from datapilot.store.ledger import Ledger
 from datapilot.wire import launch_codec
 
@@ -25,7 +25,7 @@ def blueprint(service: Service) -> Blueprint:
             with service.counting_refusals():
                 file = launch_codec.decode(body)
             with ledger.writing() as db:
-                receipts = store_file(db, file.launches, file.labels, growing=file.growing)
+                receipts = write_file(db, file.launches, file.labels, growing=file.growing)
         return {"receipts": [launch_codec.receipt_fields(receipt) for receipt in receipts]}
 
     return routes

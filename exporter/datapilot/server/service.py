@@ -13,7 +13,8 @@ from datapilot.errors import DatapilotError
 from datapilot.metrics.exporter import Exporter
 from datapilot.metrics.folding import Limits
 from datapilot.store import intake
-from datapilot.store.ledger import Ledger, LedgerError, add_to_counter
+from datapilot.store.counters import add_to_counter
+from datapilot.store.ledger import Ledger, LedgerError
 
 INTAKE_INTERVAL_SECONDS = 2
 SWEEP_INTERVAL_SECONDS = 3600

@@ -8,12 +8,12 @@ import time
 from pathlib import Path
 
 from datapilot.errors import DatapilotError
-from datapilot.store import jobs, runs
-from datapilot.store.ingest import store_reports
-from datapilot.store.ledger import Ledger, LedgerError, add_to_counter
-from datapilot.store.settle import settle
+from datapilot.store import silence
+from datapilot.store.counters import add_to_counter
+from datapilot.store.ledger import Ledger, LedgerError
+from datapilot.store.reports import write_reports
+from datapilot.store.settle import is_unsettled, settle
 from datapilot.wire import codec, spool
-from datapilot.wire.processes import is_alive
 from datapilot.wire.spool_reading import read_file
 
 FILES_PER_COMMIT = 500
@@ -25,61 +25,15 @@ log = logging.getLogger(__name__)
 def refresh(ledger: Ledger, spool_dir: Path, *, listening_since: float = 0) -> None:
     """Silence before `listening_since` is not held against anyone: nobody was there to hear."""
     # Look for the dead first. A wrapper spools its last record before it exits.
-    dead = _dead_processes(ledger)
+    with ledger.reading() as db:
+        dead = silence.dead_processes(db)
     take_in_spool(ledger, spool_dir)
     with ledger.reading() as db:
-        silent = _silent(ledger, dead, listening_since)
-        unsettled = db.execute("SELECT 1 FROM runs WHERE unsettled").fetchone()
-    if silent or unsettled:
+        has_work = is_unsettled(db) or silence.silent(db, dead, listening_since)
+    if has_work:
         with ledger.writing() as db:
-            for table, rowid, run in _silent(ledger, dead, listening_since):
-                column = "status" if table == "jobs" else "stated_status"
-                db.execute(
-                    f"UPDATE {table} SET {column} = 'lost', heard_at = ? WHERE rowid = ?",
-                    (time.time(), rowid),
-                )
-                runs.update(db, run)
-            _lose_jobs_of_ended_runs(ledger)
+            silence.mark_lost(db, silence.silent(db, dead, listening_since))
             settle(db)
-
-
-_WATCHED = f"""
-    SELECT 'jobs' AS kind, rowid AS rowid, run, process, heard_at, lost_after FROM jobs WHERE {jobs.IS_OPEN}
-    UNION ALL
-    SELECT 'runs', id, id, process, heard_at, lost_after FROM runs WHERE stated_status = 'running'
-"""
-
-
-def _dead_processes(ledger: Ledger) -> set[str]:
-    with ledger.reading() as db:
-        processes = {row["process"] for row in db.execute(_WATCHED) if row["process"]}
-    return {process for process in processes if is_alive(process) is False}
-
-
-def _silent(ledger: Ledger, dead: set[str], listening_since: float) -> list[tuple[str, int, int]]:
-    now = time.time()
-    return [
-        (row["kind"], row["rowid"], row["run"])
-        for row in ledger.db.execute(_WATCHED).fetchall()
-        if row["process"] in dead
-        or (
-            row["lost_after"] is not None
-            and now - max(row["heard_at"] or 0, listening_since) > row["lost_after"]
-            # A suspended job is silent too, and this host can see that it is still there.
-            and not (row["process"] and is_alive(row["process"]))
-        )
-    ]
-
-
-def _lose_jobs_of_ended_runs(ledger: Ledger) -> None:
-    """An engine's jobs send no heartbeats. Nobody will report on them once their run is over."""
-    ledger.db.execute(
-        f"""
-        UPDATE jobs SET status = 'lost', heard_at = ? WHERE {jobs.IS_OPEN} AND lost_after IS NULL
-        AND run IN (SELECT id FROM runs WHERE unsettled AND stated_status != 'running')
-        """,
-        (time.time(),),
-    )
 
 
 def backlog(spool_dir: Path) -> list[str]:
@@ -121,7 +75,7 @@ def _take_file(ledger: Ledger, path: Path, clock_offset: float) -> bool:
         content, written_at = read_file(path)
         reports = codec.decode(content, path)
         with ledger.writing() as db:
-            store_reports(db, reports, min(written_at + clock_offset, time.time()))
+            write_reports(db, reports, min(written_at + clock_offset, time.time()))
     except FileNotFoundError:
         # Its writer replaced it with a newer heartbeat, or another command took it in.
         return False

@@ -1,92 +1,166 @@
-"""Jobs in the ledger, and how two reports of one job become one."""
+"""The rows of jobs. Each holds a job as it counts, and its separate observations once there are two."""
 
 import json
 import sqlite3
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from operator import itemgetter, methodcaller
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from datapilot.model.measures import JOB_COLUMNS, JOB_MEASURES
+from datapilot.identity.merge import Observations, merged
+from datapilot.model.measures import JOB_COLUMNS
 from datapilot.model.records import Job
 
 _DOCUMENTS = ("details", "timeline")
-"""The last fields of a job, kept as JSON."""
-FIELDS = tuple(name for name in Job._fields if name not in ("measures", *_DOCUMENTS))
-_MEASURES_AT = Job._fields.index("measures")
-_ALL_COLUMNS = (*FIELDS, *JOB_COLUMNS, *_DOCUMENTS)
-IS_OPEN = "(status = 'pending' OR status = 'running')"
-"""Spelled as in the index jobs_open, or SQLite would not use it."""
+_FIELDS = tuple(name for name in Job._fields if name != "measures")
+_MEASURES_AT, _DOCUMENTS_AT = Job._fields.index("measures"), Job._fields.index("details")
+_BOOKKEEPING = ("observations", "process", "heard_at", "lost_after", "left_out")
 
-# A job only moves forward. Lost is a guess, so a newer heartbeat takes it back.
-_PROGRESS = {"pending": 0, "running": 1, "lost": 1}
-_ENDED = 2
-_COUNTERS = tuple(measure.column for measure in JOB_MEASURES if measure.kind == "counter")
+# These are spelled as in their indexes, or SQLite would not use those.
+IS_OPEN = "(status = 'pending' OR status = 'running')"
+IS_TROUBLED = "(status IN ('failed', 'aborted', 'lost') OR attempt > 1)"
+MAY_BE_LEFT_OUT = "(provisional OR watched_by IS NOT NULL) AND left_out IS NOT 'covered'"
+
+_compact = json.JSONEncoder(separators=(",", ":")).encode
+
+LeftOut = Literal["covered", "engine"] | None
+"""Why a row does not count: finer records cover it, or it is the allocation in which the engine ran."""
+
+
+class Heard(NamedTuple):
+    """Who reports a live job, and when it last did."""
+
+    process: str | None = None
+    at: float | None = None
+    lost_after: float | None = None
+
+
+class Row(NamedTuple):
+    """All that the ledger holds of one job."""
+
+    job: Job
+    observations: Observations
+    heard: Heard = Heard()
+    left_out: LeftOut = None
+
+    @property
+    def as_observed(self) -> Job:
+        """Without what its allocation, or a later attempt, adds to it."""
+        return merged(self.observations)
 
 
 def _job_from(row: Sequence[Any]) -> Job:
-    *plain, details, timeline = row
-    measures = {c: v for c, v in zip(JOB_COLUMNS, plain[len(FIELDS) :], strict=True) if v is not None}
-    documents = (details and json.loads(details), timeline and json.loads(timeline))
-    return Job._make((*plain[:_MEASURES_AT], measures, *plain[_MEASURES_AT : len(FIELDS)], *documents))
+    fields = list(row[: len(_FIELDS)])
+    figures = zip(JOB_COLUMNS, row[len(_FIELDS) :], strict=False)
+    fields.insert(_MEASURES_AT, {column: value for column, value in figures if value is not None})
+    for place in (_DOCUMENTS_AT, _DOCUMENTS_AT + 1):
+        fields[place] = fields[place] and json.loads(fields[place])
+    return Job._make(fields)
 
 
-def select(
-    db: sqlite3.Connection, run: int, condition: str = "1", parameters: Sequence[Any] = (), *, timelines: bool = True
-) -> list[Job]:
-    """A run's jobs. The condition is SQL of our own; users' values go in the parameters."""
-    columns = ", ".join(_ALL_COLUMNS if timelines else (*_ALL_COLUMNS[:-1], "NULL"))
-    rows = db.execute(f"SELECT {columns} FROM jobs WHERE run = ? AND {condition}", (run, *parameters))
-    return [_job_from(row) for row in rows]
+def _counted(db: sqlite3.Connection, run: int, condition: str, *parameters: Any, timelines: bool = False) -> list[Job]:
+    columns = ", ".join("NULL" if name == "timeline" and not timelines else name for name in (*_FIELDS, *JOB_COLUMNS))
+    query = f"SELECT {columns} FROM jobs {condition} AND run = ? AND left_out IS NULL"
+    return list(map(_job_from, db.execute(query, (*parameters, run))))
 
 
-def save(db: sqlite3.Connection, run: int, jobs: Iterable[Job]) -> None:
-    """Insert or replace. Binding None is slow in Python, so a column that no job has is left out."""
-    # A pruned run's totals are final. What still arrives for it is a repeat.
-    if not (jobs := list(jobs)) or db.execute("SELECT 1 FROM runs WHERE id = ? AND pruned", (run,)).fetchone():
+def of_run(db: sqlite3.Connection, run: int, *, timelines: bool = False) -> list[Job]:
+    return sorted(_counted(db, run, "WHERE 1", timelines=timelines), key=itemgetter(0))
+
+
+def still_open(db: sqlite3.Connection, run: int) -> list[Job]:
+    return _counted(db, run, f"INDEXED BY jobs_open WHERE {IS_OPEN}")
+
+
+def named(db: sqlite3.Connection, run: int, names: Iterable[str]) -> list[Job]:
+    return _counted(db, run, "WHERE name IN (SELECT value FROM json_each(?))", json.dumps(list(set(names))))
+
+
+def first_that_ran(db: sqlite3.Connection, run: int) -> Job | None:
+    """Or else the first that was cached."""
+    first = "SELECT id FROM jobs WHERE run = ?1 AND left_out IS NULL ORDER BY status = 'cached', id LIMIT 1"
+    return next((row.job for _, row in rows(db, f"WHERE run = ?1 AND id = ({first})", run)), None)
+
+
+def troubled(db: sqlite3.Connection, run: int) -> list[tuple[str, str, float | None]]:
+    """The name and id of each job that went wrong or was retried, and when it was heard of."""
+    query = f"SELECT name, id, heard_at FROM jobs INDEXED BY jobs_troubled WHERE run = ? AND {IS_TROUBLED}"
+    return db.execute(query, (run,)).fetchall()
+
+
+def any_troubled(db: sqlite3.Connection, run: int, names: Iterable[str]) -> bool:
+    query = f"""
+        SELECT 1 FROM jobs INDEXED BY jobs_troubled
+        WHERE run = ? AND name IN (SELECT value FROM json_each(?)) AND {IS_TROUBLED}
+    """
+    return db.execute(query, (run, json.dumps(list(names)))).fetchone() is not None
+
+
+def longest_timelines(db: sqlite3.Connection, run: int, limit: int) -> dict[str, str]:
+    """By job id, as JSON."""
+    query = """
+        SELECT id, timeline FROM jobs WHERE run = ? AND timeline IS NOT NULL AND left_out IS NULL
+        ORDER BY work_seconds DESC LIMIT ?
+    """
+    return dict(db.execute(query, (run, limit)).fetchall())
+
+
+def rows(db: sqlite3.Connection, condition: str, *parameters: Any) -> list[tuple[int, Row]]:
+    """Rows after their runs, whether they count or not. Users' values go in the parameters."""
+    found = []
+    for row in db.execute(
+        f"SELECT {', '.join((*_FIELDS, *JOB_COLUMNS, 'run', *_BOOKKEEPING))} FROM jobs {condition}", parameters
+    ):
+        job = _job_from(row)
+        run, listed, *heard, left_out = row[-1 - len(_BOOKKEEPING) :]
+        observations = tuple(Job(**fields) for fields in json.loads(listed)) if listed else (job,)
+        found.append((run, Row(job, observations, Heard(*heard), left_out)))
+    return found
+
+
+def rows_of_run(db: sqlite3.Connection, run: int, limit: int = -1) -> list[Row]:
+    return [row for _, row in rows(db, "WHERE run = ? LIMIT ?", run, limit)]
+
+
+def insert(db: sqlite3.Connection, runs: Sequence[int], jobs: Sequence[Job], **more: Sequence[Any]) -> None:
+    """Each job goes to the run beside it. Binding None is slow in Python, so a column that no job has is left out."""
+    if not jobs:
         return
-    by_field: dict[str, Sequence[Any]] = dict(zip(Job._fields, zip(*jobs, strict=True), strict=True))
+    by_field: dict[str, Sequence[Any]] = dict(zip(Job._fields, zip(*jobs, strict=True), strict=True)) | more
     measures = by_field.pop("measures")
-    columns = {name: values for name, values in by_field.items() if values.count(None) < len(jobs)}
+    columns = {name: values for name, values in by_field.items() if values.count(_UNSET.get(name)) < len(jobs)}
     for name in columns.keys() & _DOCUMENTS:
-        columns[name] = [json.dumps(value, separators=(",", ":")) if value else None for value in columns[name]]
+        columns[name] = [_compact(value) if value else None for value in columns[name]]
+    if "provisional" in columns and "has_fragment" not in more:
+        columns["has_fragment"] = [job.provisional and not job.watched_by for job in jobs]
     known = set().union(*measures)
     is_dense = all(len(figures) == len(known) for figures in measures)
     for column in filter(known.__contains__, JOB_COLUMNS):
         columns[column] = list(map(itemgetter(column) if is_dense else methodcaller("get", column), measures))
-    db.executemany(_upsert(tuple(columns)), zip([run] * len(jobs), *columns.values(), strict=True))
+    statement = f"INSERT OR REPLACE INTO jobs (run, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
+    db.executemany(statement, zip(runs, *columns.values(), strict=True))
 
 
-@lru_cache(maxsize=256)
-def _upsert(columns: tuple[str, ...]) -> str:
-    return f"""
-        INSERT INTO jobs (run, {", ".join(columns)}) VALUES (?{", ?" * len(columns)})
-        ON CONFLICT DO UPDATE SET {", ".join(f"{column} = excluded.{column}" for column in _ALL_COLUMNS[1:])}
-    """
+_UNSET = dict.fromkeys(("provisional", "copied", "has_fragment"), False)
 
 
-def _authority(job: Job) -> tuple[int, int, int, bool]:
-    return (_PROGRESS.get(job.status, _ENDED), job.quality, job.sequence, job.status == "lost")
-
-
-def merged(stored: Job, arrived: Job) -> Job:
-    """The later or better report stands, and the other fills its gaps."""
-    better, other = (arrived, stored) if _authority(arrived) >= _authority(stored) else (stored, arrived)
-    if better.details and better.details.get("usage") == "unknown":
-        # Heartbeats from before its container was noticed hold only a part of what the job used.
-        other = other._replace(measures={}, timeline=None)
-    measures = {**other.measures, **better.measures}
-    if better.status in _PROGRESS:
-        # A sample can miss a process that is just being reaped.
-        for column in _COUNTERS:
-            if column in other.measures:
-                measures[column] = max(measures[column], other.measures[column])
-    job = Job._make(mine if mine is not None else theirs for mine, theirs in zip(better, other, strict=True))
-    fingerprints = [f for f in (better.fingerprint, other.fingerprint) if f and not f.startswith("~")]
-    details = {**other.details, **better.details} if other.details and better.details else job.details
-    return job._replace(
-        id=stored.id,
-        measures=measures,
-        details=details,
-        fingerprint=fingerprints[0] if fingerprints else job.fingerprint,
+def save(db: sqlite3.Connection, run: int, changed: Sequence[Row]) -> None:
+    insert(
+        db,
+        [run] * len(changed),
+        [row.job for row in changed],
+        observations=[None if row.observations == (row.job,) else _listed(row.observations) for row in changed],
+        has_fragment=[any(job.provisional and not job.watched_by for job in row.observations) for row in changed],
+        process=[row.heard.process for row in changed],
+        heard_at=[row.heard.at for row in changed],
+        lost_after=[row.heard.lost_after for row in changed],
+        left_out=[row.left_out for row in changed],
     )
+
+
+def _listed(observations: Observations) -> str:
+    defaults = Job._field_defaults
+    return _compact([{k: v for k, v in job._asdict().items() if v != defaults.get(k)} for job in observations])
+
+
+def remove(db: sqlite3.Connection, run: int, ids: Iterable[str]) -> None:
+    db.executemany("DELETE FROM jobs WHERE run = ? AND id = ?", ((run, job_id) for job_id in ids))

@@ -4,7 +4,7 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +17,10 @@ BUSY_TIMEOUT_SECONDS = 60
 
 class LedgerError(DatapilotError):
     """The ledger cannot be used. It is left as it was."""
+
+
+class CannotWriteError(LedgerError):
+    """Another writer holds the ledger, or its disk is full. It can still be read."""
 
 
 @contextmanager
@@ -39,8 +43,9 @@ def claim(data_dir: Path, *, exclusive: bool) -> Iterator[None]:
 class Ledger:
     """One connection, for one thread at a time. Any number may be open on one host."""
 
-    def __init__(self, data_dir: Path) -> None:
-        self.path = data_dir / FILE_NAME
+    def __init__(self, data_dir: Path, *, patience: float = 5) -> None:
+        """`patience` is how many seconds `if_writable` waits for another writer."""
+        self.path, self._patience = data_dir / FILE_NAME, patience
         try:
             data_dir.mkdir(parents=True, exist_ok=True)
             with ExitStack() as opened, self._explaining_errors():
@@ -96,7 +101,7 @@ class Ledger:
                 advice = "It is left as it is: move it aside, or use `datapilot ledger restore`"
                 raise LedgerError(f"the ledger {self.path} is damaged ({error}). {advice}.") from None
             if isinstance(error, sqlite3.OperationalError) and name != "SQLITE_ERROR":
-                raise LedgerError(f"cannot use the ledger {self.path}: {error}") from None
+                raise CannotWriteError(f"cannot use the ledger {self.path}: {error}") from None
             raise
 
     @contextmanager
@@ -121,6 +126,16 @@ class Ledger:
             yield db
 
     @contextmanager
+    def if_writable(self) -> Iterator[None]:
+        """For writing that a reader can do without. It is given up if it fails, or would have to wait for long."""
+        self.db.execute(f"PRAGMA busy_timeout = {self._patience * 1000:.0f}")
+        try:
+            with suppress(CannotWriteError):
+                yield
+        finally:
+            self.db.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_SECONDS * 1000}")
+
+    @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """One consistent view, whatever is written meanwhile."""
         with self._transaction("BEGIN") as db:
@@ -134,16 +149,3 @@ class Ledger:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def add_to_counter(db: sqlite3.Connection, name: str, amount: int = 1) -> int:
-    db.execute(
-        "INSERT INTO counters VALUES (?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value",
-        (name, amount),
-    )
-    return counter(db, name)
-
-
-def counter(db: sqlite3.Connection, name: str) -> int:
-    row = db.execute("SELECT value FROM counters WHERE name = ?", (name,)).fetchone()
-    return int(row[0]) if row else 0

@@ -6,46 +6,52 @@ A few bytes stay for each job: its mark, by which a later import or resume still
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from datapilot.errors import InputError, excerpt
-from datapilot.model.labels import UNKNOWN
-from datapilot.model.records import Job, Launch
+from datapilot.identity.facts import Facts
+from datapilot.model.records import Job, Run
 from datapilot.store import jobs, runs
-
-NOTE = "Its jobs were pruned, so the file was not read again. Delete the run first to get them back."
 
 
 def _mark(job: Job) -> int:
-    """A hash has only 32 bits, and a wrapped job has none."""
-    digest = hashlib.blake2b(f"{job.step}\n{job.fingerprint or job.id}".encode(errors="replace"), digest_size=8)
+    """A hash has only 32 bits, and a wrapped job has none. Stored marks fix this spelling."""
+    key = job.fingerprint or (job.likeness and f"~{job.likeness}") or job.id
+    digest = hashlib.blake2b(f"{job.step}\n{key}".encode(errors="replace"), digest_size=8)
     return int.from_bytes(digest.digest(), signed=True)
 
 
 def prunable(db: sqlite3.Connection, ended_before: float, *, only: int | None = None) -> list[int]:
     """Settled runs that are over. One that does not say when it ended is never old."""
-    one = "" if only is None else f"AND id = {only:d}"
     query = f"""
-        SELECT id FROM runs WHERE NOT pruned AND status != 'running' AND json_extract(summary, '$.ended_at') < ?
-        AND NOT EXISTS (SELECT 1 FROM jobs WHERE run = runs.id AND {jobs.IS_OPEN})
-        {one}
+        SELECT id FROM runs WHERE NOT pruned AND status != 'running' AND ended_at < ?
+        AND NOT EXISTS (SELECT 1 FROM jobs WHERE run = runs.id AND {jobs.IS_OPEN} AND left_out IS NULL)
+        {"" if only is None else f"AND id = {only:d}"}
     """
     return [run for (run,) in db.execute(query, (ended_before,))]
 
 
 def prune(db: sqlite3.Connection, run: int) -> int:
     """Return the number of jobs dropped. The run must be settled."""
-    dropped = jobs.select(db, run, timelines=False)
-    marks = ((_mark(job), run, job.status == "cached") for job in dropped)
+    dropped = jobs.of_run(db, run)
+    observations = (job for row in jobs.rows_of_run(db, run) for job in row.observations if not job.watched_by)
+    marks = ((_mark(job), run, job.status == "cached") for job in observations)
     db.executemany("INSERT OR IGNORE INTO pruned_jobs VALUES (?, ?, ?)", marks)
-    db.execute("DELETE FROM jobs WHERE run = ?", (run,))
+    # A later listing knows an allocation by its times, which a mark cannot tell.
+    db.execute("DELETE FROM jobs WHERE run = ? AND watched_by IS NULL", (run,))
+    db.execute("UPDATE jobs SET left_out = 'covered', timeline = NULL, observations = NULL WHERE run = ?", (run,))
     # With no jobs left to show the outcome, it has to be stated.
-    row = runs.row_of(db, run)
-    runs.update(db, run, pruned=True, stated_status=row["stated_status"] or row["status"])
+    (status,) = db.execute("SELECT status FROM runs WHERE id = ?", (run,)).fetchone()
+    facts = runs.facts_of(db, run)
+    if "status" not in facts.edits:
+        facts = facts._replace(
+            statements={**facts.statements, "wrapper": facts.statements.get("wrapper", Run())._replace(status=status)}
+        )
+    runs.save(db, run, facts._replace(pruned=True, whole=True), may_rename=False)
     return len(dropped)
 
 
-def holders(db: sqlite3.Connection, some_jobs: Iterable[Job]) -> dict[int, dict[int, bool]]:
+def _holders(db: sqlite3.Connection, some_jobs: Iterable[Job]) -> dict[int, dict[int, bool]]:
     """Each pruned run that held any of the jobs, with their marks and whether it had them cached."""
     found: dict[int, dict[int, bool]] = {}
     if db.execute("SELECT 1 FROM pruned_jobs").fetchone():
@@ -55,26 +61,32 @@ def holders(db: sqlite3.Connection, some_jobs: Iterable[Job]) -> dict[int, dict[
     return found
 
 
-def _is_of(row: sqlite3.Row, launch: Launch) -> bool:
+def reused_from(db: sqlite3.Connection, arrived: Iterable[Job]) -> list[int]:
+    return list(_holders(db, (job for job in arrived if job.status == "cached" and (job.fingerprint or job.likeness))))
+
+
+def without_pruned(db: sqlite3.Connection, facts: Facts, arrived: Sequence[Job]) -> tuple[int | None, Sequence[Job]]:
+    """The pruned run that held some of these jobs, and the jobs that it did not hold."""
+    for run, held in _holders(db, arrived).items():
+        rest = [job for job in arrived if held.get(_mark(job)) != (job.status == "cached")]
+        is_proven = any(job.fingerprint and job.status != "cached" and held.get(_mark(job)) is False for job in arrived)
+        if rest and facts.whole and facts.source:
+            if is_proven:
+                name = excerpt(runs.labels_of(db, run).run)
+                cause = f"has more jobs than the pruned run {name}. Delete that run, and import it again"
+                raise InputError(facts.source, cause)
+        elif is_proven or (len(rest) < len(arrived) and _is_of(db, run, facts, arrived)):
+            return run, rest
+    return None, arrived
+
+
+def _is_of(db: sqlite3.Connection, run: int, facts: Facts, arrived: Sequence[Job]) -> bool:
     """Jobs that no engine hashed can look alike by chance, so the file, the name or the time must agree too."""
-    if row["source"] == launch.source or launch.labels.run in (row["run"], row["given_name"]):
+    stored = runs.facts_of(db, run)
+    if facts.run_id and stored.run_id:
+        return facts.run_id == stored.run_id
+    if (facts.source and stored.source == facts.source) or (facts.is_named and stored.answers_to(facts.name.value)):
         return True
-    summary = json.loads(row["summary"])
-    ends = [job.ended_at for job in launch.jobs if job.ended_at]
-    if launch.labels.run != UNKNOWN or not (ends and summary["started_at"]):
-        return False
-    return bool(summary["started_at"] - 1 <= max(ends) <= summary["ended_at"] + 1)
-
-
-def run_that_was(db: sqlite3.Connection, launch: Launch) -> int | None:
-    """The pruned run that held all of a file's jobs."""
-    for run, held in holders(db, launch.jobs).items():
-        alike = [job for job in launch.jobs if held.get(_mark(job)) == (job.status == "cached")]
-        is_engines = any(job.status != "cached" and (job.fingerprint or "~")[0] != "~" for job in alike)
-        row = runs.row_of(db, run)
-        if len(alike) == len(launch.jobs) and (is_engines or _is_of(row, launch)):
-            return run
-        if is_engines:
-            cause = f"has more jobs than the pruned run {excerpt(row['run'])}. Delete that run, and import it again"
-            raise InputError(launch.source, cause)
-    return None
+    started_at, ended_at = db.execute("SELECT started_at, ended_at FROM runs WHERE id = ?", (run,)).fetchone()
+    ends = [job.ended_at for job in arrived if job.ended_at]
+    return bool(facts.source and ends and started_at and started_at - 1 <= max(ends) <= ended_at + 1)

@@ -1,4 +1,4 @@
-"""Runs in the ledger: create, find, label and delete."""
+"""The rows of runs: their facts, names and labels."""
 
 import json
 import sqlite3
@@ -6,26 +6,98 @@ from collections.abc import Mapping
 from typing import Any
 
 from datapilot.errors import DatapilotError, excerpt
-from datapilot.model.labels import GROUP_LABELS, MAX_LABEL_LENGTH, UNKNOWN
-from datapilot.model.records import Labels, Run
+from datapilot.identity.facts import Facts
+from datapilot.identity.labels import Claim
+from datapilot.model.labels import GROUP_LABELS, MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN
+from datapilot.model.records import Labels, Run, RunTable
+from datapilot.store.counters import add_to_counter
 
 MAX_RUNS = 1_000_000
 
+# The values of `unsettled`.
+MAY_HAVE_CHANGED, HAS_CHANGED = 1, 2
 
-def row_of(db: sqlite3.Connection, run: int) -> sqlite3.Row:
-    row: sqlite3.Row = db.execute("SELECT * FROM runs WHERE id = ?", (run,)).fetchone()
-    return row
+_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def named(db: sqlite3.Connection, name: str) -> sqlite3.Row | None:
-    row: sqlite3.Row | None = db.execute("SELECT * FROM runs WHERE run = ?", (name,)).fetchone()
-    return row
+def named(db: sqlite3.Connection, name: str) -> int | None:
+    row = db.execute("SELECT id FROM runs WHERE run = ?", (name,)).fetchone()
+    return None if row is None else int(row[0])
 
 
 def id_of(db: sqlite3.Connection, name: str) -> int:
-    if (row := named(db, name)) is None:
+    if (run := named(db, name)) is None:
         raise DatapilotError(f"no run is called {excerpt(name)}; `datapilot runs list` shows them")
-    return int(row["id"])
+    return run
+
+
+def count(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM runs").fetchone()[0])
+
+
+def ids(db: sqlite3.Connection) -> list[int]:
+    return [run for (run,) in db.execute("SELECT id FROM runs")]
+
+
+def labels_of(db: sqlite3.Connection, run: int) -> Labels:
+    return Labels(*db.execute(f"SELECT {', '.join(RUN_LABELS)} FROM runs WHERE id = ?", (run,)).fetchone())
+
+
+def facts_of(db: sqlite3.Connection, run: int) -> Facts:
+    return facts_in(db.execute("SELECT * FROM runs WHERE id = ?", (run,)).fetchone())
+
+
+def facts_in(row: sqlite3.Row) -> Facts:
+    fields = json.loads(row["facts"])
+    return Facts(
+        {name: Claim(*claim) for name, claim in fields["claims"].items()},
+        bool(row["whole"]),
+        {speaker: Run(*run) for speaker, run in fields.get("statements", {}).items()},
+        row["run_id"],
+        row["launch"],
+        row["source"],
+        RunTable(*fields["table"]) if "table" in fields else None,
+        tuple(fields["task_span"]) if "task_span" in fields else None,
+        fields.get("edits", {}),
+        bool(row["pruned"]),
+    )
+
+
+def columns_of(facts: Facts) -> dict[str, Any]:
+    """All but the run's name. What runs are found by has a column, and the rest is one document."""
+    document = {
+        name: value
+        for name in ("claims", "statements", "table", "task_span", "edits")
+        if (value := getattr(facts, name))
+    }
+    is_awaited = any(run.status == "running" for speaker, run in facts.statements.items() if speaker != "table")
+    return dict(zip(GROUP_LABELS, facts.labels()[1:], strict=True)) | {
+        "given_name": facts.name.value,
+        "run_id": facts.run_id,
+        "launch": facts.launch,
+        "source": facts.source,
+        "job_key": facts.table and facts.table.job_key,
+        "whole": facts.whole,
+        "pruned": facts.pruned,
+        "awaited": is_awaited,
+        "facts": _compact(document),
+    }
+
+
+def save(db: sqlite3.Connection, run: int, facts: Facts, *, may_rename: bool) -> None:
+    """A run keeps the name that it has while another run holds the one that it wants."""
+    before, wanted = labels_of(db, run), facts.labels()
+    name = wanted.run if may_rename and named(db, wanted.run) is None else before.run
+    level = MAY_HAVE_CHANGED if wanted._replace(run=name) == before else HAS_CHANGED
+    update(db, run, level, run=name, **columns_of(facts))
+
+
+def update(db: sqlite3.Connection, run: int, level: int = MAY_HAVE_CHANGED, /, **columns: Any) -> None:
+    """Set columns, and mark the run for `settle`."""
+    assignments = "".join(f", {column} = ?" for column in columns)
+    db.execute(
+        f"UPDATE runs SET unsettled = max(unsettled, ?){assignments} WHERE id = ?", (level, *columns.values(), run)
+    )
 
 
 def free_name(db: sqlite3.Connection, wanted: str) -> str:
@@ -34,90 +106,70 @@ def free_name(db: sqlite3.Connection, wanted: str) -> str:
         return wanted
     stem = f"{wanted[: MAX_LABEL_LENGTH - 8]}-"
     # Names with the stem sort between it and the same with the next character, a full stop.
-    (number,) = db.execute(
-        "SELECT count(*) + 2 FROM runs WHERE run > ? AND run < ?", (stem, f"{stem[:-1]}.")
-    ).fetchone()
+    query = "SELECT count(*) + 2 FROM runs WHERE run > ? AND run < ?"
+    (number,) = db.execute(query, (stem, f"{stem[:-1]}.")).fetchone()
     while named(db, f"{stem}{number}") is not None:
         number += 1
     return f"{stem}{number}"
 
 
-def create(db: sqlite3.Connection, labels: Labels, **columns: Any) -> int:
-    if db.execute("SELECT 1 FROM runs WHERE id >= ?", (MAX_RUNS,)).fetchone() and (
-        db.execute("SELECT count(*) FROM runs").fetchone()[0] >= MAX_RUNS
-    ):
+def last_id(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'runs'").fetchone()[0])
+
+
+def insert(db: sqlite3.Connection, rows: list[dict[str, Any]]) -> None:
+    """The rows all have the same columns, and ids that rise from `last_id`."""
+    if rows[-1]["id"] > MAX_RUNS and count(db) + len(rows) > MAX_RUNS:
         raise DatapilotError(f"the ledger holds its limit of {MAX_RUNS:,} runs; delete some")
-    values = {**labels._asdict(), "run": free_name(db, labels.run), **columns}
-    values["given_labels"] = json.dumps(labels.known())
-    cursor = db.execute(
-        f"INSERT INTO runs ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})",
-        tuple(values.values()),
-    )
-    return int(cursor.lastrowid or 0)
+    by_column = zip(rows[0], zip(*map(dict.values, rows), strict=True), strict=True)
+    # Binding None is slow in Python.
+    columns = {name: values for name, values in by_column if values.count(None) < len(rows)}
+    statement = f"INSERT INTO runs ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    db.executemany(statement, zip(*columns.values(), strict=True))
 
 
-def update(db: sqlite3.Connection, run: int, /, **columns: Any) -> None:
-    """Set columns, and mark the run for `settle`."""
-    assignments = "".join(f", {column} = ?" for column in columns)
-    db.execute(f"UPDATE runs SET unsettled = 1{assignments} WHERE id = ?", (*columns.values(), run))
+def edit(db: sqlite3.Connection, run: int, edits: Mapping[str, str | None]) -> None:
+    """Set labels or the status, over whatever any source says. None takes an edit back."""
+    if (name := edits.get("run")) and (name == UNKNOWN or named(db, name) not in (None, run)):
+        raise DatapilotError(f"the run name {excerpt(name)} is taken")
+    facts = facts_of(db, run)
+    kept = {key: value for key, value in {**facts.edits, **edits}.items() if value is not None}
+    save(db, run, facts._replace(edits=kept), may_rename="run" in edits)
 
 
-def stated(row: sqlite3.Row) -> Run:
-    return Run(*(row[column] for column in _STATED_COLUMNS))
-
-
-_STATED_COLUMNS = ("stated_status", "stated_start", "stated_end", "exit_code", "launch", "sequence", "upload_seconds")
-
-
-def state(db: sqlite3.Connection, run: int, arrived: Run) -> bool:
-    """Take in what a source states about the run, and say whether that changed anything."""
-
-    def authority(record: Run) -> tuple[int, int, bool]:
-        progress = {None: 0, "running": 1, "lost": 1}.get(record.status, 2)
-        return (progress, record.sequence, record.status == "lost")
-
-    stored = stated(row_of(db, run))
-    better, other = (arrived, stored) if authority(arrived) >= authority(stored) else (stored, arrived)
-    merged = Run._make(mine if mine is not None else theirs for mine, theirs in zip(better, other, strict=True))
-    if merged != stored:
-        update(db, run, **dict(zip(_STATED_COLUMNS, merged, strict=True)))
-    return merged != stored
-
-
-def fill_unknown_labels(db: sqlite3.Connection, row: sqlite3.Row, labels: Labels) -> None:
-    given = json.loads(row["given_labels"])
-    if fresh := {name: value for name, value in labels.known().items() if name not in given}:
-        gaps = {name: value for name, value in fresh.items() if name in GROUP_LABELS and row[name] == UNKNOWN}
-        update(db, row["id"], given_labels=json.dumps(given | fresh), **gaps)
-
-
-def overrule_labels(db: sqlite3.Connection, run: int, labels: Labels) -> None:
-    """The wrapper's labels beat those of a job that was heard first, but not `datapilot runs label`."""
-    row = row_of(db, run)
-    given = json.loads(row["given_labels"])
-    if wrong := {n: value for n, value in labels.known().items() if n in GROUP_LABELS and given.get(n) != value}:
-        unedited = {name: value for name, value in wrong.items() if row[name] == given.get(name, UNKNOWN)}
-        update(db, run, given_labels=json.dumps(given | wrong), **unedited)
-
-
-def relabel(db: sqlite3.Connection, run: int, labels: Mapping[str, str]) -> bool:
-    """Set labels, and say whether any changed."""
-    row = row_of(db, run)
-    changes = {name: value for name, value in labels.items() if row[name] != value}
-    if "run" in changes and (changes["run"] == UNKNOWN or named(db, changes["run"]) is not None):
-        raise DatapilotError(f"the run name {excerpt(changes['run'])} is taken")
-    if changes:
-        update(db, run, **changes)
-    return bool(changes)
-
-
-def delete(db: sqlite3.Connection, run: int) -> None:
+def delete(db: sqlite3.Connection, run: int, *, heir: int | None = None) -> None:
+    """The heir takes the run's daemons and file sizes."""
     # A run that stayed out of the means because of this one may now count.
     db.execute(
         """
-        UPDATE runs SET unsettled = 1 WHERE id IN (SELECT other FROM overlaps WHERE run = :run)
-        OR id IN (SELECT run FROM daemons WHERE id IN (SELECT id FROM daemons WHERE run = :run))
+        UPDATE runs SET unsettled = max(unsettled, 1) WHERE id IN (
+            SELECT other FROM overlaps WHERE run = :run
+            UNION SELECT run FROM daemons WHERE id IN (SELECT id FROM daemons WHERE run = :run)
+        )
         """,
         {"run": run},
     )
+    for table in ("daemons", "file_sets") if heir else ():
+        db.execute(f"UPDATE OR IGNORE {table} SET run = ? WHERE run = ?", (heir, run))
     db.execute("DELETE FROM runs WHERE id = ?", (run,))
+    add_to_counter(db, "revision")
+
+
+def note_news(db: sqlite3.Connection, run: int, sent_at: float) -> None:
+    """A live record has come."""
+    update(db, run, has_news=True, heard_at=max(heard_at(db, run) or 0, sent_at))
+
+
+def heard_at(db: sqlite3.Connection, run: int) -> float | None:
+    return db.execute("SELECT heard_at FROM runs WHERE id = ?", (run,)).fetchone()[0]  # type: ignore[no-any-return]
+
+
+def inherit_silence(db: sqlite3.Connection, run: int, heir: int) -> None:
+    """Whoever reported on the run is now waited for in its heir."""
+    db.execute(
+        """
+        UPDATE runs SET (process, heard_at, lost_after) = (SELECT process, heard_at, lost_after FROM runs WHERE id = ?1)
+        WHERE id = ?2 AND (SELECT lost_after NOT NULL FROM runs WHERE id = ?1)
+        """,
+        (run, heir),
+    )

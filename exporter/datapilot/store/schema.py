@@ -3,6 +3,7 @@
 import sqlite3
 
 from datapilot.model.measures import JOB_COLUMNS
+from datapilot.store import from_format1
 
 APPLICATION_ID = 0x44504C54  # "DPLT"
 
@@ -150,10 +151,69 @@ MIGRATIONS = (
 
     CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
     """,
-    "ALTER TABLE runs ADD COLUMN upload_seconds REAL",
     """
+    -- What a run's sources said of it is now one document. See `runs.columns_of`.
+    ALTER TABLE runs ADD COLUMN facts TEXT;
+    ALTER TABLE runs ADD COLUMN whole INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN job_key TEXT;
+    ALTER TABLE runs ADD COLUMN awaited INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN has_news INTEGER NOT NULL DEFAULT 0;
+    -- Derived by `settle`.
+    ALTER TABLE runs ADD COLUMN eligible INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN started_at REAL;
+    ALTER TABLE runs ADD COLUMN ended_at REAL;
+    ALTER TABLE runs ADD COLUMN failed_at REAL;
+    ALTER TABLE runs ADD COLUMN jobs INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN cached_jobs INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN tally TEXT;
+    DROP INDEX runs_running;
+    DROP INDEX runs_by_launch;
+    CREATE INDEX runs_awaited ON runs (id) WHERE awaited;
+    CREATE INDEX runs_by_launch ON runs (launch) WHERE launch IS NOT NULL;
+    CREATE INDEX runs_by_job_key ON runs (job_key) WHERE job_key IS NOT NULL;
+    CREATE INDEX runs_by_source ON runs (source) WHERE source IS NOT NULL;
+    CREATE INDEX runs_by_start ON runs (started_at);
+
+    ALTER TABLE jobs ADD COLUMN failure_reason TEXT;
+    ALTER TABLE jobs ADD COLUMN likeness TEXT;
+    ALTER TABLE jobs ADD COLUMN scheduler_job TEXT;
+    ALTER TABLE jobs ADD COLUMN array_task TEXT;
+    ALTER TABLE jobs ADD COLUMN cluster TEXT;
+    ALTER TABLE jobs ADD COLUMN nodes INTEGER;
+    ALTER TABLE jobs ADD COLUMN watched_by TEXT;
+    ALTER TABLE jobs ADD COLUMN provisional INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN copied INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN observations TEXT;
+    ALTER TABLE jobs ADD COLUMN has_fragment INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN left_out TEXT;
+    DROP INDEX jobs_by_fingerprint;
+    DROP INDEX jobs_cached;
+    DROP INDEX jobs_by_slurm_job;
+    DROP INDEX jobs_by_array_task;
+    CREATE INDEX jobs_by_name ON jobs (run, name);
+    CREATE INDEX jobs_by_fingerprint ON jobs (fingerprint, run) WHERE fingerprint IS NOT NULL;
+    CREATE INDEX jobs_by_likeness ON jobs (likeness, run) WHERE likeness IS NOT NULL;
+    CREATE INDEX jobs_by_id ON jobs (id, run) WHERE fingerprint IS NULL AND likeness IS NULL AND watched_by IS NULL;
+    CREATE INDEX jobs_by_scheduler_job ON jobs (scheduler_job, watched_by) WHERE scheduler_job IS NOT NULL;
+    CREATE INDEX jobs_by_array_task ON jobs (array_task, watched_by) WHERE array_task IS NOT NULL;
+    CREATE INDEX allocations_by_fingerprint ON jobs (fingerprint)
+        WHERE fingerprint IS NOT NULL AND watched_by IS NOT NULL;
+    CREATE INDEX jobs_with_fragment ON jobs (fingerprint) WHERE has_fragment;
+    CREATE INDEX jobs_cached ON jobs (run) WHERE status = 'cached';
+    CREATE INDEX jobs_troubled ON jobs (run, name) WHERE status IN ('failed', 'aborted', 'lost') OR attempt > 1;
+    CREATE INDEX jobs_loose ON jobs (run) WHERE (provisional OR watched_by IS NOT NULL) AND left_out IS NOT 'covered';
+
     ALTER TABLE daemons ADD COLUMN used INTEGER NOT NULL DEFAULT 1;
     ALTER TABLE daemons ADD COLUMN shared INTEGER NOT NULL DEFAULT 0;
+    CONVERT THE ROWS OF FORMAT 1;
+    DROP TABLE slurm_accounts;
+    ALTER TABLE runs DROP COLUMN given_labels;
+    ALTER TABLE runs DROP COLUMN stated_status;
+    ALTER TABLE runs DROP COLUMN stated_start;
+    ALTER TABLE runs DROP COLUMN stated_end;
+    ALTER TABLE runs DROP COLUMN exit_code;
+    ALTER TABLE runs DROP COLUMN sequence;
+    ALTER TABLE runs DROP COLUMN chosen_status;
     """,
 )
 VERSION = len(MIGRATIONS)
@@ -171,13 +231,21 @@ def missing_measure_columns(db: sqlite3.Connection) -> list[tuple[str, str]]:
     return missing
 
 
+def _add_measure_columns(db: sqlite3.Connection) -> None:
+    for table, column in missing_measure_columns(db):
+        db.execute(f"ALTER TABLE {table} ADD COLUMN {column} REAL")
+
+
 def migrate(db: sqlite3.Connection) -> None:
     """Bring the tables up to date, inside the caller's transaction."""
     for script in MIGRATIONS[version_of(db) :]:
         # `executescript` would commit, and leave half a migration behind after a crash.
         for statement in script.split(";\n"):
-            db.execute(statement)
-    for table, column in missing_measure_columns(db):
-        db.execute(f"ALTER TABLE {table} ADD COLUMN {column} REAL")
+            if statement.strip() == "CONVERT THE ROWS OF FORMAT 1":
+                _add_measure_columns(db)
+                from_format1.convert(db)
+            else:
+                db.execute(statement)
+    _add_measure_columns(db)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

@@ -1,111 +1,237 @@
-"""Derive each changed run's outcome, totals and place in the means from its records."""
+"""Derive each changed run's outcome, totals and place in the means."""
 
 import json
 import sqlite3
-from collections import Counter
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
-from datapilot.identity.attempts import Attempt, link_attempts
-from datapilot.model.measures import JOB_METRICS, NETWORK
-from datapilot.model.records import OPEN_JOB_STATUSES, FileSet, Quality
-from datapilot.store import daemons, jobs, pruning, stated_totals, steps
-from datapilot.store.ledger import Ledger, add_to_counter
-from datapilot.store.summary import Failure
+from datapilot.identity.facts import Facts, best_statement, progress
+from datapilot.identity.outcome import (
+    Failure,
+    Tally,
+    Trouble,
+    added,
+    combine,
+    current_table,
+    is_troubled,
+    outcome_of,
+    tally_of,
+    trouble_in,
+)
+from datapilot.model.records import OPEN_JOB_STATUSES, ROLES, FileSet, Job, RunTable
+from datapilot.store import daemons, jobs, overlaps, runs, steps
+from datapilot.store.counters import add_to_counter
+from datapilot.store.daemons import DaemonUse
+from datapilot.store.ledger import Ledger
+from datapilot.store.steps import OTHER_STEPS, StepTotals
+from datapilot.store.summary import CAVEATS, LEFT_OUT_OF_MEANS
 
-MAX_FAILURES_KEPT = 20
+FEWEST_JOBS_TALLIED = 200
+"""A smaller run is counted afresh at each change, so that not even rounding depends on the order of its jobs."""
 AMPLIFICATION_THRESHOLD = 3.5
 """One upload to a backend with checksums already reads its data three times."""
 MIN_AMPLIFIED_BYTES = 32 * 2**20
 """Below this, protocol overhead and Rclone's start-up would pass for amplification."""
+ALL_DAEMONS = "(all daemons)"
 
-# A brief job has no memory sample, a wrapped one may have no setup, and only containers count
-# their network. None of these leaves a sum short.
-_SUMMED = [m.column for m in JOB_METRICS if m.combine == "sum" and m.column != "setup_seconds" and m not in NETWORK]
+_compact = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class _Jobs(NamedTuple):
+    ended: Tally
+    still_open: Sequence[Job]
+    trouble: Trouble
+
+
+def is_unsettled(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM runs WHERE unsettled").fetchone() is not None
 
 
 @contextmanager
 def settled(ledger: Ledger) -> Iterator[sqlite3.Connection]:
-    """Read the ledger at a moment when every run's totals match its jobs."""
+    """Read the ledger once each run's totals match its jobs. If it cannot be written now, read it as it is."""
     with ledger.reading() as db:
-        if not db.execute("SELECT 1 FROM runs WHERE unsettled").fetchone():
-            yield db
-            return
-    # Holding the write lock keeps new records out between settling and reading.
-    with ledger.writing() as db:
-        settle(db)
+        has_work = is_unsettled(db)
+    if has_work:
+        with ledger.if_writable(), ledger.writing() as db:
+            settle(db)
+    with ledger.reading() as db:
         yield db
 
 
-def settle(db: sqlite3.Connection) -> None:
-    rows = db.execute("SELECT * FROM runs WHERE unsettled").fetchall()
-    if not rows:
-        return
-    revision = add_to_counter(db, "revision")
-    for row in rows:
-        if row["pruned"]:
-            status, summary = row["chosen_status"] or row["stated_status"], json.loads(row["summary"])
-            summary["caveats"] = list(dict.fromkeys([*summary["caveats"], "pruned"]))
-        else:
-            steps.rebuild(db, row["id"])
-            status, summary = _summarise(db, row)
-            summary = stated_totals.restated(db, row["id"], summary)
-        compared = status == "succeeded" and "partly_run" not in summary["caveats"]
-        db.execute(
-            "UPDATE runs SET unsettled = 0, revision = ?, status = ?, compared = ?, summary = ? WHERE id = ?",
-            (revision, status, compared, json.dumps(summary), row["id"]),
-        )
-        _note_overlaps(db, row["id"], resumed="cached" in summary["jobs_by_status"])
-    _count_shared_jobs_once(db, revision)
-
-
-def _summarise(db: sqlite3.Connection, row: sqlite3.Row) -> tuple[str, dict[str, Any]]:
-    run = row["id"]
-    by_status = {
-        part["status"]: part
-        for part in db.execute(
-            f"""
-            SELECT status, count(*) AS jobs, min(coalesce(submitted_at, started_at)) AS first,
-                max(ended_at) AS last, max(attempt) AS attempts, {", ".join(f"count({c}) AS {c}" for c in _SUMMED)}
-            FROM jobs WHERE run = ? GROUP BY status
-            """,
-            (run,),
-        )
-    }
-    untroubled = by_status.keys().isdisjoint(("failed", "aborted", "lost")) and all(
-        (part["attempts"] or 1) == 1 for part in by_status.values()
+def create(db: sqlite3.Connection, new: Sequence[tuple[str, Facts, Sequence[Job]]]) -> list[int]:
+    """Store runs under these names, settled. Their jobs are at hand, and need not be read back."""
+    revision, rows, parts = add_to_counter(db, "revision"), [], []
+    for run, (name, facts, own) in enumerate(new, runs.last_id(db) + 1):
+        counted, by_step = _counted(own, {})
+        columns = _derived(facts, counted, by_step)
+        rows.append({"id": run, "run": name, "unsettled": 0, "revision": revision, "compared": columns["eligible"]})
+        rows[-1] |= runs.columns_of(facts) | columns
+        parts += [(run, part) for part in by_step]
+    runs.insert(db, rows)
+    ids = [row["id"] for row in rows]
+    jobs.insert(
+        db, [run for run, (*_, own) in zip(ids, new, strict=True) for _ in own], [j for *_, own in new for j in own]
     )
-    troubled = [] if untroubled else _troubled_attempts(db, run)
-    has_open_jobs = not by_status.keys().isdisjoint(OPEN_JOB_STATUSES)
-    status = row["chosen_status"] or row["stated_status"] or _outcome(troubled, has_open_jobs, bool(by_status))
+    steps.add(db, parts)
+    return ids
 
-    fresh = [part for part in by_status.values() if part["status"] != "cached"]
-    started_at = row["stated_start"] or min((part["first"] for part in fresh if part["first"]), default=None)
-    ended_at = row["stated_end"] or max((part["last"] for part in fresh if part["last"]), default=None)
-    if status == "running":
-        ended_at = None
-    elif status == "lost":
-        ended_at = _found_lost_at(db, row) or ended_at
-    wall_seconds = round(ended_at - started_at, 6) if started_at and ended_at and status != "lost" else None
 
-    ended = db.execute(f"SELECT {steps.COMBINED} FROM steps WHERE run = ?", (run,)).fetchone()
-    still_open = jobs.select(db, run, jobs.IS_OPEN, timelines=False) if has_open_jobs else []
-    used = daemons.uses(db, run, started_at)
-    rclone = steps.combine(daemon.measures for daemon in used)
-    files = {
-        part["role"]: FileSet._make((*part[1:5], bool(part["complete"])))
-        for part in db.execute("SELECT * FROM file_sets WHERE run = ?", (run,))
-    }
-    completed = by_status.get("completed")
-    # Snakemake and cwltool keep no figures of the jobs that they reuse.
-    unpriced = "SELECT 1 FROM jobs WHERE run = ? AND status = 'cached' AND quality = ? AND work_seconds IS NULL"
-    partly_run = "cached" in by_status and bool(db.execute(unpriced, (run, Quality.MEASURED)).fetchone())
+def note_changes(db: sqlite3.Connection, run: int, changes: Sequence[tuple[Job | None, Job | None]]) -> None:
+    """Take jobs as they counted before and now. One that has just ended adds to the tally; other changes void it."""
+    runs.update(db, run, runs.HAS_CHANGED)
+    if (kept := db.execute("SELECT tally FROM runs WHERE id = ?", (run,)).fetchone()[0]) is None:
+        return
+    ended = [[job if job and job.status not in OPEN_JOB_STATUSES else None for job in change] for change in changes]
+    if any(before and not (now and _as_tallied(before) == _as_tallied(now)) for before, now in ended):
+        runs.update(db, run, tally=None)
+        return
+    tally, trouble = json.loads(kept)
+    fresh = [now for before, now in ended if now and not before]
+    touched = [job for change in changes for job in change if job]
+    if any(map(is_troubled, touched)) or jobs.any_troubled(db, run, (job.name for job in touched)):
+        trouble = None
+    steps.add(db, [(run, part) for part in steps.totals_of(fresh)])
+    runs.update(db, run, tally=_compact((added(Tally(*tally), tally_of(fresh)), trouble)))
+
+
+def _as_tallied(job: Job) -> tuple[object, ...]:
+    return (job.step, job.status, job.measures, job.began_at, job.ended_at, job.quality)
+
+
+def settle(db: sqlite3.Connection) -> None:
+    if not (rows := db.execute("SELECT * FROM runs WHERE unsettled").fetchall()):
+        return
+    revision, sharing = add_to_counter(db, "revision"), []
+    for row in rows:
+        facts = runs.facts_in(row)
+        columns = _pruned(facts, row) if facts.pruned else _of_stored(db, facts, row)
+        is_same = (columns["status"], json.loads(columns["summary"])) == (row["status"], json.loads(row["summary"]))
+        if columns["status"] != row["status"]:
+            # By this host's clock, and only for news: an import of old runs must raise no alert.
+            columns["failed_at"] = time.time() if row["has_news"] and columns["status"] in ("failed", "lost") else None
+        if overlaps.of_run(db, row["id"]):
+            sharing.append(row["id"])
+        else:
+            columns["compared"] = columns["eligible"]
+        if (
+            not is_same
+            or row["unsettled"] == runs.HAS_CHANGED
+            or columns.get("compared", row["compared"]) != row["compared"]
+        ):
+            columns["revision"] = revision
+        assignments = ", ".join(f"{column} = ?" for column in columns)
+        db.execute(
+            f"UPDATE runs SET unsettled = 0, has_news = 0, {assignments} WHERE id = ?", (*columns.values(), row["id"])
+        )
+    overlaps.choose_compared(db, sharing, revision)
+
+
+def _counted(own: Sequence[Job], heard_at: Mapping[str, float | None]) -> tuple[_Jobs, list[StepTotals]]:
+    ended = [job for job in own if job.status not in OPEN_JOB_STATUSES]
+    still_open = [job for job in own if job.status in OPEN_JOB_STATUSES] if len(ended) < len(own) else []
+    return _Jobs(tally_of(ended), still_open, trouble_in(own, heard_at)), steps.totals_of(ended)
+
+
+def _of_stored(db: sqlite3.Connection, facts: Facts, row: sqlite3.Row) -> dict[str, Any]:
+    run = row["id"]
+    tally, trouble = json.loads(row["tally"]) if row["tally"] and not facts.table else (None, None)
+    troubled = [] if trouble else jobs.troubled(db, run)
+    heard_at = {job_id: at for _, job_id, at in troubled}
+    by_step: list[StepTotals] = []
+    if tally is None:
+        counted, by_step = _counted(jobs.of_run(db, run), heard_at)
+    else:
+        if trouble:
+            trouble = Trouble._make((*trouble[:-1], [Failure(*failure) for failure in trouble[-1]]))
+        else:
+            trouble = trouble_in(jobs.named(db, run, (name for name, *_ in troubled)), heard_at)
+        counted = _Jobs(Tally(*tally), jobs.still_open(db, run), trouble)
+    columns = _derived(facts, counted, by_step, (db, row))
+    if tally is None:
+        steps.replace(db, run, by_step)
+    return columns
+
+
+def _pruned(facts: Facts, row: sqlite3.Row) -> dict[str, Any]:
+    summary = json.loads(row["summary"])
+    summary |= {"caveats": list(dict.fromkeys([*summary["caveats"], "pruned"])), "itemised": False}
+    return _columns(facts.edits.get("status") or best_statement(facts.statements).status or row["status"], summary)
+
+
+def _derived(
+    facts: Facts,
+    counted: _Jobs,
+    by_step: list[StepTotals],
+    stored: tuple[sqlite3.Connection, sqlite3.Row] | None = None,
+) -> dict[str, Any]:
+    """The run's derived columns. What only a table's totals give is added to `by_step`."""
+    ended, still_open, trouble = counted
+    tally = added(ended, tally_of(still_open)) if still_open else ended
+    run = outcome_of(facts, tally, trouble)
+    status, ended_at = run.status or "running", run.ended_at
+    if status == "lost":
+        lost = [failure.at for failure in trouble.failures if failure.status == "lost" and failure.at]
+        is_stated = any(said.status == "lost" and said.ended_at for said in facts.statements.values())
+        ended_at = ended_at if is_stated else max(lost, default=ended_at or (stored and stored[1]["heard_at"]))
+    completed = tally.jobs_by_status.get("completed", 0)
     caveats = {
-        "resumed": "cached" in by_status and not partly_run,
-        "partly_run": partly_run,
-        "partial_measures": completed and any(0 < completed[c] < completed["jobs"] for c in _SUMMED),
-        "retries_uncounted": any(attempt.number is None for attempt in troubled),
+        "resumed": "cached" in tally.jobs_by_status and not tally.has_unmeasured_reuse,
+        "partly_run": tally.has_unmeasured_reuse,
+        "partial_measures": min(tally.completed_with.values(), default=completed) < completed,
+        "retries_uncounted": trouble.are_retries_uncounted,
+    }
+    summary: dict[str, Any] = {
+        "started_at": run.started_at,
+        "ended_at": ended_at,
+        "wall_seconds": round(ended_at - run.started_at, 6)
+        if run.started_at and ended_at and status != "lost"
+        else None,
+        "totals": tally.totals,
+        "jobs_by_status": dict(sorted(tally.jobs_by_status.items())),
+        "retried_jobs": trouble.retried_jobs,
+        "failures": trouble.failures,
+        "pending_since": min((j.began_at for j in still_open if j.status == "pending" and j.began_at), default=None),
+        "upload_seconds": run.upload_seconds,
+        "caveats": [name for name, applies in caveats.items() if applies],
+    }
+    if stored is not None:
+        _add_daemons_and_files(stored[0], stored[1]["id"], status, summary)
+    if facts.table is not None:
+        _add_table(facts.table, summary, by_step, is_current=current_table(facts, tally) is not None)
+    is_worth_keeping = sum(ended.jobs_by_status.values()) >= FEWEST_JOBS_TALLIED and stored is not None
+    # A typed table that gives only a run's wall time does not say that it had no jobs.
+    is_empty = not summary["jobs_by_status"] and not (facts.table and facts.table.jobs is None)
+    has_figures = (
+        summary["totals"] or any(summary.get("rclone", {}).values()) or (summary["wall_seconds"] and not is_empty)
+    )
+    if status == "succeeded" and not has_figures:
+        summary["caveats"].append("nothing_measured")
+    return _columns(status, summary) | {"tally": _compact((ended, trouble)) if is_worth_keeping else None}
+
+
+def _columns(status: str, summary: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "status": status,
+        "eligible": status == "succeeded" and LEFT_OUT_OF_MEANS.isdisjoint(summary["caveats"]),
+        "started_at": summary["started_at"],
+        "ended_at": summary["ended_at"],
+        "jobs": sum(summary["jobs_by_status"].values()),
+        "cached_jobs": summary["jobs_by_status"].get("cached", 0),
+        "summary": _compact(summary),
+    }
+
+
+def _add_daemons_and_files(db: sqlite3.Connection, run: int, status: str, summary: dict[str, Any]) -> None:
+    used = daemons.uses(db, run, summary["started_at"])
+    rclone = combine(daemon.measures for daemon in used)
+    files = {
+        row["role"]: FileSet._make((*row[1:5], bool(row["complete"])))
+        for row in db.execute("SELECT * FROM file_sets WHERE run = ?", (run,))
+    }
+    caveats = {
         "sizes_incomplete": not all(file_set.complete for file_set in files.values())
         # Another node's daemon may have been uploading when the sizes were taken.
         or ("output" in files and daemons.were_uploading(db, run, files["output"].taken_at)),
@@ -113,65 +239,36 @@ def _summarise(db: sqlite3.Connection, row: sqlite3.Row) -> tuple[str, dict[str,
         "uploads_unfinished": status != "running" and rclone.get("pending_uploads"),
         **_amplification(rclone),
     }
-    return status, {
-        "started_at": started_at,
-        "ended_at": ended_at,
-        "wall_seconds": wall_seconds,
-        "upload_seconds": row["upload_seconds"],
-        "totals": steps.combine([steps.known_measures(ended), *(job.measures for job in still_open)]),
-        "jobs_by_status": {name: part["jobs"] for name, part in by_status.items()},
-        "retried_jobs": _retried_jobs(troubled),
-        "failures": _latest_failures(db, run, troubled),
-        "pending_since": by_status["pending"]["first"] if "pending" in by_status else None,
-        "daemons": used,
-        "rclone": rclone,
-        "files": files,
-        "caveats": [name for name, applies in caveats.items() if applies],
-    }
+    summary["caveats"] += [name for name, applies in caveats.items() if applies]
+    summary |= {name: part for name, part in (("daemons", used), ("rclone", rclone), ("files", files)) if part}
 
 
-def _found_lost_at(db: sqlite3.Connection, row: sqlite3.Row) -> Any:
-    if row["stated_status"] == "lost":
-        return row["heard_at"]
-    return db.execute("SELECT max(heard_at) FROM jobs WHERE run = ? AND status = 'lost'", (row["id"],)).fetchone()[0]
-
-
-def _troubled_attempts(db: sqlite3.Connection, run: int) -> list[Attempt]:
-    """All attempts of the jobs that went wrong or were retried."""
-    condition = """
-        name IN (SELECT name FROM jobs WHERE run = ? AND (status IN ('failed', 'aborted', 'lost') OR attempt > 1))
-    """
-    return link_attempts(jobs.select(db, run, condition, (run,), timelines=False))
-
-
-def _outcome(troubled: list[Attempt], has_open_jobs: bool, has_jobs: bool) -> str:
-    # Daemon readings or sizes can arrive ahead of the first job.
-    if has_open_jobs or not has_jobs:
-        return "running"
-    endings = {attempt.job.status for attempt in troubled if attempt.ends_run}
-    if not endings:
-        return "succeeded"
-    return "lost" if endings == {"lost"} else "failed"
-
-
-def _retried_jobs(troubled: list[Attempt]) -> dict[int, int]:
-    numbers = (attempt.number or 1 for attempt in troubled if not attempt.retried)
-    return dict(sorted(Counter(number for number in numbers if number > 1).items()))
-
-
-def _latest_failures(db: sqlite3.Connection, run: int, troubled: list[Attempt]) -> list[Failure]:
-    if not troubled:
-        return []
-    heard = dict(db.execute("SELECT id, heard_at FROM jobs WHERE run = ? AND status IN ('failed', 'lost')", (run,)))
-    by_kind: dict[tuple[str, str], list[Failure]] = {}
-    for attempt in troubled:
-        if (job := attempt.job).id in heard:
-            identity = (attempt.label, job.step, attempt.number_label, job.status, attempt.handling)
-            failure = Failure(*identity, job.node, job.exit_code, heard[job.id] or job.ended_at)
-            by_kind.setdefault((attempt.handling, job.status), []).append(failure)
-    # Each kind keeps its share, so that a storm of retries cannot hide a final failure.
-    share = MAX_FAILURES_KEPT // max(len(by_kind), 1)
-    return [f for kind in sorted(by_kind) for f in sorted(by_kind[kind], key=lambda f: -(f.at or 0))[:share]]
+def _add_table(table: RunTable, summary: dict[str, Any], by_step: list[StepTotals], *, is_current: bool) -> None:
+    """A table's figures are used only where no job, daemon or count of files gives them."""
+    stated: set[str] = set()
+    if table.rclone and "daemons" not in summary:
+        daemon = DaemonUse(
+            ALL_DAEMONS, 0, summary["started_at"] or 0, ALL_DAEMONS, ALL_DAEMONS, False, dict(table.rclone)
+        )
+        summary |= {"daemons": [daemon], "rclone": table.rclone}
+        stated |= {"shared_daemon", "uploads_unfinished", "cache_passes", "discarded_read_ahead"}
+    for role in ROLES:
+        sizes = (table.files.get(f"{role}_bytes"), table.files.get(f"{role}_files"))
+        if sizes != (None, None) and role not in summary.setdefault("files", {}):
+            summary["files"][role] = FileSet(
+                role, summary["ended_at"] or 0, *sizes, "sizes_incomplete" not in table.caveats
+            )
+            stated.add("sizes_incomplete")
+    if table.totals is not None and is_current:
+        if not summary["jobs_by_status"] or progress(summary["jobs_by_status"]) < progress(table.jobs_by_status):
+            summary |= {"jobs_by_status": table.jobs_by_status, "retried_jobs": table.retried_jobs, "totals": {}}
+            summary |= {"caveats": [], "itemised": False}
+            stated = set(CAVEATS) - {"counted_elsewhere", "nothing_measured"}
+            by_step.clear()
+        if lacking := {column: value for column, value in table.totals.items() if column not in summary["totals"]}:
+            summary |= {"totals": summary["totals"] | lacking, "itemised": False}
+            by_step.append(StepTotals(OTHER_STEPS, 0 if by_step else sum(table.jobs_by_status.values()), lacking))
+    summary["caveats"] = [name for name in CAVEATS if name in summary["caveats"] or name in stated & set(table.caveats)]
 
 
 def _amplification(rclone: Mapping[str, float]) -> dict[str, bool]:
@@ -184,51 +281,3 @@ def _amplification(rclone: Mapping[str, float]) -> dict[str, bool]:
         return {"discarded_read_ahead": True}
     transferred = rclone.get("transferred_bytes")
     return {"cache_passes": transferred is not None and read > AMPLIFICATION_THRESHOLD * transferred}
-
-
-def _note_overlaps(db: sqlite3.Connection, run: int, *, resumed: bool) -> None:
-    """Find the runs that reuse this one's jobs, or whose jobs it reuses."""
-    if not db.execute("SELECT 1 FROM jobs INDEXED BY jobs_cached WHERE status = 'cached'").fetchone():
-        return
-    reused_from = "OR mine.status = 'cached' AND other.status = 'completed'" if resumed else ""
-    # A hash has only 32 bits, so the step and the time taken must agree as well.
-    others = db.execute(
-        f"""
-        SELECT DISTINCT other.run FROM (
-            SELECT DISTINCT fingerprint, step, status, work_seconds FROM jobs
-            WHERE run = :run AND status IN ('completed', 'cached')
-        ) mine CROSS JOIN jobs other ON other.fingerprint = mine.fingerprint
-        WHERE other.run != :run AND other.step = mine.step
-            AND (other.status = 'cached' {reused_from})
-            AND ifnull(abs(other.work_seconds - mine.work_seconds), 0) <= 1
-        """,
-        {"run": run},
-    ).fetchall()
-    reused = jobs.select(db, run, "status = 'cached'", timelines=False) if resumed else []
-    for other in {*(other for (other,) in others), *pruning.holders(db, reused)}:
-        link_overlap(db, run, other)
-
-
-def link_overlap(db: sqlite3.Connection, run: int, other: int) -> None:
-    db.executemany("INSERT OR IGNORE INTO overlaps VALUES (?, ?)", [(run, other), (other, run)])
-
-
-def _count_shared_jobs_once(db: sqlite3.Connection, revision: int) -> None:
-    """Of successful runs that share jobs, the one that reused least is compared."""
-    others: dict[int, set[int]] = {}
-    for run, other in db.execute("SELECT run, other FROM overlaps"):
-        others.setdefault(run, set()).add(other)
-    rows = db.execute(
-        """
-        SELECT id, compared FROM runs WHERE id IN (SELECT run FROM overlaps) AND status = 'succeeded'
-            AND 'partly_run' NOT IN (SELECT value FROM json_each(summary, '$.caveats'))
-        ORDER BY ifnull(json_extract(summary, '$.jobs_by_status.cached'), 0),
-            json_extract(summary, '$.started_at') NULLS LAST, id
-        """
-    ).fetchall()
-    counted: set[int] = set()
-    for run, was_compared in rows:
-        if compared := counted.isdisjoint(others[run]):
-            counted.add(run)
-        if compared != was_compared:
-            db.execute("UPDATE runs SET compared = ?, revision = ? WHERE id = ?", (compared, revision, run))

@@ -1,21 +1,19 @@
-"""Totals per step, over the jobs that have ended."""
+"""Totals per step, over the jobs that have ended, so that nothing has to read a million jobs."""
 
 import json
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from math import fsum
 from typing import NamedTuple
 
+from datapilot.identity.outcome import combine
 from datapilot.model.measures import BY_COLUMN, JOB_COLUMNS, JOB_MEASURES
 from datapilot.model.records import Job
-from datapilot.store.jobs import IS_OPEN
 
 DEFAULT_KEPT_STEPS = ("STAR_ALIGN*",)
 OTHER_STEPS = "(other)"
-COMBINED = ", ".join(f"{measure.combine}({measure.column})" for measure in JOB_MEASURES)
-"""SQL that combines every measure as its row of the table says."""
+_COMBINED = ", ".join(f"{measure.combine}({measure.column})" for measure in JOB_MEASURES)
 
 
 class StepTotals(NamedTuple):
@@ -24,19 +22,6 @@ class StepTotals(NamedTuple):
     step: str
     jobs: int
     measures: dict[str, float]
-
-
-def known_measures(values: Iterable[float | None]) -> dict[str, float]:
-    return {column: value for column, value in zip(JOB_COLUMNS, values, strict=True) if value is not None}
-
-
-def combine(parts: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """Sum each measure, or take its maximum, over the parts that have it."""
-    gathered: dict[str, list[float]] = {}
-    for part in parts:
-        for column, value in part.items():
-            gathered.setdefault(column, []).append(value)
-    return {c: max(values) if BY_COLUMN[c].combine == "max" else fsum(values) for c, values in gathered.items()}
 
 
 def short_name(step: str) -> str:
@@ -53,20 +38,43 @@ def _matches(step: str, patterns: tuple[str, ...]) -> bool:
     return step != OTHER_STEPS and any(fnmatchcase(short_name(step), pattern) for pattern in patterns)
 
 
-def rebuild(db: sqlite3.Connection, run: int) -> None:
-    db.execute("DELETE FROM steps WHERE run = ?", (run,))
-    db.execute(
+def totals_of(jobs: Iterable[Job]) -> list[StepTotals]:
+    by_step: dict[str, list[Job]] = {}
+    for job in jobs:
+        by_step.setdefault(job.step, []).append(job)
+    return [StepTotals(step, len(own), combine([job.measures for job in own])) for step, own in by_step.items()]
+
+
+def add(db: sqlite3.Connection, parts: Sequence[tuple[int, StepTotals]]) -> None:
+    """Add each part to the totals of the run beside it."""
+    known = set().union(*(part.measures for _, part in parts))
+    columns = [column for column in JOB_COLUMNS if column in known]
+    spelled = {"sum": "{0} + excluded.{0}", "max": "max({0}, excluded.{0})"}
+    sums = (f", {c} = coalesce({spelled[BY_COLUMN[c].combine].format(c)}, {c}, excluded.{c})" for c in columns)
+    db.executemany(
         f"""
-        INSERT INTO steps (run, step, jobs, {", ".join(JOB_COLUMNS)})
-        SELECT run, step, count(*), {COMBINED} FROM jobs WHERE run = ? AND NOT {IS_OPEN} GROUP BY step
+        INSERT INTO steps ({", ".join(("run", "step", "jobs", *columns))}) VALUES (?, ?, ?{", ?" * len(columns)})
+        ON CONFLICT DO UPDATE SET jobs = jobs + excluded.jobs {"".join(sums)}
         """,
-        (run,),
+        ((run, part.step, part.jobs, *map(part.measures.get, columns)) for run, part in parts),
     )
 
 
-def of_run(db: sqlite3.Connection, run: int) -> list[StepTotals]:
-    rows = db.execute(f"SELECT step, jobs, {', '.join(JOB_COLUMNS)} FROM steps WHERE run = ?", (run,))
-    return [StepTotals(row[0], row[1], known_measures(row[2:])) for row in rows]
+def replace(db: sqlite3.Connection, run: int, parts: Iterable[StepTotals]) -> None:
+    db.execute("DELETE FROM steps WHERE run = ?", (run,))
+    add(db, [(run, part) for part in parts])
+
+
+def _totals_in(rows: Iterable[sqlite3.Row], columns: Sequence[str]) -> list[StepTotals]:
+    return [
+        StepTotals(step, jobs, {c: value for c, value in zip(columns, values, strict=True) if value is not None})
+        for step, jobs, *values in rows
+    ]
+
+
+def of_run(db: sqlite3.Connection, run: int, columns: Sequence[str] = JOB_COLUMNS) -> list[StepTotals]:
+    """Reading only some measures is several times faster."""
+    return _totals_in(db.execute(f"SELECT step, jobs, {', '.join(columns)} FROM steps WHERE run = ?", (run,)), columns)
 
 
 def folded(
@@ -76,12 +84,12 @@ def folded(
     kept = [s for (s,) in db.execute("SELECT step FROM steps WHERE run = ?", (run,)) if is_kept(s, patterns)]
     rows = db.execute(
         f"""
-        SELECT iif(step IN (SELECT value FROM json_each(?)), step, ?) AS kept, sum(jobs), {COMBINED}
+        SELECT iif(step IN (SELECT value FROM json_each(?)), step, ?) AS kept, sum(jobs), {_COMBINED}
         FROM steps WHERE run = ? GROUP BY kept
         """,
         (json.dumps(kept), OTHER_STEPS, run),
     )
-    totals = [StepTotals(row[0], row[1], known_measures(row[2:])) for row in rows]
+    totals = _totals_in(rows, JOB_COLUMNS)
     still_open = [job._replace(step=job.step if is_kept(job.step, patterns) else OTHER_STEPS) for job in open_jobs]
     return with_jobs(totals, still_open)
 

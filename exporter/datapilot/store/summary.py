@@ -2,16 +2,18 @@
 
 import json
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from datapilot.identity.outcome import Failure
 from datapilot.model.labels import RUN_LABELS
-from datapilot.model.records import FileSet, Labels
+from datapilot.model.records import FileSet, Job, Labels
 from datapilot.store.daemons import DaemonUse
 
 CAVEATS = {
     "resumed": "Some jobs were cached by an earlier launch. They count in the sums, but not in wall time.",
     "partly_run": "Some jobs were reused and have no figures, so the sums are too low. It stays out of the means.",
+    "nothing_measured": "No job of it was measured, so it stays out of the means.",
     "counted_elsewhere": "Its jobs already count in another compared run, so it stays out of the means.",
     "partial_measures": "Some completed jobs lack measures that others have, so those sums are too low.",
     "retries_uncounted": "Its source has no attempt numbers, so retried jobs cannot be counted.",
@@ -28,21 +30,8 @@ CAVEATS = {
         " real network traffic that its own count omits. Try --buffer-size 0."
     ),
 }
-
-
-class Failure(NamedTuple):
-    """A job that failed or was lost."""
-
-    job: str
-    step: str
-    attempt: str
-    status: str
-    handling: str
-    """final, retried or ignored."""
-    node: str | None
-    exit_code: int | None
-    at: float | None
-    """When a live report of it arrived, so that a node's wrong clock cannot hide it. Else its end."""
+LEFT_OUT_OF_MEANS = frozenset(("partly_run", "nothing_measured"))
+_COLUMNS = f"id, revision, {', '.join(RUN_LABELS)}, status, eligible, compared, failed_at, summary"
 
 
 class RunSummary(NamedTuple):
@@ -74,6 +63,10 @@ class RunSummary(NamedTuple):
     """Keys of CAVEATS."""
     upload_seconds: float | None = None
     """The part of wall time in which the command had ended and Rclone was still uploading."""
+    itemised: bool = True
+    """Its jobs in the ledger add up to its totals. Those of a pruned run, or of one from a run table, do not."""
+    failed_at: float | None = None
+    """When live reports told the ledger that it had failed or was lost."""
 
     @property
     def job_count(self) -> int:
@@ -99,19 +92,40 @@ def _summary_from(row: sqlite3.Row) -> RunSummary:
     fields: dict[str, Any] = json.loads(row["summary"])
     fields["retried_jobs"] = {int(attempts): jobs for attempts, jobs in fields["retried_jobs"].items()}
     fields["failures"] = [Failure(*failure) for failure in fields["failures"]]
-    fields["daemons"] = [DaemonUse(*daemon) for daemon in fields["daemons"]]
-    fields["files"] = {role: FileSet(*file_set) for role, file_set in fields["files"].items()}
-    if row["status"] == "succeeded" and not row["compared"] and "partly_run" not in fields["caveats"]:
+    fields["daemons"] = [DaemonUse(*daemon) for daemon in fields.get("daemons", ())]
+    fields["files"] = {role: FileSet(*file_set) for role, file_set in fields.get("files", {}).items()}
+    fields.setdefault("rclone", {})
+    if row["eligible"] and not row["compared"]:
         fields["caveats"].append("counted_elsewhere")
     labels = Labels(*(row[name] for name in RUN_LABELS))
-    return RunSummary(row["id"], row["revision"], labels, row["status"], bool(row["compared"]), **fields)
+    identity = (row["id"], row["revision"], labels, row["status"], bool(row["compared"]))
+    return RunSummary(*identity, failed_at=row["failed_at"], **fields)
 
 
 def summaries(db: sqlite3.Connection, *, after_revision: int = 0) -> list[RunSummary]:
     """Settled runs, oldest first. Those with no start time come first of all."""
-    rows = db.execute("SELECT * FROM runs WHERE revision > ?", (after_revision,))
+    rows = db.execute(f"SELECT {_COLUMNS} FROM runs WHERE revision > ?", (after_revision,))
     return sorted(map(_summary_from, rows), key=lambda run: (run.started_at or 0, run.id))
 
 
 def summary_of(db: sqlite3.Connection, run: int) -> RunSummary:
-    return _summary_from(db.execute("SELECT * FROM runs WHERE id = ?", (run,)).fetchone())
+    return _summary_from(db.execute(f"SELECT {_COLUMNS} FROM runs WHERE id = ?", (run,)).fetchone())
+
+
+def last_revision(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT ifnull(max(revision), 0) FROM runs").fetchone()[0])
+
+
+def headlines(db: sqlite3.Connection, runs: Iterable[int]) -> dict[int, tuple[Labels, str, int, int]]:
+    """Each run's labels, status, number of jobs and revision."""
+    columns = ", ".join(("id", "status", "jobs", "revision", *RUN_LABELS))
+    query = f"SELECT {columns} FROM runs WHERE id IN (SELECT value FROM json_each(?))"
+    rows = db.execute(query, (json.dumps(list(runs)),))
+    return {run: (Labels(*labels), status, jobs, revision) for run, status, jobs, revision, *labels in rows}
+
+
+def is_best_source(db: sqlite3.Connection, run: int, arrived: Sequence[Job]) -> bool:
+    """Whether no better source has reported the run's jobs."""
+    (best,) = db.execute("SELECT ifnull(max(quality), 0) FROM jobs WHERE run = ?", (run,)).fetchone()
+    known = set().union(*(job.measures for job in arrived))
+    return all(job.quality >= best for job in arrived[:1]) and known >= summary_of(db, run).totals.keys()

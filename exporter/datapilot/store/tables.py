@@ -16,7 +16,7 @@ RUN_KEYS = (
     *(measure.column for measure in JOB_METRICS),
     *(f"rclone_{measure.column}" for measure in DAEMON_MEASURES),
     *(f"{role}_{what}" for role in ROLES for what in ("bytes", "files")),
-    "caveats",
+    *("caveats", "upload_seconds"),
 )
 JOB_KEYS = (
     *(*RUN_LABELS, "job", "step", "attempt", "status", "exit_code", "node"),
@@ -33,6 +33,7 @@ def run_row(run: RunSummary) -> dict[str, Any]:
         "started_at": iso_time(run.started_at),
         "ended_at": iso_time(run.ended_at),
         "wall_seconds": run.wall_seconds,
+        "upload_seconds": run.upload_seconds,
         "jobs": run.job_count,
         **{f"{status}_jobs": run.jobs_by_status.get(status, 0) for status in JOB_STATUSES},
         "retried_jobs": None if "retries_uncounted" in run.caveats else sum(run.retried_jobs.values()),

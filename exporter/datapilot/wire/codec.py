@@ -10,6 +10,7 @@ from datapilot.model.labels import RUN_LABELS, UNKNOWN, checked_label, tidy_name
 from datapilot.model.measures import DAEMON_MEASURES, JOB_MEASURES, Measure
 from datapilot.model.records import (
     FAILURE_ACTIONS,
+    FAILURE_REASONS,
     JOB_STATUSES,
     ROLES,
     RUN_STATUSES,
@@ -22,8 +23,9 @@ from datapilot.model.records import (
     Record,
     Report,
     Run,
+    RunTable,
 )
-from datapilot.wire import spool
+from datapilot.wire import format1, spool
 
 MAX_LINE_BYTES = 256 * 1024
 MAX_DETAILS_BYTES, MAX_DETAILS_DEPTH = 64 * 1024, 8
@@ -32,7 +34,7 @@ MAX_NUMBER = 2**62
 LAST_TIMESTAMP = 32_503_680_000  # the year 3000
 
 Check = Callable[[Any], Any]
-Shape = TypeVar("Shape", Run, Job, Daemon, FileSet)
+Shape = TypeVar("Shape", Run, Job, Daemon, FileSet, RunTable)
 
 
 def _text(value: object) -> str:
@@ -85,12 +87,27 @@ def _measures(table: Iterable[Measure]) -> Check:
     return check
 
 
+def _texts(value: object) -> list[str]:
+    if not isinstance(value, list):
+        raise ValueError("must be a list")
+    return list(map(_text, value))
+
+
+def _counts(is_key: Check) -> Check:
+    def check(value: object) -> dict[str, int]:
+        if not isinstance(value, dict) or not all(map(is_key, value)):
+            raise ValueError("must be an object of counts")
+        return {key: _count(count) for key, count in value.items()}
+
+    return check
+
+
 def _details(value: object) -> object:
     if not isinstance(value, dict) or _depth(value) > MAX_DETAILS_DEPTH:
         raise ValueError(f"must be an object, nested at most {MAX_DETAILS_DEPTH} deep")
     if len(json.dumps(value, allow_nan=False)) > MAX_DETAILS_BYTES:
         raise ValueError(f"are longer than {MAX_DETAILS_BYTES:,} bytes")
-    return value
+    return value or None
 
 
 def _depth(value: object) -> int:
@@ -111,7 +128,7 @@ def _timeline(points: object) -> object:
         for value in point:
             if value is not None:
                 _amount(value)
-    return points
+    return points or None
 
 
 CHECKS: dict[type, dict[str, Check]] = {
@@ -124,7 +141,11 @@ CHECKS: dict[type, dict[str, Check]] = {
         "sequence": _count,
     },
     Job: {
-        **dict.fromkeys(("id", "name", "step", "node", "task_id", "fingerprint"), _text),
+        **dict.fromkeys(("id", "name", "step", "node", "task_id", "fingerprint", "likeness"), _text),
+        **dict.fromkeys(("scheduler_job", "array_task", "cluster", "watched_by"), _text),
+        **dict.fromkeys(("provisional", "copied"), _flag),
+        "nodes": _between(1, 2**31, int),
+        "failure_reason": _one_of(FAILURE_REASONS),
         **dict.fromkeys(("submitted_at", "started_at", "ended_at"), _timestamp),
         "status": _one_of(JOB_STATUSES),
         "measures": _measures(JOB_MEASURES),
@@ -143,6 +164,17 @@ CHECKS: dict[type, dict[str, Check]] = {
         "measures": _measures(DAEMON_MEASURES),
         **dict.fromkeys(("owned", "used", "shared"), _flag),
     },
+    RunTable: {
+        "typed": _flag,
+        "jobs": _count,
+        "jobs_by_status": _counts(JOB_STATUSES.__contains__),
+        "retried_jobs": _counts(lambda key: key.isdecimal() and len(key) < 8),
+        "totals": _measures(JOB_MEASURES),
+        "rclone": _measures(DAEMON_MEASURES),
+        "files": _counts(bool),
+        **dict.fromkeys(("caveats", "same_jobs_as"), _texts),
+        "job_key": lambda value: value and _text(value),
+    },
     FileSet: {
         "role": _one_of(ROLES),
         "taken_at": _timestamp,
@@ -151,7 +183,7 @@ CHECKS: dict[type, dict[str, Check]] = {
     },
 }
 KINDS: dict[str, Any] = {"run": Run, "job": Job, "daemon": Daemon, "files": FileSet}
-KIND_NAMES = {shape: name for name, shape in KINDS.items()}
+KIND_NAMES = {shape: name for name, shape in KINDS.items()} | {RunTable: "table"}
 ENVELOPE_CHECKS = {"run_id": _text, "process": _text, "lost_after": _amount}
 
 
@@ -226,7 +258,7 @@ def decode(content: bytes, source: object) -> list[Report]:
             if isinstance(version, int) and version > spool.FORMAT:
                 cause = f"record format {excerpt(version)} is newer than this Datapilot; upgrade it"
                 raise NewerFormatError(source, cause, number)
-            if version != spool.FORMAT:
+            if version not in range(1, spool.FORMAT + 1):
                 raise ValueError("the record states no format version")
             reports.append(_report_from(document))
         except ValueError as error:
@@ -242,10 +274,11 @@ def _report_from(document: dict[str, Any]) -> Report:
     if labels.run == UNKNOWN:
         raise ValueError("the record names no run")
     record = record_from(KINDS[kind], document.pop("record", None))
+    record = format1.upgraded(record) if isinstance(record, Job) else record
     return Report(labels, record, **_checked_fields(document, ENVELOPE_CHECKS))
 
 
-def fields_of(record: Record) -> dict[str, object]:
+def fields_of(record: Record | RunTable) -> dict[str, object]:
     return {name: dict(v) if isinstance(v, Mapping) else v for name, v in record._asdict().items()}
 
 

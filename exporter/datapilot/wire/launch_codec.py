@@ -1,14 +1,14 @@
 """One imported file as JSON, for `datapilot import --server`. Nothing that arrives is trusted."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from datapilot.errors import InputError, excerpt
 from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
-from datapilot.model.records import Job, Labels, Launch, Run
-from datapilot.store.launches import Receipt
-from datapilot.wire import codec, spool
+from datapilot.model.records import Job, Labels, Launch, Receipt, Run, RunTable
+from datapilot.model.slurm import LISTING_FORMAT
+from datapilot.wire import codec, format1, spool
 
 MAX_LAUNCHES_BYTES = 128 * 2**20
 MAX_LAUNCHES = 10_000
@@ -18,14 +18,14 @@ Kind = TypeVar("Kind")
 
 
 class ImportedFile(NamedTuple):
-    """The arguments of `store_file`."""
+    """The arguments of `write_file`."""
 
     launches: Sequence[Launch]
     labels: Labels
     growing: bool
 
 
-def _stated(record: Job | Run) -> dict[str, object]:
+def _stated(record: Job | Run | RunTable) -> dict[str, object]:
     return {name: value for name, value in codec.fields_of(record).items() if value is not None}
 
 
@@ -40,7 +40,7 @@ def encode(file: ImportedFile) -> bytes:
             "labels": launch.labels.known(),
             "run": _stated(launch.run),
             "jobs": [_stated(job) for job in launch.jobs],
-            "table": launch.table,
+            "table": launch.table and _stated(launch.table) | {"run_id": launch.run_id},
         }
         for launch in file.launches
     ]
@@ -58,27 +58,44 @@ def _launch_from(fields: object) -> Launch:
     jobs = []
     for number, job in enumerate(_field(fields, "jobs", list), 1):
         try:
-            jobs.append(codec.record_from(Job, job))
+            jobs.append(format1.upgraded(codec.record_from(Job, job)))
         except ValueError as error:
             raise ValueError(f"job {number}: {error}") from None
     if len({job.id for job in jobs}) < len(jobs):
         raise ValueError("two jobs have the same id")
-    return Launch(
+    launch = Launch(
         _field(fields, "source", str)[:MAX_SOURCE_LENGTH].encode(errors="replace").decode(),
         tidy_name(_field(fields, "format", str)),
         tidy_name(_field(fields, "suggested_name", str))[:MAX_LABEL_LENGTH] or UNKNOWN,
         jobs,
         codec.record_from(Run, _field(fields, "run", dict)),
-        fragment=_field(fields, "fragment", bool),
+        fragment=_field(fields, "fragment", bool) or _field(fields, "format", str) == LISTING_FORMAT,
         labels=codec.labels_from(_field(fields, "labels", dict)),
-        table=_field(fields, "table", dict) if isinstance(fields, dict) and fields.get("table") else None,
     )
+    return (
+        with_table(launch, _field(fields, "table", dict))
+        if isinstance(fields, dict) and fields.get("table")
+        else launch
+    )
+
+
+def with_table(launch: Launch, stated: Mapping[str, Any]) -> Launch:
+    """Check what a table says about its run, and give that to the launch. A later version may say more."""
+    table = codec.record_from(RunTable, {name: value for name, value in stated.items() if name in RunTable._fields})
+    run = codec.record_from(Run, {name: stated.get(name) for name in ("launch", "exit_code", "upload_seconds")})
+    run_id, first_job = (
+        codec.record_from(Run, {"launch": stated.get(name)}).launch for name in ("run_id", "first_job")
+    )
+    if table.totals is not None and not table.job_key:
+        table = table._replace(job_key=format1.key_in(first_job) if first_job else "")
+    run = launch.run._replace(**{name: value for name, value in _stated(run).items() if name != "sequence"})  # type: ignore[arg-type]
+    return launch._replace(run=run, run_id=run_id, table=table)
 
 
 def decode(body: bytes) -> ImportedFile:
     try:
         document = codec.load_json(body)
-        if (version := document.get("format")) != spool.FORMAT:
+        if (version := document.get("format")) not in range(1, spool.FORMAT + 1):
             raise ValueError(
                 f"format {excerpt(version)} is not {spool.FORMAT}; use one Datapilot version on both sides"
             )

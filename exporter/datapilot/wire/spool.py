@@ -6,7 +6,7 @@
 import os
 import time
 
-FORMAT = 1
+FORMAT = 2
 SUFFIX = ".jsonl"
 TEMPORARY_SUFFIX = ".tmp"
 REFUSED_SUFFIX = ".refused"
@@ -78,5 +78,5 @@ def encode(value: object) -> str:
 
 
 def line(kind: str, envelope: dict[str, object], record: dict[str, object]) -> bytes:
-    """One record as it is spooled or pushed. `wire` reads it, and docs/records.md describes it."""
+    """One record as it is spooled or pushed. `codec` reads it."""
     return (encode({"format": FORMAT, "kind": kind, **envelope, "record": record}) + "\n").encode()

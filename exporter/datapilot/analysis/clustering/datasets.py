@@ -19,7 +19,6 @@ from datapilot.model.records import OPEN_JOB_STATUSES
 from datapilot.model.units import counted
 from datapilot.readers.darshan import log as darshan_log
 from datapilot.store import jobs
-from datapilot.store.stated_totals import IS_SINGLE_JOB
 from datapilot.store.summary import summaries
 from datapilot.store.tables import average_cpu_cores
 from datapilot.tables.delimited import MISSING, Table
@@ -172,7 +171,7 @@ def from_ledger(db: sqlite3.Connection, filters: Mapping[str, str]) -> Dataset:
         data.notes.append(f"To stay within {MAX_ROWS:,} jobs, the oldest {counted(older, 'run')} were left out.")
     for run in runs[older:]:
         rows = []
-        for attempt in link_attempts(jobs.select(db, run.id, IS_SINGLE_JOB, timelines=False)):
+        for attempt in link_attempts(jobs.of_run(db, run.id)):
             job = attempt.job
             if job.status in OPEN_JOB_STATUSES:
                 data.unusable[len(data.places)] = "not finished yet"

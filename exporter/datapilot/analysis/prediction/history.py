@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from datapilot.errors import DatapilotError
 from datapilot.model.labels import UNKNOWN
-from datapilot.store.stated_totals import IS_SINGLE_JOB
+from datapilot.store import studies
 
 WORK = "work_seconds"
 MEMORY = "peak_resident_memory_bytes"
@@ -63,21 +63,14 @@ def job_examples(db: sqlite3.Connection) -> list[Example]:
 
     A failed job was cut short. A cached one counts only where the ledger lacks the launch that ran it.
     """
-    rows = db.execute(
-        f"""
-        SELECT jobs.run, pipeline, step, compute, storage, samples, name, jobs.status, fingerprint,
-            {", ".join((*PLANNED, *OUTCOMES))}
-        FROM runs CROSS JOIN jobs ON jobs.run = runs.id
-        WHERE jobs.status IN ('completed', 'cached') AND {IS_SINGLE_JOB} ORDER BY runs.id
-        """
-    ).fetchall()
-    counted = {(row["step"], row["fingerprint"]) for row in rows if row["status"] == "completed" and row["fingerprint"]}
+    rows = studies.finished_jobs(db, (*PLANNED, *OUTCOMES))
+    counted = {(row["step"], row["key"]) for row in rows if row["status"] == "completed" and row["key"]}
     examples = []
-    for run, pipeline, step, compute, storage, samples, name, status, fingerprint, *figures in rows:
-        if status == "cached" and fingerprint:
-            if (step, fingerprint) in counted:
+    for run, pipeline, step, compute, storage, samples, name, status, key, *figures in rows:
+        if status == "cached" and key:
+            if (step, key) in counted:
                 continue
-            counted.add((step, fingerprint))
+            counted.add((step, key))
         plan = Plan(pipeline, step, Place(compute, storage), sample_count(samples), name, *figures[: len(PLANNED)])
         outcome = zip(OUTCOMES, figures[len(PLANNED) :], strict=True)
         examples.append(Example(run, plan, {column: value for column, value in outcome if value is not None}))

@@ -194,7 +194,7 @@ class Agent:
         if allocation.state == "RUNNING" and allocation.started_at:
             so_far = max(allocation.elapsed_seconds or 0, round(watched.last_alive_at - allocation.started_at))
             allocation = allocation._replace(elapsed_seconds=so_far)
-        job = slurm.job_from(allocation, watched.sampler.measures | watched.timeline.figures(), slurm.AGENT + self.node)
+        job = slurm.job_from(allocation, watched.sampler.measures | watched.timeline.figures(), self.node)
         job = job._replace(
             status="lost" if is_lost else job.status,
             quality=int(Quality.MEASURED),

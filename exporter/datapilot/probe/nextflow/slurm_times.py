@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from datapilot.model.measures import TIMES
 from datapilot.model.records import Job
-from datapilot.model.slurm import Allocation
+from datapilot.model.slurm import FAILURE_REASONS_BY_STATE, Allocation
 from datapilot.readers.slurm.sacct_text import tres_in
 
 TIMEOUT_SECONDS = 10
@@ -79,7 +79,7 @@ def parse(listing: str) -> dict[str, Allocation]:
 
 def marked(job: Job, native_id: str) -> Job:
     """So that the ledger counts the task once when Slurm's own account of it arrives."""
-    return job._replace(details={"slurm": {"array_task" if "_" in native_id else "job": native_id}})
+    return job._replace(array_task=native_id) if "_" in native_id else job._replace(scheduler_job=native_id)
 
 
 def timed_by(job: Job, slurm: Allocation) -> Job:
@@ -112,4 +112,10 @@ def timed_by(job: Job, slurm: Allocation) -> Job:
         started_at=slurm.started_at,
         ended_at=ended_at,
         details={"slurm": {name: value for name, value in identity.items() if value}},
+        scheduler_job=slurm.job,
+        array_task=slurm.array_task,
+        cluster=slurm.cluster,
+        failure_reason=FAILURE_REASONS_BY_STATE.get(slurm.state) if job.status == "failed" else None,
+        # So that the trace, imported later, does not bring Nextflow's times back.
+        sequence=1,
     )

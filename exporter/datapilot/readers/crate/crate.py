@@ -52,7 +52,7 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
         ]
     except ValueError as error:
         raise source.error(str(error)) from None
-    return [launch._replace(table={**(launch.table or {}), "runs_in_file": len(launches)}) for launch in launches]
+    return launches
 
 
 def _own(graph: Graph, whole: Entity, actions: Sequence[Entity], source: Source, options: ReadOptions) -> Launch:
@@ -72,8 +72,7 @@ def _own(graph: Graph, whole: Entity, actions: Sequence[Entity], source: Source,
         return run
     rows = [row for _, row in described]
     of_jobs = launch_of([{name: value for name, value in row.items() if name in table_rows.JOB_TABLE} for row in rows])
-    stated = {key: value for key, value in (run.table or {}).items() if key != "totals"}
-    stated["jobs"] = sum(stated["jobs_by_status"].values())
+    stated = run.table and run.table._replace(totals=None, job_key=None, jobs=sum(run.table.jobs_by_status.values()))
     others = len(actions) - len(rows)
     notes = [f"Actions that are not jobs of this run were left out: {others}."] if others else []
     jobs = [
@@ -178,7 +177,8 @@ def _job(graph: Graph, action: Entity, measures: dict[str, float], details: dict
         measures,
         started_at=began,
         ended_at=ended,
-        fingerprint=nextflow_hash_of(action) or f"~{job_id}",
+        fingerprint=(fingerprint := nextflow_hash_of(action)),
+        likeness=None if fingerprint else job_id,
         # An engine's own trace knows more, and its figures stand where both are imported.
         quality=int(Quality.ROUNDED),
         details={key: value for key, value in details.items() if value} or None,

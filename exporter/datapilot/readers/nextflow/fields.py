@@ -7,7 +7,7 @@ from datetime import tzinfo
 from itertools import chain, repeat
 from typing import Any
 
-from datapilot.identity.attempts import rounding_seconds
+from datapilot.identity.times import rounding_seconds
 from datapilot.model.labels import MAX_NAME_LENGTH, UNKNOWN, tidy_name
 from datapilot.model.measures import BY_COLUMN
 from datapilot.model.records import OPEN_JOB_STATUSES, Job, Quality
@@ -185,11 +185,13 @@ def jobs_from(table: Table, instants: Instants, *, live: bool = False) -> list[J
         if realtime is not None and load is not None:
             measures["cpu_seconds"] = realtime * load / 100_000
         name, step = _name_and_step(full_name, process, tag)
-        fingerprint = task_hash.lower()[:100] if task_hash else _derived_fingerprint(name, submit, realtime)
+        fingerprint, likeness = (
+            (task_hash.lower()[:100], None) if task_hash else (None, _likeness(name, submit, realtime))
+        )
         end = complete or (submit + duration if submit and duration is not None else 0)
         jobs.append(
             Job(
-                f"{task_id or ''}:{fingerprint}",
+                f"{task_id or ''}:{fingerprint or f'~{likeness}'}",
                 name,
                 step,
                 status,
@@ -204,6 +206,7 @@ def jobs_from(table: Table, instants: Instants, *, live: bool = False) -> list[J
                 task_id,
                 fingerprint,
                 quality,
+                likeness=likeness,
             )
         )
     return list(map(instants.without_backward_times, jobs))
@@ -243,9 +246,9 @@ def _name_and_step(name: str | None, process: str | None, tag: str | None) -> tu
     return name.removeprefix(f"{scope}:") or name, step
 
 
-def _derived_fingerprint(name: str, submit: float | None, realtime: float | None) -> str:
+def _likeness(name: str, submit: float | None, realtime: float | None) -> str:
     # Leave out what depends on the time zone in which the file is read.
-    return f"~{zlib.crc32(f'{name}|{(submit or 0) % 900_000:.0f}|{realtime}'.encode()):08x}"
+    return f"{zlib.crc32(f'{name}|{(submit or 0) % 900_000:.0f}|{realtime}'.encode()):08x}"
 
 
 def distinct(jobs: list[Job]) -> tuple[list[Job], int]:

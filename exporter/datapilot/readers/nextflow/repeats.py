@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from datapilot.errors import InputError
-from datapilot.identity.attempts import rounding_seconds
+from datapilot.identity.times import rounding_seconds
 from datapilot.readers.nextflow import fields, report, task, trace
 from datapilot.tables.source import ReadOptions, Source
 

@@ -53,12 +53,12 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
         row["hash"] = in_work_folder[1]
     (job,) = fields.jobs_from(Table(source.path, list(row), [(1, list(row.values()))]), Instants(options.timezone))
     if not in_work_folder:
-        fingerprint = f"~{zlib.crc32(repr(sorted(row.items())).encode()):08x}"
-        job = job._replace(id=fingerprint, fingerprint=fingerprint)
+        likeness = f"{zlib.crc32(repr(sorted(row.items())).encode()):08x}"
+        job = job._replace(id=f"~{likeness}", likeness=likeness)
     # All tasks of one work folder make one run. A trace of the same run knows more, and outranks them.
     origin = folder.parent.parent if in_work_folder else Path(source.location)
     name = name_from_path(origin.parent / "trace" if origin.name in ("work", FILE_NAME) else origin)
-    job = job._replace(quality=int(Quality.PARTIAL))
+    job = job._replace(quality=int(Quality.PARTIAL), provisional=True)
     return [Launch(str(origin), FORMAT, name, [job], shortfalls=[_SHORTFALL], fragment=True)]
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from datapilot.model import slurm
 from datapilot.model.labels import UNKNOWN
 from datapilot.model.measures import BY_COLUMN
-from datapilot.model.records import Job, Labels, Launch, Quality
+from datapilot.model.records import SCHEDULER, Job, Labels, Launch, Quality
 from datapilot.readers.slurm import sacct_json, sacct_text
 from datapilot.readers.slurm.entries import Entry
 from datapilot.tables.delimited import Row, Table
@@ -71,12 +71,12 @@ def _launches(source: Source, entries: Sequence[Entry], instants: Instants, rema
         jobs = runs.setdefault((own, labels), (name, []))[1]
         for entry in attempts:
             notes |= dict.fromkeys(entry.doubts())
-            job = slurm.job_from(entry.outcome(), entry.usage(), slurm.SACCT, zoneless=instants.saw_zoneless)
+            job = slurm.job_from(entry.outcome(), entry.usage(), SCHEDULER, zoneless=instants.saw_zoneless)
             jobs.append(instants.without_backward_times(job))
     location, shown = source.location, [*instants.notes(), *notes][:10]
     missing = _missing([job for _, jobs in runs.values() for job in jobs])
     return [
-        Launch(location, FORMAT, name, jobs, notes=shown, shortfalls=missing, labels=labels)
+        Launch(location, FORMAT, name, jobs, notes=shown, shortfalls=missing, fragment=True, labels=labels)
         for (_, labels), (name, jobs) in runs.items()
     ]
 

@@ -85,7 +85,7 @@ def read_run(folder: Path, sources: Iterable[Source]) -> Launch:
             notes["Steps are named after the files' paths. With --benchmark-extended they are the rules."] = None
         for job in _jobs(source, table, path):
             seen[job.id] += 1
-            jobs.append(job._replace(id=f"{job.id}-{seen[job.id]}", fingerprint=f"~{job.id}"))
+            jobs.append(job._replace(id=f"{job.id}-{seen[job.id]}", likeness=job.id))
         check_row_count(source, len(jobs), 1)
     if len(homes - {folder}) > 1:
         notes["Its several benchmark folders were read as one run. If each is a run, import them apart."] = None

@@ -18,7 +18,6 @@ from datapilot.model.records import (
     Job,
     Labels,
     Launch,
-    Quality,
     Run,
 )
 from datapilot.tables import cells
@@ -27,17 +26,19 @@ from datapilot.tables.figures import Parser, decimal_mark, measure_parser
 from datapilot.tables.instants import Instants
 from datapilot.tables.source import ReadOptions, Source
 from datapilot.tables.values import MAX_NUMBER, integer_between, not_negative
+from datapilot.wire import codec, format1, launch_codec
 
 _JOB_TIMES = ("submitted_at", "started_at", "ended_at")
 _RUN_FACTS = ("status", "started_at", "ended_at", "jobs", "origin")
 _JOB_COUNTS = tuple(f"{status}_jobs" for status in JOB_STATUSES)
 _RCLONE = tuple(measure._replace(column=f"rclone_{measure.column}") for measure in DAEMON_MEASURES)
 _WALL = Measure("wall_seconds", "Wall", "seconds", "sum", "fact", "")
+_UPLOAD = _WALL._replace(column="upload_seconds")
 _FILES = (
     *(Measure(f"{role}_bytes", role, "bytes", "sum", "fact", "") for role in ROLES),
     *(Measure(f"{role}_files", role, "count", "sum", "fact", "") for role in ROLES),
 )
-_RUN_FIGURES = (*JOB_METRICS, *_RCLONE, *_FILES, _WALL)
+_RUN_FIGURES = (*JOB_METRICS, *_RCLONE, *_FILES, _WALL, _UPLOAD)
 
 FIGURES = frozenset((*JOB_COLUMNS, *(measure.column for measure in _RUN_FIGURES)))
 JOB_TABLE = frozenset(
@@ -58,7 +59,11 @@ _job_status = cells.one_of(
 _run_status = cells.one_of(RUN_STATUSES, dict.fromkeys(_SUCCESS, "succeeded") | _FAILURE)
 _count = integer_between(0, MAX_NUMBER)
 _SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
-_KEPT_FROM_ORIGIN = ("id", "name", "task_id", "fingerprint", "quality", "sequence")
+ORIGIN_FIELDS = (
+    *("id", "name", "task_id", "fingerprint", "likeness", "quality", "sequence", "failure_reason"),
+    *("scheduler_job", "array_task", "cluster", "nodes", "watched_by", "provisional"),
+)
+"""The fields of a job that have no column."""
 
 
 def is_job_table(names: Sequence[str]) -> bool:
@@ -86,8 +91,7 @@ def launches_from(table: Table, source: Source, options: ReadOptions, format_nam
     blank = Launch(source.location, format_name, name, [])
     launches = (_from_job_table if of_jobs else _from_run_table)(table, instants, blank)
     notes += instants.notes()
-    shared = {"runs_in_file": len(launches)}
-    return [launch._replace(notes=notes, table={**(launch.table or {}), **shared}) for launch in launches]
+    return [launch._replace(notes=notes) for launch in launches]
 
 
 def _with_literal_text(table: Table) -> Table:
@@ -170,7 +174,10 @@ def _from_job_table(table: Table, instants: Instants, blank: Launch) -> list[Lau
             if not (step := steps[index]):
                 raise InputError(table.path, "step is blank", line)
             namesakes[key := (names[index] or step, fields[index].get("attempt", 1))] += 1
-            job = _job(key[0], step, figures[index], fields[index], namesakes[key])
+            try:
+                job = _job(key[0], step, figures[index], fields[index], namesakes[key])
+            except ValueError as error:
+                raise InputError(table.path, f"the job {excerpt(key[0])}: {error}", line) from None
             if jobs.setdefault(job.id, job) is not job:
                 raise InputError(table.path, f"the job {excerpt(job.name)} has the same origin as a row above", line)
             for name, value in run_facts[index].items():
@@ -185,18 +192,24 @@ def _job(name: str, step: str, figures: dict[str, float], given: dict[str, Any],
     fields = {"status": "failed" if given.get("exit_code") else "completed", **given}
     if (origin := fields.pop("origin", None)) is not None:
         derived = origin["derived"] if isinstance(origin.get("derived"), list) else ()
-        kept = {key: origin[key] for key in _KEPT_FROM_ORIGIN if key in origin}
+        kept = {key: origin[key] for key in ORIGIN_FIELDS if key in origin}
         kept["id"] = str(origin.get("id", f"{name}:{namesake}"))
         figures = {column: value for column, value in figures.items() if column not in derived}
         fields = {key: value for key, value in fields.items() if key not in derived} | kept
-        return Job(**{"name": name, "quality": int(Quality.REPORTED), **fields}, step=step, measures=figures)
+        return _checked({"name": name, **fields}, step, figures)
     cpu, work = figures.get("cpu_seconds"), figures.get("work_seconds")
     # `runs show` works this one out.
     if cpu is not None and work and figures.get("average_cpu_cores") == round(cpu / work, 6):
         del figures["average_cpu_cores"]
     job_id = _digest(name, fields.get("attempt", 1), namesake)
-    fingerprint = f"~{_digest(name, fields.get('started_at'), sorted(figures.items()))}"
-    return Job(job_id, name, step, measures=figures, fingerprint=fingerprint, quality=int(Quality.REPORTED), **fields)
+    likeness = _digest(name, fields.get("started_at"), sorted(figures.items()))
+    return _checked({"id": job_id, "name": name, "likeness": likeness, **fields}, step, figures)
+
+
+def _checked(fields: dict[str, Any], step: str, figures: dict[str, float]) -> Job:
+    """People edit these files, so what their JSON cells give is held to the rules for live records."""
+    job = codec.record_from(Job, {**fields, "step": step, "measures": {}, "copied": True})
+    return format1.upgraded(job._replace(measures=figures))
 
 
 def _digest(*parts: object) -> str:
@@ -205,7 +218,10 @@ def _digest(*parts: object) -> str:
 
 def _launch(launch: Launch, facts: Mapping[str, Any], stated: Mapping[str, Any]) -> Launch:
     run = Run(facts.get("status"), facts.get("started_at"), facts.get("ended_at"))
-    return launch._replace(run=run, table={**facts.get("origin", {}), **stated})
+    try:
+        return launch_codec.with_table(launch._replace(run=run), {**facts.get("origin", {}), **stated})
+    except ValueError as error:
+        raise InputError(launch.source, f"the run {excerpt(launch.labels.run)}: {error}") from None
 
 
 def _from_run_table(table: Table, instants: Instants, blank: Launch) -> list[Launch]:
@@ -227,6 +243,8 @@ def _from_run_table(table: Table, instants: Instants, blank: Launch) -> list[Lau
             raise InputError(table.path, "wall_seconds needs started_at or ended_at beside it", table.rows[index][0])
         counts = {status: count for status in JOB_STATUSES if (count := others[index].get(f"{status}_jobs"))}
         stated = {
+            "jobs": facts.get("jobs"),
+            "upload_seconds": row.get("upload_seconds"),
             "totals": {m.column: row[m.column] for m in JOB_METRICS if m.column in row},
             "jobs_by_status": counts or ({"completed": facts["jobs"]} if facts.get("jobs") else {}),
             "rclone": {m.column.removeprefix("rclone_"): row[m.column] for m in _RCLONE if m.column in row},

@@ -1,0 +1,111 @@
+"""Whether two accounts are of one run, where no key of the run or of a job settles it."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from datapilot.identity.facts import Facts, best_statement, span_of
+from datapilot.identity.labels import Weight, contradict
+from datapilot.identity.match import holds_all_of
+from datapilot.identity.outcome import combine
+from datapilot.identity.times import CLOCK_SLACK_SECONDS, WIDEST_ZONE_GAP_SECONDS
+from datapilot.model.records import Job, Quality, RunTable
+
+SHORTENED_FIGURE = 0.005
+"""A spreadsheet may have shortened a large figure to three digits."""
+_TELLING_TOTALS = ("work_seconds", "read_bytes", "written_bytes")
+
+
+class Account(NamedTuple):
+    """A stored run, or an arriving one."""
+
+    facts: Facts
+    jobs: Sequence[Job]
+
+
+def key_of(job: Job) -> str:
+    """The key by which a run table names a job."""
+    return (job.watched_by and job.allocation) or job.fingerprint or job.likeness or job.id
+
+
+def must_stay_apart(one: Facts, other: Facts) -> bool:
+    """Such runs may still hold the same jobs, and then the means take one of them."""
+    if one.run_id and other.run_id:
+        return one.run_id != other.run_id
+    # One `datapilot run` may hold several launches.
+    if one.launch and other.launch and one.launch != other.launch and not (one.run_id or other.run_id):
+        return True
+    are_both_named_by_user = min(one.name.weight, other.name.weight) >= Weight.FLAG
+    return are_both_named_by_user and not (one.answers_to(other.name.value) or other.answers_to(one.name.value))
+
+
+def look_like_one_run(stored: Account, arrived: Account) -> bool:
+    for totals, other in ((stored, arrived), (arrived, stored)):
+        if totals.facts.table and totals.facts.table.totals is not None and not totals.jobs:
+            return _totals_describe(totals.facts.table, totals.facts, other)
+    if arrived.facts.table and arrived.facts.table.typed and stored.facts.table and stored.facts.table.typed:
+        is_renamed = stored.facts.is_named and arrived.facts.name.weight == Weight.SOURCE
+        is_named_alike = arrived.facts.is_named and stored.facts.answers_to(arrived.facts.name.value)
+        # Typed runs with like figures are still two runs, if their names or labels say so.
+        own_word = {name: claim for name, claim in arrived.facts.claims.items() if claim.weight == Weight.SOURCE}
+        if not is_named_alike and (is_renamed or contradict(stored.facts.claims, stored.facts.edits, own_word)):
+            return False
+        # A table that its author corrected is still of the same run, while some row is as it was.
+        if stored.facts.source == arrived.facts.source:
+            return not {job.likeness for job in stored.jobs}.isdisjoint(job.likeness for job in arrived.jobs)
+    return holds_all_of(stored.jobs, arrived.jobs) or holds_all_of(arrived.jobs, stored.jobs)
+
+
+def share_a_job(one: Account, other: Account) -> bool:
+    """Whether two runs that do not look like one still count some job twice."""
+    for mine, theirs in ((one, other), (other, one)):
+        # A wrapper takes a likeness from the file that describes its job, so this is no chance.
+        likenesses = {job.likeness for job in mine.jobs if job.likeness and job.quality == Quality.MEASURED}
+        if not likenesses.isdisjoint(job.likeness for job in theirs.jobs):
+            return True
+        named = mine.facts.table and not mine.jobs and mine.facts.table.job_key
+        if any(job.provisional and job.fingerprint == named for job in theirs.jobs if named):
+            return True
+    return False
+
+
+def _totals_describe(table: RunTable, facts: Facts, other: Account) -> bool:
+    stated = facts.statements["table"]
+    began = best_statement(other.facts.statements).started_at or span_of(other.jobs)[0]
+    is_named_alike = other.facts.answers_to(facts.name.value) or facts.answers_to(other.facts.name.value)
+    if is_named_alike and (
+        facts.source == other.facts.source or abs((stated.started_at or math.inf) - (began or 0)) < 1
+    ):
+        return True
+    is_zoneless = any(job.quality <= Quality.ROUNDED for job in other.jobs[:1])
+    slack = WIDEST_ZONE_GAP_SECONDS if is_zoneless else CLOCK_SLACK_SECONDS
+    if began and stated.started_at and not stated.started_at - slack <= began <= (stated.ended_at or math.inf) + slack:
+        return False
+    if other.jobs:
+        counts: Mapping[str, int] = Counter(job.status for job in other.jobs)
+        totals = combine(job.measures for job in other.jobs)
+        holds_key = any(key_of(job) == table.job_key for job in other.jobs)
+    else:
+        theirs = other.facts.table or RunTable()
+        counts, totals = theirs.jobs_by_status, dict(theirs.totals or {})
+        holds_key = bool(table.job_key) and theirs.job_key == table.job_key
+    # Only one launch ever ran a given task, though the launch that resumes it lists it too.
+    cached = table.jobs_by_status.get("cached", 0)
+    if counts.get("cached", 0) == cached and any(_ran_under(table.job_key, job) for job in other.jobs):
+        return True
+    # A task's own files do not tell whether it was reused.
+    are_counts_alike = not table.jobs_by_status or (
+        sum(counts.values()) == sum(table.jobs_by_status.values())
+        and (counts.get("cached", 0) == cached or any(job.provisional for job in other.jobs))
+    )
+    shared = (table.totals or {}).keys() & totals.keys() & set(_TELLING_TOTALS)
+    agree = all(math.isclose(totals[c], (table.totals or {})[c], rel_tol=SHORTENED_FIGURE) for c in shared)
+    is_pointed_at = holds_key or is_named_alike or not table.job_key
+    return is_pointed_at and are_counts_alike and agree and bool(shared or holds_key)
+
+
+def _ran_under(key: str | None, job: Job) -> bool:
+    """A likeness can repeat by chance, and a work folder can hold several launches."""
+    is_telling = job.watched_by or (job.quality > Quality.PARTIAL and (job.fingerprint or not job.likeness))
+    return bool(is_telling) and job.status != "cached" and key_of(job) == key

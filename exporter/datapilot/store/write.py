@@ -1,0 +1,284 @@
+"""The one way by which jobs and facts enter the ledger. `identity` decides; this module moves the rows."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from datapilot.identity import allocations
+from datapilot.identity.facts import Facts, combined, with_loan, with_tasks
+from datapilot.identity.labels import Weight
+from datapilot.identity.match import paired
+from datapilot.identity.merge import merged, observed
+from datapilot.model.records import OPEN_JOB_STATUSES, Job, Labels
+from datapilot.store import find, jobs, overlaps, pruning, runs, settle
+from datapilot.store.jobs import Heard, Row
+from datapilot.store.recognition import Recognition
+
+Change = tuple[Row | None, Row | None]
+"""A row as it was, and as it is to be."""
+
+
+class Writer:
+    """For one file or one batch of reports, inside the caller's transaction."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._facts: dict[int, Facts] = {}
+        self._heirs: dict[int, int] = {}
+        self._touched: list[tuple[int, Row]] = []
+        self._recognition = Recognition(db, self.facts)
+        self.labels_before: dict[int, Labels] = {}
+        self.jobs_changed = 0
+        self.jobs_replaced: dict[int, int] = {}
+
+    def facts(self, run: int) -> Facts:
+        if run not in self._facts:
+            self._facts[run] = runs.facts_of(self._db, run)
+        return self._facts[run]
+
+    def heir_of(self, run: int) -> int:
+        """The run that this one has become part of, or else itself."""
+        while run in self._heirs:
+            run = self._heirs[run]
+        return run
+
+    def write(
+        self, facts: Facts, arrived: Sequence[Job], heard: Mapping[str, Heard] = {}, taken: Collection[int] = ()
+    ) -> int:
+        """Store what one source says of one run, and return the run. It is none of `taken`. `heard` is by job id."""
+        db = self._db
+        pruned, arrived = pruning.without_pruned(db, facts, arrived)
+        if pruned is not None and not arrived:
+            return pruned
+        sharing = find.runs_sharing_keys(db, arrived)
+        twins = find.twins(db, arrived) if sharing else {}
+        if firmer := self._recognition.firmer_runs(facts, twins):
+            for holder in firmer:
+                self.set_facts(holder, with_loan(self.facts(holder := self.heir_of(holder)), facts))
+                self.add(holder, _rows([job for _, job in twins.get(holder, ())], arrived, heard))
+            placed = {job.id for holder in firmer for _, job in twins[holder]}
+            if not (arrived := [job for job in arrived if job.id not in placed]):
+                return self._finished(max(firmer, key=lambda holder: len(twins[holder])))
+            twins = find.twins(db, arrived)
+        same, copies = self._recognition.same_runs(facts, arrived, twins, set(map(self.heir_of, sharing)), taken)
+        if same or twins or heard:
+            run = same[0] if same else self._create(facts, ())
+            self._join(run, facts, same[1:], _rows(arrived, arrived, heard))
+            self._take_twins(run, twins)
+        else:
+            run = self._create(with_tasks(facts, arrived), arrived)
+            is_alone = not sharing and len({job.allocation for job in arrived if job.watched_by}) == 0
+            self._touched += [] if is_alone else [(run, Row(job, (job,))) for job in arrived]
+        run = self._finished(run)
+        overlaps.link(db, run, [*map(self.heir_of, copies), *pruning.reused_from(db, arrived)])
+        overlaps.link_reuse(db, run, map(self.heir_of, sharing))
+        return run
+
+    def _create(self, facts: Facts, own: Sequence[Job]) -> int:
+        (run,) = settle.create(self._db, [(runs.free_name(self._db, facts.name.value), facts, own)])
+        self._facts[run] = facts
+        self.jobs_changed += len(own)
+        return run
+
+    def _join(self, run: int, facts: Facts, others: Iterable[int], rows: Sequence[Row]) -> None:
+        if self.facts(run).pruned:
+            return
+        for other in others:
+            self._absorb(run, self.heir_of(other))
+        known = self.facts(run)
+        if facts.table and facts.table.typed and known.source == facts.source and list(known.statements) == ["table"]:
+            # A typed table is its run's only source, so its author's corrections stand.
+            current = {row.job.id: row.job for row in rows}
+            gone = [row for row in jobs.rows_of_run(self._db, run) if current.get(row.job.id) != row.job]
+            self._apply(run, [(row, None) for row in gone])
+            self.jobs_replaced[run] = len(gone)
+            known = known._replace(table=None, statements={})
+        self.set_facts(run, combined(known, facts))
+        self.add(run, rows)
+
+    def set_facts(self, run: int, facts: Facts, *, may_rename: bool = False) -> None:
+        run = self.heir_of(run)
+        if (before := self.facts(run)) == facts and not may_rename:
+            return
+        self.labels_before.setdefault(run, runs.labels_of(self._db, run))
+        self._facts[run] = facts
+        is_renamed = facts.name != before.name
+        runs.save(self._db, run, facts, may_rename=may_rename or is_renamed)
+        for namesake in self._recognition.gathered_under(facts) if is_renamed else ():
+            self._absorb(run, self.heir_of(namesake))
+
+    def _absorb(self, run: int, other: int) -> None:
+        if other != run:
+            rows, facts = jobs.rows_of_run(self._db, other), self.facts(other)
+            overlaps.link(self._db, run, overlaps.of_run(self._db, other) if facts.whole else ())
+            self._remove_run(other, run)
+            self.set_facts(run, combined(self.facts(run), facts), may_rename=True)
+            self.add(run, rows)
+
+    def _remove_run(self, run: int, heir: int) -> None:
+        runs.inherit_silence(self._db, run, heir)
+        runs.delete(self._db, run, heir=heir)
+        self._heirs[run] = heir
+
+    def _take_twins(self, run: int, twins: find.Twins) -> None:
+        for other, pairs in twins.items():
+            if other == run or other in self._heirs:
+                continue
+            if self.facts(other).whole:
+                # A task's own files describe it in each launch that lists it.
+                fragments = [
+                    job for row, _ in pairs for job in row.observations if job.provisional and not job.watched_by
+                ]
+                self.add(run, _rows(fragments, fragments, {}))
+            else:
+                self._move(other, [row.job for row, _ in pairs], run)
+
+    def _move(self, run: int, moved: Sequence[Job], to: int) -> None:
+        run, to = self.heir_of(run), self.heir_of(to)
+        self.set_facts(to, with_loan(self.facts(to), facts := self.facts(run)))
+        if self.heir_of(run) == to:
+            return
+        ids = {job.id for job in moved}
+        rows = [row for row in find.rows_like(self._db, run, moved) if row.job.id in ids]
+        self._apply(run, [(row, None) for row in rows])
+        self.add(to, rows)
+        if not facts.whole:
+            overlaps.forget(self._db, run)
+        if not (jobs.rows_of_run(self._db, run, limit=1) or facts.run_id or facts.launch):
+            self._remove_run(run, to)
+            heir = self.facts(to)
+            edits = {
+                name: value for name, value in facts.edits.items() if name != "run" or heir.name.weight < Weight.FLAG
+            }
+            self.set_facts(to, heir._replace(edits=edits | dict(heir.edits)), may_rename=True)
+
+    def add(self, run: int, arrived: Sequence[Row]) -> None:
+        """Merge rows into a run."""
+        if not arrived or (facts := self.facts(run)).pruned:
+            return
+        incoming = [row.as_observed for row in arrived]
+        stored = find.rows_like(self._db, run, incoming)
+        twins = paired([row.as_observed for row in stored], incoming)
+        is_unpaired = any(twin is None and not job.watched_by for twin, job in zip(twins, incoming, strict=True))
+        # A file may know a job by other keys than these, or by none.
+        if is_unpaired and facts.whole and facts.source:
+            stored = jobs.rows_of_run(self._db, run)
+            twins = paired([row.as_observed for row in stored], incoming)
+        by_id = {row.job.id: row for row in stored}
+        befores = [twin and by_id[twin.id] for twin in twins]
+        changes = [(old, new) for old, row in zip(befores, arrived, strict=True) if (new := _joined(old, row)) != old]
+        self._apply(run, changes)
+        self._touched += [(run, row) for _, row in changes]
+        self.jobs_changed += len(changes)
+        self.set_facts(run, with_tasks(facts, [row.job for _, row in changes]))
+
+    def _apply(self, run: int, changes: Sequence[Change]) -> None:
+        jobs.remove(
+            self._db, run, [old.job.id for old, new in changes if old and not (new and new.job.id == old.job.id)]
+        )
+        jobs.save(self._db, run, [new for _, new in changes if new])
+        counted = [tuple(row.job if row and not row.left_out else None for row in change) for change in changes]
+        if counted := [(before, now) for before, now in counted if before != now]:
+            settle.note_changes(self._db, run, counted)
+
+    def _finished(self, run: int) -> int:
+        self.finish()
+        return self.heir_of(run)
+
+    def finish(self) -> None:
+        """Place the allocations that the changed jobs are or ran in. Moving one touches it again."""
+        changed = set()
+        while self._touched:
+            touched, self._touched = self._touched, []
+            changed |= {run for run, _ in touched}
+            self._place_allocations(touched)
+        for run in set(map(self.heir_of, changed)):
+            if (span := self.facts(run).task_span) is not None:
+                loose = jobs.rows(self._db, f"INDEXED BY jobs_loose WHERE run = ? AND {jobs.MAY_BE_LEFT_OUT}", run)
+                verdicts = ((row, row._replace(left_out=_beside_tasks(row.job, *span))) for _, row in loose)
+                self._apply(run, [(old, new) for old, new in verdicts if old != new])
+
+    def _place_allocations(self, touched: list[tuple[int, Row]]) -> None:
+        db, fresh = self._db, [(run, row.job) for run, row in touched if row.job.status != "cached"]
+        by_id: dict[str | None, list[tuple[int, Row]]] = defaultdict(list)
+        for run, row in find.allocations_around(db, [job for _, job in fresh]):
+            by_id[row.job.allocation] += [] if self.facts(run).pruned else [(run, row)]
+        if not by_id:
+            return
+        # One more command in a covered allocation changes nothing for the thousands before it.
+        beside = defaultdict(set)
+        for run, job in fresh:
+            for key in _keys(job):
+                beside[key].add(None if job.watched_by else run)
+        unsure = [
+            row.job
+            for attempts in by_id.values()
+            for run, row in attempts
+            if row.left_out != "covered" or any(beside[key] - {run} for key in _keys(row.job))
+        ]
+        inner = {(run, row.job.id): (run, row) for run, row in find.inside(db, unsure)}
+        for run in {self.heir_of(run) for run, job in fresh if not job.watched_by}:
+            commands = [job for own, job in fresh if self.heir_of(own) == run and job.allocation and not job.watched_by]
+            inner |= {(run, row.job.id): (run, row) for row in find.rows_like(db, run, commands)}
+        by_key = defaultdict(dict)  # type: dict[str, dict[tuple[int, str], tuple[int, Row]]]
+        for place, (run, row) in inner.items():
+            for key in _keys(row.job) if not row.job.watched_by else ():
+                by_key[key][place] = (run, row)
+        unsure_ids = {job.allocation for job in unsure}
+        for allocation, attempts in by_id.items():
+            others = {place: found for _, row in attempts for k in _keys(row.job) for place, found in by_key[k].items()}
+            self._place(attempts, list(others.values()), has_all_inner=allocation in unsure_ids)
+
+    def _place(self, attempts: list[tuple[int, Row]], others: list[tuple[int, Row]], *, has_all_inner: bool) -> None:
+        if any(run in self._heirs for run, _ in (*attempts, *others)):
+            # Their run has just joined another, which touched them again.
+            return
+        observed_attempts, observed_others = ([row.as_observed for _, row in rows] for rows in (attempts, others))
+        for chain in allocations.arranged(observed_attempts, observed_others):
+            own = [attempts[placed.place] for placed in chain]
+            inner = [others[place] for placed in chain for place in placed.inside]
+            home, strays = self._recognition.home_of(own, inner)
+            for run, job in strays:
+                self._move(run, [job], home)
+            for placed in () if strays else chain:
+                run, row = attempts[placed.place]
+                stays_out = row.left_out == "engine" or row.job.provisional or not has_all_inner
+                left_out = "covered" if placed.inside else row.left_out if stays_out else None
+                changes = [(run, row, row._replace(job=placed.job, left_out=left_out))]
+                changes += [
+                    (*others[place], others[place][1]._replace(job=job)) for place, job in placed.inside.items()
+                ]
+                for run, old, new in changes:
+                    self._apply(run, [] if old == new else [(old, new)])
+
+
+def _keys(job: Job) -> list[str]:
+    return [key for key in (job.scheduler_job, job.array_task, job.fingerprint) if key]
+
+
+def _rows(chosen: Sequence[Job], arrived: Sequence[Job], heard: Mapping[str, Heard]) -> list[Row]:
+    """One row for each of the chosen jobs, with all that arrived of it."""
+    reports: dict[str, list[Job]] = {job.id: [] for job in chosen}
+    for job in arrived:
+        if job.id in reports:
+            reports[job.id].append(job)
+    observations = [(own[0],) if len(own) == 1 else observed((), own) for own in reports.values()]
+    return [Row(merged(own), own, heard.get(own[0].id, Heard())) for own in observations]
+
+
+def _joined(stored: Row | None, arrived: Row) -> Row:
+    if stored is None:
+        return arrived._replace(job=arrived.as_observed, left_out=None)
+    if (observations := observed(stored.observations, arrived.observations)) == stored.observations:
+        return stored
+    job = merged(observations)
+    # An ended job keeps the time at which its end was first heard: alerts count from then.
+    is_news = arrived.heard.at is not None and (job.status != stored.job.status or job.status in OPEN_JOB_STATUSES)
+    left_out = stored.left_out if job.provisional or job.watched_by else None
+    return Row(job, observations, arrived.heard if is_news else stored.heard, left_out)
+
+
+def _beside_tasks(job: Job, first_began: float | None, last_ended: float | None) -> jobs.LeftOut:
+    if job.provisional:
+        return "covered"
+    return "engine" if allocations.hosts_engine(job, first_began, last_ended) else None
