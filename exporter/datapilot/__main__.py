@@ -17,7 +17,7 @@ def main() -> None:
 
 def _start_wrapper(name: str, flags: dict[str, str], command: list[str]) -> None:
     """Returns where the command-line library must go on. `job` starts so often that it needs it only for help."""
-    if name == "run" and unmeasured.asks_for_mounts(flags):
+    if unmeasured.asks_for_mounts(flags):
         return
     try:
         unmeasured.check_limits(name)

@@ -1,5 +1,6 @@
 """Real Rclone: a WebDAV server on loopback, and clean-up of the mounts that a test leaves."""
 
+import base64
 import os
 import shutil
 import socket
@@ -30,7 +31,7 @@ def use_release(site, program):
 
 
 @contextmanager
-def webdav(site, host="127.0.0.1", prefix=()):
+def webdav(site, host="127.0.0.1", prefix=(), flags=()):
     folder, port = site.folder / "remote", free_port()
     folder.mkdir()
     site.environment |= {
@@ -40,6 +41,7 @@ def webdav(site, host="127.0.0.1", prefix=()):
         "no_proxy": "*",
     }
     command = [*prefix, "rclone", "serve", "webdav", folder, "--addr", f"{host}:{port}", "--dir-cache-time", "0"]
+    command += flags
     log = site.folder / "webdav.log"
     with running(command, log, env=site.environment) as server:
         try:
@@ -50,6 +52,34 @@ def webdav(site, host="127.0.0.1", prefix=()):
             yield Remote(folder, server)
         finally:
             psutil.Process(server.pid).resume()
+            end_mounts(site)
+
+
+@contextmanager
+def azurite(site, prefix=()):
+    """`az:box` in the site's environment, on Azure's own emulator. Yields a function that runs `rclone`."""
+    port, key, log = free_port(), base64.b64encode(os.urandom(32)).decode(), site.folder / "azurite.log"
+    site.environment |= {
+        "RCLONE_CONFIG": os.devnull,
+        "RCLONE_CONFIG_AZ_TYPE": "azureblob",
+        "RCLONE_CONFIG_AZ_ACCOUNT": "tests",
+        "RCLONE_CONFIG_AZ_KEY": key,
+        "RCLONE_CONFIG_AZ_ENDPOINT": f"http://127.0.0.1:{port}/tests",
+        "no_proxy": "*",
+    }
+
+    def rclone(*arguments):
+        command = [*prefix, "rclone", *map(str, arguments)]
+        return subprocess.run(command, env=site.environment, capture_output=True, check=True, timeout=100).stdout
+
+    flags = ("--inMemoryPersistence", "--skipApiVersionCheck", "--disableTelemetry", "--silent")
+    command = [*prefix, tool("azurite-blob"), "--blobHost", "127.0.0.1", "--blobPort", str(port), *flags]
+    with running(command, log, env=site.environment | {"AZURITE_ACCOUNTS": f"tests:{key}"}, cwd=site.folder):
+        try:
+            wait_for(lambda: "successfully listens" in log.read_text(), "Azurite")
+            rclone("mkdir", "az:box")
+            yield rclone
+        finally:
             end_mounts(site)
 
 

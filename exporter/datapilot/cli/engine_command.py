@@ -21,7 +21,9 @@ def engine_command(name: str, package: str, runs_nothing: Callable[[Sequence[str
         name,
         help=text,
         context_settings=measuring.TAKES_A_COMMAND,
-        params=[p for p in run_command.params if p.name in ("inputs", "intermediates", "outputs", "timeout")],
+        params=[
+            p for p in run_command.params if p.name in ("remotes", "inputs", "intermediates", "outputs", "timeout")
+        ],
     )
     @click.option(
         "--instance-type",
@@ -32,7 +34,12 @@ def engine_command(name: str, package: str, runs_nothing: Callable[[Sequence[str
     @measuring.flags()
     @click.argument("arguments", metavar="-- ARGS...", nargs=-1)
     def command(
-        arguments: tuple[str, ...], flags: dict[str, str], instance_type: str | None, timeout: float, **paths: list[str]
+        arguments: tuple[str, ...],
+        flags: dict[str, str],
+        instance_type: str | None,
+        timeout: float,
+        remotes: dict[str, str],
+        **paths: list[str],
     ) -> None:
         extras.require(name, f"`datapilot {name}`")
         if runs_nothing(arguments):
@@ -47,6 +54,6 @@ def engine_command(name: str, package: str, runs_nothing: Callable[[Sequence[str
             flags["run"] = context.labels["run"]
         files = {role.removesuffix("s"): given for role, given in paths.items()}
         driven = [sys.executable, "-P", "-m", f"datapilot.probe.engines.{name}_driver", *arguments]
-        run.measure(flags, run.RunRequest(driven, files, (), timeout))
+        run.measure(flags, run.RunRequest(driven, files, (), timeout, remotes))
 
     return command

@@ -1,28 +1,33 @@
 """datapilot rclone"""
 
+import itertools
 import os
 import sys
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 
 import click
 
-from datapilot import settings
 from datapilot.cli import measuring
 from datapilot.errors import DatapilotError
 from datapilot.model.units import counted
 from datapilot.probe import enclosing
 from datapilot.probe.child import warn
-from datapilot.probe.companion import bounded
 from datapilot.probe.context import Context
-from datapilot.probe.delivery import Delivery
-from datapilot.probe.rclone import mounting
-from datapilot.probe.rclone.discovery import MountDaemon, daemon_at, mount_point_for, mounts
+from datapilot.probe.rclone import hooks, mounting, run_mounts, submitting, unmounting
+from datapilot.probe.rclone.discovery import daemon_at, mount_point_for, mounts
 from datapilot.probe.rclone.draining import DEFAULT_TIMEOUT_SECONDS, drain, stranded
 from datapilot.probe.rclone.holders import Holders, known_caches
-from datapilot.probe.rclone.readings import NO_JOB, Readings, serving
+from datapilot.probe.rclone.keeper import MountRequest
+from datapilot.probe.rclone.readings import NO_JOB, record, serving
 
-SNAPSHOT_SECONDS = 10
+MOST_LINKS = 1000
+HOOKS: dict[str, Callable[[list[str]], None]] = {
+    "before": hooks.before,
+    "after": hooks.after,
+    "around": hooks.around,
+    "sbatch": lambda arguments: submitting.stand_in("sbatch", arguments),
+    "srun": lambda arguments: submitting.stand_in("srun", arguments),
+}
 
 
 @click.group("rclone")
@@ -35,32 +40,15 @@ def _context(flags: dict[str, str]) -> Context:
     return Context((wrapper.flags if wrapper else {}) | flags)
 
 
-def _record(context: Context, daemons: Callable[[], Sequence[MountDaemon]], job: str = NO_JOB) -> None:
-    """Take one reading of each, where there is a run to record it for. Neither fails nor hangs."""
-
-    def read_and_deliver() -> str:
-        readings, delivery = Readings(context, job), Delivery(context)
-        for daemon in daemons():
-            readings.add(daemon)
-        if content := readings.content():
-            delivery.deliver(content, last=True)
-            delivery.catch_up(1)
-        return delivery.problem or ""
-
-    if "run" in context.labels and (problem := bounded(read_and_deliver, SNAPSHOT_SECONDS)) != "":
-        warn(problem or "the reading is not stored: the spool or the exporter does not answer")
-
-
 @command.command("mount")
 @click.argument("remote")
 @click.argument("mount_point", metavar="DIR")
 @click.argument("rclone_flags", metavar="[-- RCLONE FLAGS...]", nargs=-1)
 @click.option(
     "--cache-dir",
-    envvar="DATAPILOT_CACHE_DIR",
-    type=click.Path(path_type=Path),
+    envvar=mounting.CACHE_VARIABLE,
     metavar="DIR",
-    help="Where each run gets a write cache of its own.  [default: ~/.cache/datapilot]",
+    help="Where each daemon gets a write cache of its own.  [default: ~/.cache/datapilot]",
 )
 @click.option("--until-exit", type=click.IntRange(1), metavar="PID", help="Hold the mount until this process ends.")
 @measuring.flags(*measuring.OF_A_RUN)
@@ -68,7 +56,7 @@ def mount(
     remote: str,
     mount_point: str,
     rclone_flags: tuple[str, ...],
-    cache_dir: Path | None,
+    cache_dir: str | None,
     until_exit: int | None,
     flags: dict[str, str],
 ) -> None:
@@ -76,15 +64,11 @@ def mount(
 
     Inside `datapilot run` or `datapilot job` the mount ends with the last run or job that asked for
     it, once its uploads are done. Otherwise it stays until `datapilot rclone unmount`.
+    A Slurm job never joins another job's daemon: it waits until DIR is free.
     """
     context = _context(flags)
-    cache_home = Path(settings.user_folder("XDG_CACHE_HOME", ".cache") or settings.expanded("~/.cache"))
-    cache_root = (cache_dir or cache_home / "datapilot").absolute()
-    request = mounting.MountRequest(remote, mount_point_for(mount_point), rclone_flags, cache_root, until_exit)
-    daemon, is_new = mounting.mount(context, request)
-    if not is_new:
-        # A daemon that was there before counts from this reading on.
-        _record(context, lambda: [daemon])
+    request = MountRequest(remote, mount_point_for(mount_point), rclone_flags, mounting.cache_root(cache_dir))
+    daemon, is_new = mounting.mount(context, request, mounting.callers(until_exit))
     warn(f"{'mounted' if is_new else 'already mounted:'} {daemon.mount_point} (Rclone's PID is {daemon.pid})")
 
 
@@ -99,7 +83,27 @@ def snapshot(name: str, flags: dict[str, str]) -> None:
     context = _context(flags)
     if "run" not in context.labels:
         warn("there is no run to record this for; give --run, or use `datapilot run`")
-    _record(context, lambda: serving(context), name.strip() or NO_JOB)
+    record(context, lambda: serving(context), name.strip() or NO_JOB, mentioned=_staged_inputs)
+
+
+def _staged_inputs() -> list[str]:
+    """Engines link a task's inputs into its folder, which shows the mounts that it uses."""
+    try:
+        with os.scandir() as entries:
+            return [os.readlink(entry) for entry in itertools.islice(entries, MOST_LINKS) if entry.is_symlink()]
+    except OSError:
+        return []
+
+
+@command.command("hook", hidden=True)
+@click.option("--mount", "mount_texts", multiple=True)
+@click.argument("stage", type=click.Choice(list(HOOKS)))
+@click.argument("arguments", nargs=-1)
+def hook(mount_texts: tuple[str, ...], stage: str, arguments: tuple[str, ...]) -> None:
+    """What the lines that `datapilot run --mount` adds to a job's script call."""
+    if mount_texts:
+        os.environ[run_mounts.VARIABLE] = "\n".join(mount_texts)
+    HOOKS[stage](list(arguments))
 
 
 @command.command("drain")
@@ -116,7 +120,7 @@ def drain_command(paths: tuple[str, ...], timeout: float, flags: dict[str, str])
     if paths and not (daemons or lost):
         raise DatapilotError(f"no Rclone daemon of this user serves {', '.join(paths)}")
     unsent = drain(daemons, timeout)
-    _record(context, lambda: daemons)
+    record(context, lambda: daemons)
     if unsent:
         warn(f"{counted(unsent, 'file')} not uploaded after {timeout:g} s")
     sys.exit(1 if unsent or lost else 0)
@@ -132,16 +136,20 @@ def unmount(mount_point: str, timeout: float, flags: dict[str, str]) -> None:
     if (daemon := daemon_at(point)) is None:
         if point not in mounts():
             raise DatapilotError(f"no Rclone daemon of this user serves {point}")
-        mounting.clear_dead_mount(point)
+        unmounting.clear_dead_mount(point)
         sys.exit(1 if stranded([point]) else 0)
+    if len(daemon.mounts) > 1 or daemon.mounts[point].nfs_port:
+        raise DatapilotError(
+            f"{point} is a mount of `rclone rcd` or `rclone nfsmount`; drain it, and let Rclone end it"
+        )
     unsent = drain([daemon], timeout)
-    _record(context, lambda: [daemon])
+    record(context, lambda: [daemon])
     if unsent:
         raise DatapilotError(f"{point} stays mounted: {counted(unsent, 'file')} not uploaded after {timeout:g} s")
-    holders = Holders(point)
+    holders = Holders(point, daemon.namespace)
     with holders.locked():
         if any(holder.process and holder.run_key != context.run_key for holder in holders.living()):
             raise DatapilotError(f"{point} stays mounted: another run or job still holds it")
-        if not mounting.end(daemon, remove_cache=True).unmounted:
+        if not unmounting.end(daemon, remove_cache=True).unmounted:
             raise DatapilotError(f"{point} stays mounted: it is in use")
         holders.release(holders.living())

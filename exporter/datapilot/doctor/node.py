@@ -50,7 +50,7 @@ def check_rclone(chosen: Sequence[str]) -> Iterator[Finding]:
             yield Finding("rclone", "skipped", "Rclone is not on PATH. Only runs on object storage need it.")
     else:
         yield _check_mounting(program)
-    daemons = {daemon.mount_point: daemon for daemon in discovery.find_daemons()} if mounts else {}
+    daemons = {point: daemon for daemon in discovery.find_daemons() for point in daemon.mounts} if mounts else {}
     for mount_point in mounts:
         yield _check_mount(mount_point, daemons.get(mount_point))
 

@@ -18,6 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
+    from datapilot.probe.rclone.run_mounts import RunMounts
     from datapilot.probe.recorder import Described
 
 KEYS = {*context.KEYS, "step", "name", "attempt", "submitted_at", "setup", "setup_mark"}
@@ -51,14 +52,19 @@ def measure(
     if is_traced or (described is None and ENGINE_VARIABLE in os.environ):
         unmeasured.run(command, environment, signals, setup)
 
-    recorder = usage = None
+    recorder = usage = mounts = None
+    if unmeasured.asks_for_mounts(flags):
+        from datapilot.probe.rclone import hooks, run_mounts
+
+        # Without its mounts the command must not start.
+        setup = setup if (mounts := run_mounts.for_job(flags)) else "exit 1"
     try:
         settings = context.Context(flags)
         settings.warn_of_overruled_labels()
         recording = Recorder(settings, flags, command, described)
         recorder = Companion(recording.work)
         usage = Usage(recorder.pid)
-        watch = _Watch(recorder, usage)
+        watch = _Watch(recorder, usage, mounts)
         if setup:
             pid = child.start(["/bin/sh", "-c", setup], environment, signals)
             setup = None
@@ -70,6 +76,7 @@ def measure(
             recorder.dismiss()
         if usage is not None:
             adopt_orphans(False)
+        command = [*hooks.calling("around", os.environ), *command] if mounts else command
         unmeasured.run(command, environment, signals, setup)
     release_inherited_files()
     watch.finish(watch.until_ended(pid))
@@ -82,14 +89,14 @@ def _paced(elapsed: float, bounds: tuple[float, float]) -> float:
 class _Watch:
     """The wrapper's loop."""
 
-    def __init__(self, recorder: Companion, usage: Usage) -> None:
-        self._recorder, self._usage = recorder, usage
+    def __init__(self, recorder: Companion, usage: Usage, mounts: RunMounts | None) -> None:
+        self._recorder, self._usage, self._mounts = recorder, usage, mounts
         if has_rclone_mounts():
             recorder.receive(FIRST_READING_SECONDS)
         self._has_figures = True
-        self._setup_seconds: float | None = None
-        self._started_at, self._began = time.time(), time.monotonic()
-        self._ended = self._began
+        self._setup_seconds = mounts.attach_seconds if mounts else None
+        now, self._ended, spent = time.time(), time.monotonic(), self._setup_seconds or 0
+        self._started_at, self._began = now - spent, self._ended - spent
         self._report("running", {})
 
     def follow_setup(self, pid: int) -> None:
@@ -144,10 +151,28 @@ class _Watch:
         own = measures if self._has_figures and not self._usage.misses_a_container else None
         return self._recorder.send((status, times, own, exit_code, daemons))
 
+    def _upload(self, mounts: RunMounts, wait_status: int, measures: dict[str, float]) -> int:
+        """The wait is Setup, as a Nextflow task's is."""
+
+        def count_wait(pause: float = HEARTBEAT_SECONDS[1]) -> None:
+            if (waited := time.monotonic() - self._ended) >= pause:
+                self._ended, self._setup_seconds = self._ended + waited, (self._setup_seconds or 0) + waited
+                self._report("running", measures)
+
+        wait_status = mounts.finish(wait_status, count_wait)
+        count_wait(0)
+        return wait_status
+
     def finish(self, wait_status: int) -> NoReturn:
         try:
+            try:
+                measures = self._usage.measures(final=True)
+            except Exception:  # noqa: BLE001 - the job's files must be uploaded all the same
+                measures, self._has_figures = {}, False
+            if self._mounts:
+                wait_status = self._upload(self._mounts, wait_status, measures)
             code = child.exit_code(wait_status)
-            self._report("failed" if code else "completed", self._usage.measures(final=True), code)
+            self._report("failed" if code else "completed", measures, code)
             deadline, is_safe = time.monotonic() + LAST_RECORD_SECONDS, False
             while (answer := self._recorder.receive(deadline - time.monotonic())) in (True, SPOOLED):
                 if answer == SPOOLED:

@@ -11,6 +11,8 @@ IO_COLUMNS = {
     b"write_bytes:": "disk_written_bytes",
 }
 RCLONE_FILE_SYSTEM = b" - fuse.rclone "
+LOCAL_NFS = b" - nfs localhost:"
+"""What `rclone nfsmount` makes: the daemon is an NFS server on this host."""
 
 
 def parse_io(content: bytes) -> dict[str, float]:
@@ -30,38 +32,52 @@ def field(content: bytes, key: bytes) -> int:
 
 
 def fuse_descriptor(pid: int) -> str | None:
-    """The number under which a process serves a mount. psutil would stat each file, and hang on a hung mount."""
+    """The number under which a process serves a mount."""
+    return next((number for number, path in open_files(pid).items() if path == "/dev/fuse"), None)
+
+
+def open_files(pid: int) -> dict[str, str]:
+    """Paths, by descriptor. psutil would stat each file, and hang on a hung mount."""
     try:
         descriptors = os.listdir(f"/proc/{pid}/fd")
     except OSError:
-        return None
+        return {}
+    paths = {}
     for descriptor in descriptors:
         try:
-            if os.readlink(f"/proc/{pid}/fd/{descriptor}") == "/dev/fuse":
-                return descriptor
+            paths[descriptor] = os.readlink(f"/proc/{pid}/fd/{descriptor}")
         except OSError:
             continue
-    return None
+    return paths
 
 
 class Mount:
     """A line of mountinfo."""
 
-    def __init__(self, connection: int, source: str) -> None:
-        self.connection = connection
-        """The minor device number, which identifies the FUSE connection."""
-        self.source = source
+    def __init__(self, line: bytes) -> None:
+        place, _, rest = line.partition(b" - ")
+        self.id, self.parent, device, root, point, *_ = place.split(b" ")
+        kind, source, options = rest.split(b" ", 2)
+        self.point = _unescaped(point)
+        self.root = _unescaped(root)
+        """The folder of the file system that is mounted here, which is `/` unless it was bound."""
+        self.connection = int(device.partition(b":")[2])
+        """The minor device number, which identifies the FUSE connection in every mount namespace."""
+        self.source = _unescaped(source)
         """The remote. Rclone leaves its options out of it."""
+        self.nfs_port = int(options.partition(b",port=")[2].partition(b",")[0] or 0) if kind == b"nfs" else None
+
+
+def may_hold_rclone(mountinfo: bytes) -> bool:
+    return RCLONE_FILE_SYSTEM in mountinfo or LOCAL_NFS in mountinfo
 
 
 def rclone_mounts(mountinfo: bytes) -> dict[str, Mount]:
-    mounts = {}
-    for line in mountinfo.split(b"\n"):
-        place, is_rclone, rest = line.partition(RCLONE_FILE_SYSTEM)
-        if is_rclone:
-            _, _, device, _, point, *_ = place.split(b" ")
-            mounts[_unescaped(point)] = Mount(int(device.partition(b":")[2]), _unescaped(rest.partition(b" ")[0]))
-    return mounts
+    """Those that no other mount covers, by mount point."""
+    lines = mountinfo.splitlines()
+    found = [Mount(line) for line in lines if may_hold_rclone(line)]
+    covered = {(words[1], _unescaped(words[4])) for words in map(bytes.split, lines)} if found else ()
+    return {mount.point: mount for mount in found if (mount.id, mount.point) not in covered}
 
 
 def _unescaped(path: bytes) -> str:

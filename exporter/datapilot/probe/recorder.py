@@ -57,7 +57,7 @@ The measures are None where they leave out a container.
 
 def has_rclone_mounts() -> bool:
     try:
-        return procfs.RCLONE_FILE_SYSTEM in read_proc("/proc/self/mountinfo")
+        return procfs.may_hold_rclone(read_proc("/proc/self/mountinfo"))
     except OSError:
         return False
 

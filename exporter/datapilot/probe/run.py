@@ -10,20 +10,17 @@ from datapilot import settings
 from datapilot.errors import DatapilotError
 from datapilot.model.labels import RUN_LABELS, tidy_name
 from datapilot.model.records import FileSet
-from datapilot.model.units import counted, readable
+from datapilot.model.units import readable
 from datapilot.probe import child, unmeasured
-from datapilot.probe.companion import Companion, bounded, release_inherited_files
+from datapilot.probe.companion import Companion, release_inherited_files
 from datapilot.probe.context import RUN_ID_VARIABLE, RUN_PROCESS_VARIABLE, Context
 from datapilot.probe.nextflow.command_line import program_of
 from datapilot.probe.nextflow.tasks import Tasks, in_foreground
-from datapilot.probe.rclone import mounting
-from datapilot.probe.rclone.discovery import MountDaemon, daemon_at
-from datapilot.probe.rclone.draining import drain, stranded
-from datapilot.probe.rclone.holders import Holder, Holders, known_caches
-from datapilot.probe.rclone.readings import serving
+from datapilot.probe.rclone.discovery import MountDaemon
 from datapilot.probe.recorder import name_new_run
 from datapilot.probe.run_recorder import RunRecorder
 from datapilot.probe.run_sizes import Sizing
+from datapilot.probe.run_storage import Storage
 from datapilot.wire import codec
 from datapilot.wire.processes import process_identity
 
@@ -31,6 +28,7 @@ READY_SECONDS = 5
 LAST_RECORD_SECONDS = 15
 PATIENCE_SECONDS = (5, 60)
 """How long a silent file system is waited for: as long as uploads are, within these bounds."""
+STOPPED_WAITING = "stopped waiting; mounts stay until their uploads are done"
 
 
 class RunRequest(NamedTuple):
@@ -41,6 +39,8 @@ class RunRequest(NamedTuple):
     """Paths or patterns, by role."""
     traces: Sequence[str]
     drain_timeout: float
+    remotes: dict[str, str]
+    """What to mount, by folder."""
 
 
 def measure(flags: dict[str, str], request: RunRequest) -> NoReturn:
@@ -50,25 +50,33 @@ def measure(flags: dict[str, str], request: RunRequest) -> NoReturn:
         run = _Run(flags, request)
         environment |= {os.fsencode(name): os.fsencode(value) for name, value in run.variables.items()}
     except Exception as error:  # noqa: BLE001 - measuring never fails a run
-        unmeasured.warn(error)
+        _go_on_unmeasured(error, request)
         child.become(request.command, environment, signals)
 
     run.begin()
     try:
         pid = child.start(run.tasks.command, environment, signals)
     except OSError as error:
-        unmeasured.warn(error)
         run.recorder.dismiss()
+        _go_on_unmeasured(error, request)
         child.become(request.command, child.original_environment(), signals)
+    run.storage.share_with(pid)
     # Its own files show which uploads cannot finish before it does.
     release_inherited_files(only_pipes=True)
     status = child.wait_for_end(pid, run.recorder)
     try:
-        run.end(child.exit_code(status))
+        run.end(status)
     except Exception as error:  # noqa: BLE001 - the exit status must be the command's
         child.warn(f"could not finish measuring: {error}")
     finally:
-        child.end_like(status)
+        child.end_like(run.storage.outcome(status))
+
+
+def _go_on_unmeasured(cause: Exception, request: RunRequest) -> None:
+    """Not without its mounts: the command would write beside the remote, and succeed."""
+    if request.remotes:
+        raise cause if isinstance(cause, DatapilotError) else DatapilotError(f"cannot start the run: {cause}")
+    unmeasured.warn(cause)
 
 
 def _inherited_variables(context: Context) -> dict[str, str]:
@@ -91,12 +99,14 @@ class _Run:
             # A run inside a run is another run.
             context.labels.pop("run", None)
         name_new_run(context, context.labels.get("pipeline") or tidy_name(program_of(request.command)))
-        self.variables = _inherited_variables(context)
-        self.tasks = Tasks(context, self.variables, request.command, request.traces)
-        self.variables |= self.tasks.variables
+        mentioned = [*request.command, *(os.path.abspath(p) for paths in request.files.values() for p in paths)]
+        inherited = _inherited_variables(context)
+        # First, so that every companion is in the mount namespace that this may make.
+        self.storage = Storage(context, request.remotes, request.drain_timeout, mentioned)
+        self.tasks = Tasks(context, inherited, request.command, request.traces, mounts=self.storage.hooks(inherited))
+        self.variables = inherited | self.storage.variables | self.tasks.variables
 
-        self._mentioned = [*request.command, *(os.path.abspath(p) for paths in request.files.values() for p in paths)]
-        self.recorder = Companion(RunRecorder(context, self._mentioned).work)
+        self.recorder = Companion(RunRecorder(context, mentioned).work)
         self.recorder.receive(READY_SECONDS)
         # A pipeline may stage its inputs, or delete them, so they are measured at both ends.
         self._early_inputs = Sizing(request.files, ["input"])
@@ -106,26 +116,34 @@ class _Run:
         self._started_at, self._began = time.time(), time.monotonic()
         self.recorder.send(("run", {"status": "running", "started_at": self._started_at}))
 
-    def end(self, exit_code: int) -> None:
-        wall, status = time.monotonic() - self._began, "failed" if exit_code else "succeeded"
-        self.tasks.finish(self._patience)
-        self.recorder.send(("run", {"status": status, "ended_at": self._started_at + wall, "exit_code": exit_code}))
+    def end(self, wait_status: int) -> None:
+        wall = time.monotonic() - self._began
         sizes = {r: FileSet(r, time.time(), complete=False) for r, paths in self._request.files.items() if paths}
         try:
             _allow_interruption()
-            daemons = serving(self._context, self._mentioned)
-            unsent = drain(daemons, self._request.drain_timeout)
-            if unsent:
-                child.warn(f"{counted(unsent, 'file')} not uploaded in time, so the sizes are marked incomplete")
-            held = [point for point in known_caches() if self._holders_of_ours(Holders(point).living())]
-            unsent += stranded(held)
-            # Listing the files is not the run's traffic.
-            self.recorder.send(("last reading", {}))
-            self.recorder.receive(READY_SECONDS)
-            sizes = self._measure_files(daemons, uploaded=not unsent)
-            self._release_mounts(held, succeeded=not exit_code)
+            self.storage.wait_for_uploads()
         except KeyboardInterrupt:
-            child.warn("stopped waiting; mounts stay until their uploads are done")
+            child.warn(STOPPED_WAITING)
+        except Exception as error:  # noqa: BLE001 - the run's end must still be recorded
+            child.warn(f"cannot tell whether the run's files were uploaded: {error}")
+        exit_code = child.exit_code(self.storage.outcome(wait_status))
+        wall, status = wall + (self.storage.upload_seconds or 0), "failed" if exit_code else "succeeded"
+        ending = {"status": status, "ended_at": self._started_at + wall, "exit_code": exit_code}
+        if self.storage.upload_seconds is not None:
+            ending["upload_seconds"] = round(self.storage.upload_seconds, 6)
+        try:
+            try:
+                self.tasks.finish(self._patience)
+            finally:
+                self.recorder.send(("run", ending))
+            if self.storage.has_waited:
+                # Listing the files is not the run's traffic.
+                self.recorder.send(("last reading", {}))
+                self.recorder.receive(READY_SECONDS)
+                sizes = self._measure_files(self.storage.daemons, uploaded=self.storage.is_uploaded)
+                self.storage.let_go(keep_cache=bool(exit_code))
+        except KeyboardInterrupt:
+            child.warn(STOPPED_WAITING)
         finally:
             self._early_inputs.abandon()
             self._deliver(sizes, f"run {self._context.labels['run']} {status} after {readable(wall, 'seconds')}")
@@ -144,23 +162,6 @@ class _Run:
                 child.warn(f"sizes are incomplete: {problem}")
         return {role: f if uploaded or role == "input" else f._replace(complete=False) for role, f in sizes.items()}
 
-    def _holders_of_ours(self, holders: list[Holder]) -> list[Holder]:
-        return [holder for holder in holders if holder.run_key == self._context.run_key]
-
-    def _release_mounts(self, held: list[str], *, succeeded: bool) -> None:
-        for point in held:
-            try:
-                holders = Holders(point)
-                with holders.locked():
-                    living = holders.living()
-                    holders.release(ours := self._holders_of_ours(living))
-                    if (daemon := daemon_at(point)) is None:
-                        mounting.clear_dead_mount(point)
-                    elif ours == living:
-                        _end_mount(daemon, succeeded=succeeded)
-            except DatapilotError as error:
-                child.warn(str(error))
-
     def _deliver(self, sizes: dict[str, FileSet], summary: str) -> None:
         for file_set in sizes.values():
             self.recorder.send(("files", codec.fields_of(file_set)))
@@ -170,18 +171,6 @@ class _Run:
         child.warn(summary)
         if problem != "":
             child.warn(problem or "the run's record is not stored yet: the spool or the exporter does not answer")
-
-
-def _end_mount(daemon: MountDaemon, *, succeeded: bool) -> None:
-    point = daemon.mount_point
-    if bounded(daemon.unsent_files, PATIENCE_SECONDS[0]) != 0:
-        child.warn(f"{point} stays mounted until its uploads are done; they wait in {daemon.cache_dir}")
-        return
-    ending = mounting.end(daemon, remove_cache=succeeded)
-    if not ending.unmounted:
-        child.warn(f"{point} is still in use, and will be unmounted when it is free")
-    elif ending.kept_cache is not None:
-        child.warn(f"the Rclone cache of {point} is kept in {ending.kept_cache}")
 
 
 def _allow_interruption() -> None:

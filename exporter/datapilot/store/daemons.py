@@ -100,6 +100,8 @@ def uses(db: sqlite3.Connection, run: int, run_started_at: float | None) -> list
             elif last_at > first_at:
                 # One reading of an older daemon says nothing about this run.
                 measures[column] = last - first
+        if "transferred_bytes" in measures and _was_withdrawn(readings):
+            del measures["transferred_bytes"]
         if not row["used"] and _is_idle(measures):
             continue
         place = (row[name] for name in ("node", "pid", "started_at", "job", "mount_point"))
@@ -108,6 +110,11 @@ def uses(db: sqlite3.Connection, run: int, run_started_at: float | None) -> list
         shared = bool(row["shared"] or row["overlapped"] or inherited_uploads or not row["used"])
         found.append(DaemonUse._make((*place, shared, measures)))
     return found
+
+
+def _was_withdrawn(readings: dict[str, list[list[float]]]) -> bool:
+    """A daemon gives its errors and transfers together, until it can no longer tell its transfers from renames."""
+    return "errors" in readings and readings["transferred_bytes"][1][0] < readings["errors"][1][0]
 
 
 def _is_idle(measures: dict[str, float]) -> bool:

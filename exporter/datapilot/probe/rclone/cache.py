@@ -6,22 +6,26 @@ import re
 import shutil
 from pathlib import Path
 
+DATA, NOTES = "vfs", "vfsMeta"
+"""Two trees of the same shape: the files, and a note in JSON on each."""
 
-def unsent_files(cache_dir: Path, source: str | None = None) -> int:
-    """Count dirty files, of one remote where `source` names it. What cannot be read counts as dirty."""
-    top = cache_dir / "vfsMeta"
-    if source is not None:
+
+def unsent_files(cache_dir: Path, source: str = "") -> set[Path]:
+    """The notes of dirty files, of one remote where `source` names it. What cannot be read counts as dirty."""
+    top = cache_dir / NOTES
+    if source:
         # A remote made on the fly, such as :webdav:, has a colon at the start of its name.
         remote = re.fullmatch(r"(:?[^:/]+):(.*)", source)
         name, path = remote.groups() if remote else ("local", source)
         if (top / name).is_dir():
             top = top / name / path.strip("/")
     errors: list[OSError] = []
-    dirty = sum(_is_dirty(Path(parent, n)) for parent, _, names in os.walk(top, onerror=errors.append) for n in names)
-    return dirty + sum(not isinstance(error, FileNotFoundError) for error in errors)
+    notes = [Path(parent, name) for parent, _, names in os.walk(top, onerror=errors.append) for name in names]
+    unreadable = {Path(error.filename) for error in errors if not isinstance(error, FileNotFoundError)}
+    return set(filter(is_dirty, notes)) | unreadable
 
 
-def _is_dirty(path: Path) -> bool:
+def is_dirty(path: Path) -> bool:
     try:
         return json.loads(path.read_bytes()).get("Dirty") is not False
     except FileNotFoundError:

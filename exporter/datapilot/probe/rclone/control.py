@@ -19,7 +19,7 @@ class Control:
     """Host and port, or the path of a Unix socket."""
     credentials: str | None = field(default=None, repr=False)
 
-    def call(self, command: str) -> dict[str, Any] | None:
+    def call(self, command: str, **parameters: str) -> dict[str, Any] | None:
         """The answer, or None for any failure."""
         headers = {"Content-Type": "application/json"}
         if self.credentials:
@@ -34,7 +34,7 @@ class Control:
                 connection.sock.connect(self.address)
             else:
                 connection.sock = socket.create_connection(self.address, TIMEOUT_SECONDS)
-            connection.request("POST", f"/{command}", b"{}", headers)
+            connection.request("POST", f"/{command}", json.dumps(parameters), headers)
             response = connection.getresponse()
             answer = json.loads(response.read(MAX_ANSWER_BYTES)) if response.status == 200 else None
         except (OSError, ValueError, http.client.HTTPException):

@@ -2,8 +2,11 @@
 
 import contextlib
 import os
+import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 from datapilot.model.units import counted
 from datapilot.probe.child import warn
@@ -11,9 +14,23 @@ from datapilot.probe.progress import progress
 from datapilot.probe.rclone import cache
 from datapilot.probe.rclone.discovery import MountDaemon, find_daemons
 from datapilot.probe.rclone.holders import known_caches
+from datapilot.probe.rclone.open_files import open_files
 
 DEFAULT_TIMEOUT_SECONDS = 600
 POLL_SECONDS = 0.25
+QUICK_POLL_SECONDS = 0.05
+SETTLE_SECONDS = 0.05
+"""The kernel tells a daemon that a file was closed a moment after the program has gone on."""
+PROGRESS_BYTES_PER_POLL = 4096
+"""More than answering our own questions makes a daemon write."""
+TRIES = 5
+"""Rclone retries for ever, and waits twice as long each time."""
+WAITING = "waiting for Rclone's uploads: {} to go"
+
+
+def is_interrupted() -> bool:
+    """For wrappers, which block their signals."""
+    return not signal.sigpending().isdisjoint((signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
 
 
 def _own_logs(daemon: MountDaemon) -> int:
@@ -22,17 +39,17 @@ def _own_logs(daemon: MountDaemon) -> int:
     for descriptor in (1, 2):
         with contextlib.suppress(OSError):
             paths.add(os.readlink(f"/proc/self/fd/{descriptor}"))
-    return sum(path.startswith(daemon.mount_point + os.sep) for path in paths)
+    return sum(path.startswith(point + os.sep) for path in paths for point in daemon.mounts)
 
 
 def _pending(daemon: MountDaemon) -> int:
-    return max(daemon.queued_uploads() or 0, daemon.unsent_files() - _own_logs(daemon))
+    return max(daemon.queued_uploads() or 0, len(daemon.unsent_files()) - _own_logs(daemon))
 
 
-def drain(daemons: Sequence[MountDaemon], timeout: float) -> int:
-    """Return how many files are still not uploaded."""
+def drain(daemons: Sequence[MountDaemon], timeout: float, on_wait: Callable[[], None] = lambda: None) -> int:
+    """Wait for every file, open or not. Return how many are still not uploaded."""
     deadline, was_clear = time.monotonic() + timeout, False
-    show = progress("waiting for Rclone's uploads: {} to go")
+    show = progress(WAITING)
     while daemons:
         pending = sum(map(_pending, daemons))
         # A file that has just been closed is in neither count for a moment, so look twice.
@@ -43,18 +60,88 @@ def drain(daemons: Sequence[MountDaemon], timeout: float) -> int:
             show(pending)
             if time.monotonic() > deadline or not any(daemon.is_running() for daemon in daemons):
                 return pending
-        time.sleep(POLL_SECONDS)
+        try:
+            time.sleep(POLL_SECONDS)
+        finally:
+            if pending:
+                on_wait()
     return 0
+
+
+def wait_for_results(daemon: MountDaemon, patience: float, on_wait: Callable[[], None] = lambda: None) -> str | None:
+    """Wait for the files that have been written and closed by now. Return what went wrong, if anything did.
+
+    Other jobs may share the daemon, so what they are writing, or write later, is not waited for. A large upload takes
+    as long as it takes: `patience` is for one that makes no progress.
+    """
+    time.sleep(SETTLE_SECONDS)
+    awaited, show = daemon.unsent_files(), progress(WAITING)
+    watch, next_look = _Progress(daemon, patience), 0.0
+    while awaited := set(filter(cache.is_dirty, awaited)):
+        if time.monotonic() >= next_look:
+            if not (awaited := _closed(awaited, daemon)):
+                break
+            if (trouble := watch.trouble(len(awaited))) is not None:
+                unsent = f"{counted(len(awaited), 'file')} on {daemon.mount_point} did not reach the remote"
+                return f"{unsent}: {trouble}. The data is kept in {daemon.cache_dir}"
+            next_look = time.monotonic() + 4 * POLL_SECONDS
+            show(len(awaited))
+        time.sleep(QUICK_POLL_SECONDS)
+        on_wait()
+    return None
+
+
+def _closed(notes: set[Path], daemon: MountDaemon) -> set[Path]:
+    if not (written := {file.path for file in open_files(daemon) if file.is_written}):
+        return notes
+    top = (daemon.ask("vfs/stats") or {}).get("diskCache", {}).get("pathMeta", "")
+    return notes - {Path(top + path) for path in written}
+
+
+class _Seen(NamedTuple):
+    pending: int
+    errors: float
+    written_bytes: float
+
+
+class _Progress:
+    def __init__(self, daemon: MountDaemon, patience: float) -> None:
+        self._daemon, self._patience = daemon, patience
+        self._last: _Seen | None = None
+        self._moved_at, self._failures = time.monotonic(), 0.0
+
+    def trouble(self, pending: int) -> str | None:
+        """Why it is no use to wait any longer."""
+        try:
+            measures = self._daemon.measures()
+        except OSError:
+            return "Rclone died"
+        now = _Seen(pending, measures.get("errors", self._last.errors if self._last else 0), measures["written_bytes"])
+        last, self._last = self._last or now, now
+        self._failures = 0 if now.pending < last.pending else self._failures + now.errors - last.errors
+        if now.pending < last.pending or now.written_bytes > last.written_bytes + PROGRESS_BYTES_PER_POLL:
+            self._moved_at = time.monotonic()
+        if self._has_tried_enough(pending):
+            return self._daemon.last_error() or "Rclone keeps failing"
+        if time.monotonic() > self._moved_at + self._patience:
+            return self._daemon.last_error() or f"nothing was sent for {self._patience:g} s"
+        return "the wait was interrupted" if is_interrupted() else None
+
+    def _has_tried_enough(self, pending: int) -> bool:
+        if (answer := self._daemon.ask("vfs/queue")) is None:
+            # An older release does not say how often it has tried, so only the failures that we saw count.
+            return self._failures >= TRIES * pending
+        return sum(item["tries"] - item["uploading"] >= TRIES for item in answer.get("queue") or ()) >= pending
 
 
 def stranded(mount_points: Sequence[str]) -> int:
     """Count, and warn of, the files that these mounts' daemons left unsent when they died."""
     alive, total = {daemon.mount_point for daemon in find_daemons()}, 0
     for point, cache_dir in known_caches().items():
-        if point in mount_points and point not in alive and (unsent := cache.unsent_files(cache_dir)):
+        if point in mount_points and point not in alive and (unsent := len(cache.unsent_files(cache_dir))):
             total += unsent
             warn(
                 f"Rclone died on {point} with {counted(unsent, 'file')} not uploaded. The data is in {cache_dir};"
-                " the same `datapilot rclone mount` on this node will send it"
+                " the next mount of the same remote there, on this node, will send it"
             )
     return total

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from datapilot.errors import DatapilotError
 from datapilot.probe.node_state import private_folder
+from datapilot.probe.rclone.discovery import mount_namespace
 from datapilot.wire.processes import is_alive
 
 LOCK_TIMEOUT_SECONDS = 120
@@ -29,10 +30,10 @@ def digest(*parts: str | None) -> str:
 
 
 def known_caches() -> dict[str, Path]:
-    """The latest cache of each mount point that Datapilot has mounted on this node."""
+    """The latest cache of each mount point that Datapilot has mounted in this mount namespace."""
     found = {}
     with contextlib.suppress(OSError):
-        for note in private_folder().glob(f"mount-*/{CACHE_NOTE}"):
+        for note in private_folder().glob(f"mount-{digest(mount_namespace())}-*/{CACHE_NOTE}"):
             with contextlib.suppress(OSError, ValueError):
                 mount_point, cache_dir = json.loads(note.read_text())
                 found[mount_point] = Path(cache_dir)
@@ -42,10 +43,11 @@ def known_caches() -> dict[str, Path]:
 class Holders:
     """One file per holder, so that reading needs no lock."""
 
-    def __init__(self, mount_point: str) -> None:
+    def __init__(self, mount_point: str, namespace: str | None = None) -> None:
+        """`namespace` is the daemon's mount namespace, where that may not be ours."""
         self._mount_point = mount_point
         try:
-            self._folder = private_folder() / f"mount-{digest(mount_point)}"
+            self._folder = private_folder() / f"mount-{digest(namespace or mount_namespace())}-{digest(mount_point)}"
             self._folder.mkdir(exist_ok=True)
         except OSError as error:
             raise DatapilotError(f"cannot keep track of mounts: {error.strerror}") from None
