@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import click
 
 from datapilot.analysis import comparison, regression, wording
-from datapilot.analysis.comparison import Combination, Standing, TradeOff, Workload
+from datapilot.analysis.answers import RANKING_KEYS, Answer, answers_for, ranking_rows
+from datapilot.analysis.comparison import Combination, TradeOff
 from datapilot.analysis.consistency import CHECKS, findings
 from datapilot.analysis.gaps import Explainer, Gap
 from datapilot.analysis.prices import configured_prices
@@ -23,10 +24,6 @@ from datapilot.store.summary import RunSummary, summaries, summary_of
 
 REGRESSION_STATUS = 3
 MAX_NOTES = 5
-RANKING_KEYS = (
-    *(*GROUP_LABELS, "measure", "rank", "runs", "mean", "standard_error", "difference", "ci_low", "ci_high"),
-    *("p_value", "verdict", "more_runs", "wall_seconds", "cost", "currency", "unbeaten", "explanation"),
-)
 PART_KEYS = (*GROUP_LABELS, "kind", "name", "measure", "difference", "ci_low", "ci_high", "share")
 CHECK_KEYS = (*RUN_LABELS, "measure", "value", "runs", "mean", "difference", "low", "high", "verdict", "explanation")
 _DOUBTS = ("fewer_jobs", "outlier", "partial_measures")
@@ -45,15 +42,6 @@ class Question(NamedTuple):
 
     def explainer(self, base: Sequence[RunSummary]) -> Explainer:
         return Explainer(base, self.criterion, self.values, None if self.explain else wording.STEPS_SHOWN)
-
-
-class Answer(NamedTuple):
-    """One workload's ranking."""
-
-    workload: Workload
-    standings: list[Standing]
-    gaps: dict[Combination, Gap]
-    trade_offs: dict[Combination, TradeOff]
 
 
 @click.command("compare")
@@ -114,12 +102,8 @@ def command(
 def _rank(question: Question, runs: list[RunSummary], everything: list[RunSummary]) -> None:
     if everything and not runs:
         raise DatapilotError("no run has these labels; `datapilot runs list` shows them")
-    answers = []
-    for workload, own in comparison.by_workload(runs).items():
-        if standings := comparison.ranking(own, question.criterion, question.values):
-            explainer = question.explainer(standings[0].runs)
-            gaps = {standing.combination: explainer.gap_of(standing.runs) for standing in standings[1:]}
-            answers.append(Answer(workload, standings, gaps, comparison.trade_offs(own, question.values)))
+    steps = None if question.explain else wording.STEPS_SHOWN
+    answers = answers_for(runs, question.criterion, question.values, steps)
     if question.table_format == "table":
         for position, answer in enumerate(answers):
             click.echo("\n" if position else "", nl=False)
@@ -133,23 +117,10 @@ def _rank(question: Question, runs: list[RunSummary], everything: list[RunSummar
         )
         output.print_rows(rows, PART_KEYS, (), question.table_format)
     else:
-        rows = (_ranking_row(question, answer, standing) for answer in answers for standing in answer.standings)
-        output.print_rows(rows, RANKING_KEYS, (), question.table_format)
+        ranked = ranking_rows(answers, question.criterion, question.values)
+        output.print_rows(ranked, RANKING_KEYS, (), question.table_format)
     for note in _notes(question, runs, everything):
         output.say(note)
-
-
-def _ranking_row(question: Question, answer: Answer, standing: Standing) -> dict[str, Any]:
-    row = answer.workload._asdict() | standing.combination._asdict() | standing._asdict() | standing.mean._asdict()
-    low, high = standing.difference.interval()
-    row |= {"measure": question.criterion.key, "difference": standing.difference.value, "ci_low": low, "ci_high": high}
-    if gap := answer.gaps.get(standing.combination):
-        row["explanation"] = wording.explanation(gap) or None
-    if trade_off := answer.trade_offs.get(standing.combination):
-        row |= {"wall_seconds": trade_off.time.mean, "cost": trade_off.cost.mean, "unbeaten": trade_off.unbeaten}
-    if trade_off or question.criterion == COST:
-        row["currency"] = question.values.currency or None
-    return row
 
 
 def _part_rows(question: Question, gap: Gap) -> Iterator[dict[str, Any]]:
