@@ -31,6 +31,8 @@ def convert(db: sqlite3.Connection) -> None:
             "summary": json.dumps(summary | ({"itemised": False} if totals or row["pruned"] else {})),
             "started_at": summary.get("started_at"),
             "ended_at": summary.get("ended_at"),
+            "alarm_at": max((f[7] for f in summary.get("failures", ()) if f[7]), default=None)
+            or (summary.get("ended_at") if row["status"] in ("failed", "lost") else None),
             "jobs": sum(summary["jobs_by_status"].values()),
             "cached_jobs": summary["jobs_by_status"].get("cached", 0),
             "eligible": row["status"] == "succeeded" and "partly_run" not in summary["caveats"],

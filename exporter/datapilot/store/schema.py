@@ -157,12 +157,14 @@ MIGRATIONS = (
     ALTER TABLE runs ADD COLUMN whole INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN job_key TEXT;
     ALTER TABLE runs ADD COLUMN awaited INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN pushed INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN has_news INTEGER NOT NULL DEFAULT 0;
     -- Derived by `settle`.
     ALTER TABLE runs ADD COLUMN eligible INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN started_at REAL;
     ALTER TABLE runs ADD COLUMN ended_at REAL;
     ALTER TABLE runs ADD COLUMN failed_at REAL;
+    ALTER TABLE runs ADD COLUMN alarm_at REAL;
     ALTER TABLE runs ADD COLUMN jobs INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN cached_jobs INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN tally TEXT;
@@ -173,6 +175,9 @@ MIGRATIONS = (
     CREATE INDEX runs_by_job_key ON runs (job_key) WHERE job_key IS NOT NULL;
     CREATE INDEX runs_by_source ON runs (source) WHERE source IS NOT NULL;
     CREATE INDEX runs_by_start ON runs (started_at);
+    CREATE INDEX runs_by_group ON runs (pipeline, samples, compute, storage, started_at);
+    CREATE INDEX runs_running ON runs (id) WHERE status = 'running';
+    CREATE INDEX runs_by_alarm ON runs (alarm_at) WHERE alarm_at IS NOT NULL;
 
     ALTER TABLE jobs ADD COLUMN failure_reason TEXT;
     ALTER TABLE jobs ADD COLUMN likeness TEXT;
@@ -185,6 +190,7 @@ MIGRATIONS = (
     ALTER TABLE jobs ADD COLUMN copied INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE jobs ADD COLUMN observations TEXT;
     ALTER TABLE jobs ADD COLUMN has_fragment INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN pushed INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE jobs ADD COLUMN left_out TEXT;
     DROP INDEX jobs_by_fingerprint;
     DROP INDEX jobs_cached;

@@ -112,6 +112,7 @@ def settle(db: sqlite3.Connection) -> None:
         if columns["status"] != row["status"]:
             # By this host's clock, and only for news: an import of old runs must raise no alert.
             columns["failed_at"] = time.time() if row["has_news"] and columns["status"] in ("failed", "lost") else None
+        columns["alarm_at"] = max(columns["alarm_at"] or 0, columns.get("failed_at", row["failed_at"]) or 0) or None
         if overlaps.of_run(db, row["id"]):
             sharing.append(row["id"])
         else:
@@ -218,10 +219,18 @@ def _columns(status: str, summary: dict[str, Any]) -> dict[str, Any]:
         "eligible": status == "succeeded" and LEFT_OUT_OF_MEANS.isdisjoint(summary["caveats"]),
         "started_at": summary["started_at"],
         "ended_at": summary["ended_at"],
+        "alarm_at": _alarm_time(status, summary),
         "jobs": sum(summary["jobs_by_status"].values()),
         "cached_jobs": summary["jobs_by_status"].get("cached", 0),
         "summary": _compact(summary),
     }
+
+
+def _alarm_time(status: str, summary: Mapping[str, Any]) -> float | None:
+    """When the run or one of its jobs last went wrong."""
+    times = [Failure(*failure).at for failure in summary.get("failures", ())]
+    times.append(summary.get("ended_at") if status in ("failed", "lost") else None)
+    return max(filter(None, times), default=None)
 
 
 def _add_daemons_and_files(db: sqlite3.Connection, run: int, status: str, summary: dict[str, Any]) -> None:

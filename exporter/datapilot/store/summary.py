@@ -108,6 +108,11 @@ def summaries(db: sqlite3.Connection, *, after_revision: int = 0) -> list[RunSum
     return sorted(map(_summary_from, rows), key=lambda run: (run.started_at or 0, run.id))
 
 
+def summaries_of(db: sqlite3.Connection, runs: Iterable[int]) -> list[RunSummary]:
+    query = f"SELECT {_COLUMNS} FROM runs WHERE id IN (SELECT value FROM json_each(?))"
+    return list(map(_summary_from, db.execute(query, (json.dumps(list(runs)),))))
+
+
 def summary_of(db: sqlite3.Connection, run: int) -> RunSummary:
     return _summary_from(db.execute(f"SELECT {_COLUMNS} FROM runs WHERE id = ?", (run,)).fetchone())
 

@@ -1,0 +1,131 @@
+"""Choose the runs that a view shows, so that its cost follows the view and not the ledger's history."""
+
+import heapq
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from datapilot.model.labels import GROUP_LABELS, RUN_LABELS
+from datapilot.store.summary import RunSummary, summaries_of
+
+FRESH_FAILURE_SECONDS = 3600
+RUNS_PER_QUERY = 500
+FEWEST_PER_GROUP = 3
+"""Fewer runs of one provider give no useful mean."""
+_GROUP = "pipeline, samples, compute, storage"
+_NEWEST_FIRST = "ORDER BY started_at DESC, id DESC"
+
+
+class View(NamedTuple):
+    """Some of the runs that match, oldest first."""
+
+    runs: list[RunSummary]
+    matching: int
+
+    @property
+    def coverage(self) -> str | None:
+        """What to tell the reader, unless every matching run is here."""
+        if len(self.runs) >= self.matching:
+            return None
+        return (
+            f"This covers {len(self.runs):,} of {self.matching:,} runs: the latest failures, those that are running,"
+            " and the newest of each provider, beginning with the pipelines that ran on several."
+        )
+
+
+def _where(filters: Mapping[str, str]) -> tuple[str, list[str]]:
+    """A filter is a label, or the status."""
+    names = [name for name in (*RUN_LABELS, "status") if name in filters]
+    return " AND ".join(["1", *(f"{name} = ?" for name in names)]), [filters[name] for name in names]
+
+
+def count(db: sqlite3.Connection, filters: Mapping[str, str]) -> int:
+    condition, values = _where(filters)
+    return int(db.execute(f"SELECT count(*) FROM runs {f'WHERE {condition}' if values else ''}", values).fetchone()[0])
+
+
+def _ids(db: sqlite3.Connection, filters: Mapping[str, str], rest: str, limit: int, index: str = "") -> list[int]:
+    condition, values = _where(filters)
+    query = f"SELECT id FROM runs {index and f'INDEXED BY {index}'} WHERE {condition} {rest} LIMIT ?"
+    return [run for (run,) in db.execute(query, (*values, limit))]
+
+
+def newest(db: sqlite3.Connection, filters: Mapping[str, str], limit: int = -1) -> list[int]:
+    """The ids of the matching runs that began last, newest first."""
+    return _ids(db, filters, _NEWEST_FIRST, limit)
+
+
+def most_wanted(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) -> list[int]:
+    """The ids of the runs that a view must least do without, in that order."""
+    alarms = "AND alarm_at IS NOT NULL {} ORDER BY alarm_at DESC"
+    is_fresh = f"AND alarm_at > {time.time() - FRESH_FAILURE_SECONDS}"
+    fresh = _ids(db, filters, alarms.format(is_fresh), limit, "runs_by_alarm")
+    # Each kind takes its turn, at its own pace, so that no flood of one kind hides another.
+    kinds = (
+        (_ids(db, filters, "AND status = 'running' ORDER BY id DESC", limit, "runs_running"), 1.0),
+        (_newest_of_each_group(db, filters, limit), 1.01),
+        (_ids(db, filters, alarms.format(""), limit // 8 + 1, "runs_by_alarm"), 8.0),
+        (newest(db, filters, limit // 8 + 1), 8.01),
+    )
+    turns = sorted((place * pace, run) for ids, pace in kinds for place, run in enumerate(ids, 1))
+    return list(dict.fromkeys([*fresh, *(run for _, run in turns)]))[:limit]
+
+
+def _newest_of_each_group(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) -> list[int]:
+    condition, values = _where(filters)
+    groups = db.execute(
+        f"""
+        SELECT {_GROUP}, runs, count(*) OVER (PARTITION BY pipeline, samples) > 1 AS has_rivals
+        FROM (SELECT {_GROUP}, count(*) AS runs, max(started_at) AS latest FROM runs WHERE {condition} GROUP BY {_GROUP})
+        ORDER BY has_rivals DESC, latest DESC LIMIT ?
+        """,
+        (*values, limit),
+    ).fetchall()
+    # A group's turn for its next run comes once the others have had theirs. Those with rivals get a head start.
+    waiting = [(0 if group["has_rivals"] else FEWEST_PER_GROUP, place, 0) for place, group in enumerate(groups)]
+    turns: list[tuple[int, int]] = []
+    while waiting and len(turns) < limit:
+        turn, place, depth = heapq.heappop(waiting)
+        turns.append((place, depth))
+        if depth + 1 < groups[place]["runs"]:
+            heapq.heappush(waiting, (turn + 1, place, depth + 1))
+    ids = {
+        place: newest(db, {**filters, **{name: groups[place][name] for name in GROUP_LABELS}}, deepest + 1)
+        for place, deepest in dict(turns).items()
+    }
+    return [ids[place][depth] for place, depth in turns]
+
+
+def view(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) -> View:
+    """Every matching run if there are at most `limit`, or else the most wanted."""
+    total = count(db, filters)
+    return View(oldest_first(db, newest(db, filters) if total <= limit else most_wanted(db, filters, limit)), total)
+
+
+def peers(db: sqlite3.Connection, run: RunSummary, limit: int) -> list[RunSummary]:
+    """The run itself, and the newest runs of its pipeline and sample count on each provider. Oldest first."""
+    workload = {"pipeline": run.labels.pipeline, "samples": run.labels.samples}
+    return oldest_first(db, {run.id, *_newest_of_each_group(db, workload, limit)})
+
+
+def oldest_first(db: sqlite3.Connection, ids: Iterable[int]) -> list[RunSummary]:
+    return sorted(summaries_of(db, ids), key=lambda run: (run.started_at or 0, run.id))
+
+
+def one_by_one(db: sqlite3.Connection, ids: Sequence[int]) -> Iterator[RunSummary]:
+    """In the order given, with only a few in memory at a time."""
+    for first in range(0, len(ids), RUNS_PER_QUERY):
+        some = ids[first : first + RUNS_PER_QUERY]
+        by_id = {run.id: run for run in summaries_of(db, some)}
+        yield from map(by_id.__getitem__, some)
+
+
+def matching(db: sqlite3.Connection, filters: Mapping[str, str]) -> Iterator[RunSummary]:
+    """Every matching run, oldest first."""
+    return one_by_one(db, newest(db, filters)[::-1])
+
+
+def changed_since(db: sqlite3.Connection, revision: int) -> dict[int, str]:
+    """The status of each run that has changed."""
+    return dict(db.execute("SELECT id, status FROM runs WHERE revision > ?", (revision,)).fetchall())
