@@ -7,6 +7,7 @@ from hypothesis import given
 
 from datapilot.errors import InputError
 from tests.importing.test_properties import EDITS, damaged
+from tests.slurm.listings import T, job_rows, listing
 
 GIB = 2**30
 SEFF = """\
@@ -86,6 +87,45 @@ def test_an_efficiency_table_is_one_run_of_rules(bench, table):
         ("map_reads (61)", "completed", 1200, 3600, 2 * GIB, 4, 4 * GIB),
         ("report (62)", "completed", 30, 12.5, None, 1, GIB),
     ]
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["sacct last", "sacct first"])
+@pytest.mark.parametrize(
+    ("name", "extract", "listed", "expected"),
+    [
+        (
+            "job.seff",
+            SEFF.partition("\n\n")[0],
+            job_rows(501, "fold", "FAILED", work=36_000),
+            {"run": "slurm-501", "jobs": 1, "failed_jobs": 1, "work_seconds": 36_000, "read_bytes": 5000},
+        ),
+        (
+            "job.seff",
+            SEFF.partition("\n\n")[0],
+            job_rows(501, "fold", "REQUEUED") + job_rows(501, "fold", "FAILED", submit=T + 77, work=36_000),
+            {"run": "slurm-501", "retried_jobs": 1, "work_seconds": 36_060, "read_bytes": 10_000},
+        ),
+        (
+            f"efficiency_report_{LAUNCH}.csv",
+            STEPS_ONLY,
+            job_rows(61, LAUNCH, "FAILED", work=1207, Comment="rule_map_reads_wildcards_a"),
+            {"run": "snakemake-3f2b8c1e", "jobs": 2, "failed_jobs": 1, "work_seconds": 1237, "read_bytes": 5000},
+        ),
+    ],
+    ids=["seff", "seff of a requeue", "efficiency"],
+)
+def test_a_job_that_sacct_lists_too_counts_once_with_its_figures(bench, name, extract, listed, expected, order):
+    for path in (bench.write(name, extract), bench.write("jobs.psv", listing(listed)))[::order]:
+        bench("import", path)
+    run = bench.only_run()
+    assert {column: run[column] for column in expected} == expected
+
+
+def test_a_folders_efficiency_table_gives_way_to_its_benchmarks(bench):
+    bench.write(f"results/efficiency_report_{LAUNCH}.csv", STEPS_ONLY)
+    bench.write("results/benchmarks/map_reads.tsv", "s\th:m:s\tmax_rss\n1198\t0:19:58\t2048\n")
+    bench("import", "results")
+    assert bench.only_run()["work_seconds"] == 1198
 
 
 @pytest.mark.parametrize("sample", [SEFF, STEPS_ONLY], ids=["seff", "efficiency"])

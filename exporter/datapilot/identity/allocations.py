@@ -98,6 +98,9 @@ def _could_be_one(one: Job, other: Job) -> bool:
         return False
     if one.status in UNFINISHED_JOB_STATUSES or other.status in UNFINISHED_JOB_STATUSES:
         return True
+    # An extract of accounting has the last attempt alone, and may lack its outcome and part of its time.
+    if Quality.PARTIAL in (one.quality, other.quality):
+        return "retry" not in (one.on_failure, other.on_failure)
     mine, theirs = one.measures.get("work_seconds"), other.measures.get("work_seconds")
     return one.status == other.status and (mine is None or theirs is None or abs(mine - theirs) <= 2)
 

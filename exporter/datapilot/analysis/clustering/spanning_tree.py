@@ -1,6 +1,7 @@
 """HDBSCAN's costly step: the exact minimum spanning tree under mutual reachability.
 
-The hdbscan package searches k-d trees, which prune little in 40 dimensions. Here distances are matrix
+In 43 dimensions, the hdbscan package takes three times as long on 50,000 rows, as its k-d trees prune little.
+fast-hdbscan is approximate there, adds 209 MB to the install and compiles for minutes. Here distances are matrix
 products between blocks of nearby points, and blocks that are too far apart to matter are skipped.
 Points have whole-number coordinates, so every product is exact, whatever the BLAS or its threads.
 Distances are squared until they are returned.

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Collection, Sequence
 from datetime import tzinfo
 from itertools import chain, repeat
+from math import inf
 from typing import Any
 
 from datapilot.identity.times import rounding_seconds
@@ -209,7 +210,9 @@ def jobs_from(table: Table, instants: Instants, *, live: bool = False) -> list[J
                 likeness=likeness,
             )
         )
-    return list(map(instants.without_backward_times, jobs))
+        if (realtime or 0) < 0 or (duration or 0) < 0 or not (submit or 0) <= (start or submit or 0) <= (end or inf):
+            jobs[-1] = instants.without_backward_times(jobs[-1])
+    return jobs
 
 
 def _figures(table: Table) -> list[dict[str, float]]:

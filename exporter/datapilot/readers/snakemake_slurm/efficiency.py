@@ -4,7 +4,7 @@ It is sacct's listing of one launch, without states and batch steps. From releas
 """
 
 from datapilot.model.labels import UNKNOWN
-from datapilot.model.records import Labels, Launch
+from datapilot.model.records import Job, Labels, Launch
 from datapilot.model.slurm import snakemake_run
 from datapilot.readers.slurm import sacct
 from datapilot.readers.slurm.sacct_rows import names_of
@@ -55,9 +55,12 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
             job = {"jobid": job_id, "totalcpu": "", "jobname": launch if snakemake_run(launch) else ""}
             own.insert(0, (line, first | job | ({"elapsed": ""} if len(own) > 1 else {})))
         rows += ((line, [row[name] for name in _FIELDS]) for line, row in own)
-    launches = sacct.extract_launches(source, FORMAT, _FIELDS, rows, SHORTFALL)
-    if any(one.labels.run != UNKNOWN for one in launches):
-        return launches
-    # In a renamed file nothing names the launch, but its jobs are one run all the same.
-    every_job = [job for one in launches for job in one.jobs]
-    return [one._replace(jobs=every_job, labels=Labels(f"snakemake-{min(jobs)}")) for one in launches[:1]]
+    runs: dict[str, Launch] = {}
+    listed: dict[str, list[Job]] = {}
+    for one in sacct.extract_launches(source, FORMAT, _FIELDS, rows, SHORTFALL):
+        # In a renamed file nothing may name the launch, but its jobs are one run all the same.
+        run = f"snakemake-{next(iter(jobs))}" if one.labels.run == UNKNOWN else one.labels.run
+        runs.setdefault(run, one)
+        # The state above is only assumed, so neither it nor its exit code is recorded as Slurm's word.
+        listed.setdefault(run, []).extend(job._replace(exit_code=None, details=None) for job in one.jobs)
+    return [one._replace(jobs=listed[run], labels=Labels(run)) for run, one in runs.items()]
