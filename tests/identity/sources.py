@@ -50,7 +50,7 @@ class Clerk:
         return {
             run.labels.run: (
                 rows.run_row(self.db, run),
-                rows.job_rows(self.db, run, rows.attempts_of(self.db, run)),
+                list(rows.job_rows(self.db, run, rows.attempts_of(self.db, run))),
             )
             for run in summaries(self.db)
         }

@@ -14,7 +14,7 @@ from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
 from tests.support.site import Site, prometheus
 from tests.support.tools import DATAPILOT, PROJECT, tool, wait_for
 
-COOKBOOK = (PROJECT / "docs/api.md").read_text()
+COOKBOOK = (PROJECT / "docs/api.md").read_text().partition("## Prometheus")[2]
 ASK, *QUESTIONS = re.findall(r"```sh\n(.*?)```", COOKBOOK, re.DOTALL)
 GIB, DAY = 2**30, 86400
 

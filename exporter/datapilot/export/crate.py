@@ -73,7 +73,7 @@ def write(
     usage = Usage(graph)
     trace, notes = (trace, []) if trace else crate_files.trace_of(db, run)
     try:
-        whole = usage.add(rows.run_row(db, run), attempts, rows.job_rows(db, run, attempts))
+        whole = usage.add(rows.run_row(db, run), attempts, list(rows.job_rows(db, run, attempts)))
     except ValueError as error:
         raise InputError(metadata, f"cannot take the run {excerpt(run.labels.run)}: {error}") from None
     try:

@@ -1,7 +1,7 @@
 """The rows of exported tables: those that `runs` prints, and all else that an import needs to lose nothing."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -69,11 +69,11 @@ def attempts_of(db: sqlite3.Connection, run: RunSummary) -> list[Attempt]:
     return sorted(attempts, key=lambda a: (a.job.began_at or 0, a.label, a.job.id))
 
 
-def job_rows(db: sqlite3.Connection, run: RunSummary, attempts: list[Attempt]) -> list[Row]:
+def job_rows(db: sqlite3.Connection, run: RunSummary, attempts: list[Attempt]) -> Iterator[Row]:
     origin = _identity(runs.facts_of(db, run.id)) | _stated({"upload_seconds": run.upload_seconds})
     of_run = {"status": run.status, **_run_times(run), "jobs": run.job_count, "origin": origin or None}
     shared = {f"run_{name}": value for name, value in of_run.items()}
-    return [_job_row(run, attempt) | shared for attempt in attempts]
+    return (_job_row(run, attempt) | shared for attempt in attempts)
 
 
 def _job_row(run: RunSummary, attempt: Attempt) -> Row:

@@ -23,15 +23,12 @@ MAX_SAMPLED_JOBS = 1000
 STEP_COLUMNS = ("work_seconds", "cpu_seconds", "peak_resident_memory_bytes", "read_bytes", "written_bytes")
 
 
-def render(db: sqlite3.Connection, name: str, root: str) -> str | None:
-    """The live page, or None if no run has the name. `root` is as for `rendering.render`."""
+def render(db: sqlite3.Connection, run: RunSummary, root: str) -> str:
+    """The live page. `root` is as for `rendering.render`."""
     everything = summaries(db)
-    run = next((run for run in everything if run.labels.run == name), None)
-    if run is None:
-        return None
     found = [finding for finding in findings(everything) if finding.run.id == run.id]
     data = {"legend": _legend(), "run": _details(db, run, found, rows=None), "jobs": _jobs(db, run), "now": time.time()}
-    return rendering.render("run.html", root=root, name=name, data=data)
+    return rendering.render("run.html", root=root, name=run.labels.run, data=data)
 
 
 def outlines(db: sqlite3.Connection, runs: Sequence[RunSummary], found: Mapping[int, list[Finding]]) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from werkzeug.exceptions import HTTPException
 
 from datapilot.errors import DatapilotError
 from datapilot.metrics.exporter import plain
-from datapilot.server import cluster_page, ingest, launches, pages, runbook
+from datapilot.server import api, cluster_page, ingest, launches, pages, runbook
+from datapilot.server.reading import AnyName
 from datapilot.server.service import Service
 from datapilot.store.ledger import LedgerError
 
@@ -24,6 +25,8 @@ def create_app(service: Service, guard: Callable[[], None]) -> Flask:
     """The guard sees every request, whatever its route, and raises to refuse it."""
     app = Flask(__name__, static_folder=None)
     app.before_request(guard)
+    app.url_map.converters["name"] = AnyName
+    app.register_blueprint(api.blueprint(service.data_dir))
     app.register_blueprint(pages.blueprint(service))
     app.register_blueprint(ingest.blueprint(service))
     app.register_blueprint(launches.blueprint(service))

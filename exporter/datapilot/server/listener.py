@@ -47,6 +47,7 @@ def _cut_off_after(seconds: float, connection: socket.socket) -> Iterator[None]:
 
 class _Request(HTTPRequest):
     def parse_request(self) -> None:
+        self.scheme = b"https" if isinstance(self.conn.socket, ssl.SSLSocket) else b"http"
         with _cut_off_after(HEADER_SECONDS, self.conn.socket):
             super().parse_request()
 

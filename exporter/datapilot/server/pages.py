@@ -1,59 +1,31 @@
 """Pages for people."""
 
 import gzip
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from urllib.parse import unquote, urlsplit
 
 from flask import Blueprint, Response, abort, request
-from werkzeug.routing import PathConverter
 
-from datapilot.errors import excerpt
 from datapilot.report import comparison_page, rendering, run_page
+from datapilot.server import reading
 from datapilot.server.service import Service
-from datapilot.store.ledger import Ledger
-from datapilot.store.settle import settled
 
 ASSET_TYPES = {".js": "text/javascript", ".css": "text/css"}
 
 
-class _AnyName(PathConverter):
-    """Unlike a path, a run's name may start with a slash."""
-
-    regex = ".+"
-    part_isolating = False
-
-
 def blueprint(service: Service) -> Blueprint:
     pages = Blueprint("pages", __name__)
-    pages.record_once(lambda state: state.app.url_map.converters.update(name=_AnyName))
-
-    @contextmanager
-    def own_view() -> Iterator[sqlite3.Connection]:
-        with Ledger(service.data_dir) as ledger:
-            # Reading inside `settled` could hold the write lock, and a scrape would wait for the page.
-            with settled(ledger):
-                pass
-            with ledger.reading() as db:
-                yield db
 
     @pages.get("/")
     def home() -> Response:
-        with own_view() as db:
+        with reading.own_view(service.data_dir) as db:
             page = comparison_page.render(db, root="./", keep_steps=service.limits.keep_steps)
         return _page(page.html)
 
     @pages.get("/runs/<name:name>", merge_slashes=False)
     def run(name: str) -> Response:
-        # Cheroot decodes all of a path but %2F, which would confuse the names a/b and a%2Fb.
-        as_sent = urlsplit(request.environ["REQUEST_URI"]).path.partition("/runs/")[2]
-        name = unquote(as_sent).strip()
-        with own_view() as db:
-            html = run_page.render(db, name, root="../" * (1 + as_sent.count("/")))
-        if html is None:
-            abort(404, f"No run is called {excerpt(name)}.")
+        as_sent = reading.path_after_runs()
+        with reading.own_view(service.data_dir) as db:
+            html = run_page.render(db, reading.run_called(db, as_sent), root="../" * (1 + as_sent.count("/")))
         return _page(html)
 
     @pages.get("/assets/<name>")

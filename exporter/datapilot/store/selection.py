@@ -56,6 +56,11 @@ def newest(db: sqlite3.Connection, filters: Mapping[str, str], limit: int = -1) 
     return _ids(db, filters, _NEWEST_FIRST, limit)
 
 
+def arrived_after(db: sqlite3.Connection, filters: Mapping[str, str], run: int, limit: int) -> list[int]:
+    """The ids of the next matching runs. Ids are never used twice, and a new run gets the highest."""
+    return _ids(db, filters, f"AND id > {run:d} ORDER BY id", limit)
+
+
 def most_wanted(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) -> list[int]:
     """The ids of the runs that a view must least do without, in that order."""
     alarms = "AND alarm_at IS NOT NULL {} ORDER BY alarm_at DESC"

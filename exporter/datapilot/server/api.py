@@ -1,0 +1,173 @@
+"""The read-only JSON API. Its rows are those of `datapilot export` and `datapilot compare`."""
+
+import base64
+import json
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from flask import Blueprint, Response, abort, request
+from werkzeug.exceptions import BadRequest
+
+from datapilot.analysis import answers
+from datapilot.analysis.prices import configured_prices
+from datapilot.analysis.run_values import COST, CRITERIA, WALL, RunValues
+from datapilot.errors import InputError, excerpt
+from datapilot.export import rows
+from datapilot.export.rows import Row
+from datapilot.export.table_files import table_lines
+from datapilot.model.labels import RUN_LABELS
+from datapilot.server import reading
+from datapilot.store import job_pages, selection
+
+DEFAULT_LIMIT, MAX_LIMIT = 1000, 10_000
+LINES_PER_CHUNK = 200
+TABLE_TYPES = {"csv": "text/csv", "tsv": "text/tab-separated-values"}
+_PAGING = ("format", "limit", "after")
+
+
+def blueprint(data_dir: Path) -> Blueprint:
+    routes = Blueprint("api", __name__, url_prefix="/api/v1")
+    routes.add_url_rule("/runs", "runs", partial(_runs, data_dir))
+    routes.add_url_rule("/runs/<name:name>", "run", partial(_run, data_dir), merge_slashes=False)
+    routes.add_url_rule("/comparisons", "comparisons", partial(_comparisons, data_dir))
+    return routes
+
+
+def _streamed(data_dir: Path, rows_in: Callable[[sqlite3.Connection], Iterable[Row]]) -> Iterator[Row]:
+    with reading.own_view(data_dir) as db:
+        yield from rows_in(db)
+
+
+def _runs(data_dir: Path) -> Response:
+    _accept_only(*reading.FILTERS, *_PAGING)
+    filters, limit, (after,) = reading.filters(), _limit(), _cursor(int) or (0,)
+    if table_format := _table_format():
+        found = _streamed(data_dir, lambda db: (rows.run_row(db, run) for run in selection.matching(db, filters)))
+        return _table(found, rows.RUN_KEYS, table_format)
+    with reading.own_view(data_dir) as db:
+        ids = selection.arrived_after(db, filters, after, limit + 1)
+        page = [rows.run_row(db, run) for run in selection.one_by_one(db, ids[:limit])]
+    return _page(page, rows.RUN_KEYS, [ids[limit - 1]] if len(ids) > limit else None)
+
+
+def _run(data_dir: Path, name: str) -> Response:
+    name = reading.path_after_runs()
+    if name.endswith("/jobs"):
+        return _jobs(data_dir, name.removesuffix("/jobs"))
+    _accept_only("format")
+    with reading.own_view(data_dir) as db:
+        row = rows.run_row(db, reading.run_called(db, name))
+    if table_format := _table_format():
+        return _table([row], rows.RUN_KEYS, table_format)
+    return _json({"data": {key: row[key] for key in rows.RUN_KEYS}})
+
+
+def _jobs(data_dir: Path, name: str) -> Response:
+    _accept_only(*_PAGING)
+    limit, after = _limit(), _cursor(str, str)
+    with reading.own_view(data_dir) as db:
+        run = reading.run_called(db, name)
+        if table_format := _table_format():
+            found = _streamed(data_dir, lambda db: rows.job_rows(db, run, rows.attempts_of(db, run)))
+            return _table(found, rows.JOB_KEYS, table_format)
+        keys = job_pages.keys_after(db, run.id, after, limit + 1)
+        page = list(rows.job_rows(db, run, job_pages.attempts_at(db, run.id, keys[:limit], timelines=True)))
+    return _page(page, rows.JOB_KEYS, keys[limit - 1] if len(keys) > limit else None)
+
+
+def _comparisons(data_dir: Path) -> Response:
+    _accept_only(*RUN_LABELS, "measure", *_PAGING)
+    filters, limit, after = reading.filters(), _limit(), _cursor(str, str, str, str)
+    criterion = CRITERIA[reading.one_of("measure", tuple(CRITERIA)) or WALL.key]
+    try:
+        prices = configured_prices()
+    except InputError:
+        # The file's path and content are not for every reader.
+        abort(503, "The exporter's datapilot.yaml has a fault. `datapilot compare` says what it is.")
+    if criterion == COST and prices is None:
+        abort(400, "The parameter measure cannot be cost, because the exporter's datapilot.yaml has no prices.")
+    with reading.own_view(data_dir) as db:
+        values = RunValues(db, prices)
+        ranked = answers.answers_for(list(selection.matching(db, filters)), criterion, values)
+        found = list(answers.ranking_rows(ranked, criterion, values))
+    if table_format := _table_format():
+        return _table(found, answers.RANKING_KEYS, table_format)
+    page, cursor = _rankings_after(found, after, limit)
+    return _page(page, answers.RANKING_KEYS, cursor)
+
+
+def _rankings_after(
+    found: list[Row], after: Sequence[str] | None, limit: int
+) -> tuple[list[Row], Sequence[str] | None]:
+    """A new run can change ranks, but not labels. So labels decide the page, and ranks only the order within it."""
+
+    def key(row: Row) -> tuple[str, ...]:
+        return row["pipeline"], row["samples"], row["compute"], row["storage"]
+
+    keys = sorted(key(row) for row in found if after is None or key(row) > tuple(after))
+    taken = set(keys[:limit])
+    return [row for row in found if key(row) in taken], keys[limit - 1] if len(keys) > limit else None
+
+
+def _accept_only(*names: str) -> None:
+    """A mistyped filter would otherwise give every row, as if they all matched."""
+    for name in request.args:
+        if name not in names:
+            abort(400, f"There is no parameter {excerpt(name)} here. This route takes {', '.join(names)}.")
+
+
+def _table_format() -> str | None:
+    chosen = reading.one_of("format", ("json", *TABLE_TYPES))
+    return None if chosen == "json" else chosen
+
+
+def _limit() -> int:
+    if (text := reading.parameter("limit")) is None:
+        return DEFAULT_LIMIT
+    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MAX_LIMIT):
+        abort(400, f"The parameter limit must be a whole number from 1 to {MAX_LIMIT}, not {excerpt(text)}.")
+    return int(text)
+
+
+def _cursor(*types: type) -> list[Any] | None:
+    """The key of the last row that was given. Unlike a count of rows, it holds its place while others come and go."""
+    if (text := reading.parameter("after")) is None:
+        return None
+    with suppress(ValueError, TypeError, RecursionError):
+        key: list[Any] = json.loads(base64.urlsafe_b64decode(text))
+        if tuple(map(type, key)) == types and all(abs(p) < 2**63 if type(p) is int else p.isprintable() for p in key):
+            return key
+    raise BadRequest("The parameter after is not one that this route gave. Take it from `next` as it is.")
+
+
+def _page(found: Iterable[Row], keys: Sequence[str], cursor: Sequence[Any] | None) -> Response:
+    return _json({"data": [{key: row[key] for key in keys} for row in found], "next": cursor and _next(cursor)})
+
+
+def _next(cursor: Sequence[Any]) -> str:
+    """At the address that the client used, which a proxy tells in its headers."""
+
+    def forwarded(part: str, own: str) -> str:
+        return request.headers.get(f"X-Forwarded-{part}", own).partition(",")[0].strip()
+
+    root = (
+        f"{forwarded('Proto', request.scheme)}://{forwarded('Host', request.host)}{forwarded('Prefix', '').rstrip('/')}"
+    )
+    after = base64.urlsafe_b64encode(json.dumps(cursor).encode()).decode()
+    return f"{root}{urlsplit(request.environ['REQUEST_URI']).path}?{urlencode({**request.args, 'after': after})}"
+
+
+def _json(document: object) -> Response:
+    return Response(json.dumps(document) + "\n", mimetype="application/json", headers={"Cache-Control": "no-store"})
+
+
+def _table(found: Iterable[Row], keys: Sequence[str], table_format: str) -> Response:
+    lines = table_lines(found, keys, table_format)
+    chunks = iter(lambda: "".join(islice(lines, LINES_PER_CHUNK)), "")
+    return Response(chunks, mimetype=TABLE_TYPES[table_format], headers={"Cache-Control": "no-store"})
