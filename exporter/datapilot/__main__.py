@@ -7,6 +7,7 @@ from datapilot.probe import child, unmeasured
 
 def main() -> None:
     child.take_back_what_was_given()
+    child.take_name()
     if sys.argv[1:2] in (["job"], ["run"]) and (request := unmeasured.split(sys.argv[2:])):
         _start_wrapper(sys.argv[1], *request)
 

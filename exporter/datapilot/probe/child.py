@@ -29,6 +29,7 @@ GROUP_DELIVERY_SECONDS = 0.02
 """Time for a signal that is being sent to every process of the job, one by one, to reach them all."""
 SENT_BY_KERNEL = 0x80
 CANNOT_EXECUTE, NOT_FOUND = 126, 127
+PROCESS_NAME = b"datapilot"
 GIVEN = b"DATAPILOT_GIVEN_"
 """Under this prefix, exporter/bin/datapilot hands on each variable that it was given, and its /proc status."""
 
@@ -41,6 +42,16 @@ _ignored_by_python: dict[int, "signal.Handlers"] = {signal.SIGPIPE: signal.SIG_D
 def warn(text: str) -> None:
     try:  # noqa: SIM105 - contextlib costs a job's start a millisecond
         os.write(2, f"datapilot: {text}\n".encode(errors="replace"))
+    except OSError:
+        pass
+
+
+def take_name() -> None:
+    """For `ps` and `pkill`, and so that an inner job need not look at its other parents' files."""
+    try:
+        descriptor = os.open("/proc/self/comm", os.O_WRONLY)
+        os.write(descriptor, PROCESS_NAME)
+        os.close(descriptor)
     except OSError:
         pass
 

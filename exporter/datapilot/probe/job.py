@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import time
 
-from datapilot.probe import child, context, unmeasured
+from datapilot.probe import child, context, nesting, unmeasured
 from datapilot.probe.companion import Companion, release_inherited_files
 from datapilot.probe.recorder import SPOOLED, Recorder, has_rclone_mounts
 from datapilot.probe.usage import Usage, adopt_orphans, has_started
@@ -61,10 +61,13 @@ def measure(
     try:
         settings = context.Context(flags)
         settings.warn_of_overruled_labels()
+        # A driver's run has told the outer job of all its jobs at once.
+        outer = None if ENGINE_VARIABLE in os.environ else nesting.outer_job(settings, flags)
         recording = Recorder(settings, flags, command, described)
         recorder = Companion(recording.work)
-        usage = Usage(recorder.pid)
+        usage = Usage(recorder.pid, nesting.InnerJobs(settings))
         watch = _Watch(recorder, usage, mounts)
+        watch.begin_inside(outer)
         if setup:
             pid = child.start(["/bin/sh", "-c", setup], environment, signals)
             setup = None
@@ -94,17 +97,23 @@ class _Watch:
         if has_rclone_mounts():
             recorder.receive(FIRST_READING_SECONDS)
         self._has_figures = True
+        self._outer: nesting.OuterJob | None = None
         self._setup_seconds = mounts.attach_seconds if mounts else None
         now, self._ended, spent = time.time(), time.monotonic(), self._setup_seconds or 0
-        self._started_at, self._began = now - spent, self._ended - spent
+        self._started_at, self._began, self._work_began = now - spent, self._ended - spent, self._ended
         self._report("running", {})
+
+    def begin_inside(self, outer: nesting.OuterJob | None) -> None:
+        self._outer = outer
+        if outer:
+            outer.enter()
 
     def follow_setup(self, pid: int) -> None:
         status = self.until_ended(pid)
         try:
-            self._setup_seconds = self._ended - self._began
+            self._setup_seconds, self._work_began = self._ended - self._began, self._ended
             # What the setup used is not the job's, just as in a Nextflow trace.
-            self._usage = Usage(self._recorder.pid)
+            self._usage = Usage(self._recorder.pid, self._usage.inner)
         finally:
             if status:
                 self.finish(status)
@@ -145,7 +154,8 @@ class _Watch:
                 continue
 
     def _report(self, status: str, measures: dict[str, float], exit_code: int | None = None) -> bool:
-        times = (self._started_at, self._ended - self._began, self._setup_seconds)
+        inside = self._usage.inner.seconds(self._work_began, self._ended)
+        times = (self._started_at, self._ended - self._began, self._setup_seconds, inside)
         # A message has room for a few daemons, which is all that a job starts.
         daemons = dict(list(self._usage.daemons.items())[-8:])
         own = measures if self._has_figures and not self._usage.misses_a_container else None
@@ -185,4 +195,8 @@ class _Watch:
             if answer is not None and self._recorder.receive(0.1) is None and self._recorder.closed:
                 os.waitpid(self._recorder.pid, 0)
         finally:
-            child.end_like(wait_status)
+            try:
+                if self._outer:
+                    self._outer.leave(self._usage.of_living())
+            finally:
+                child.end_like(wait_status)

@@ -46,8 +46,8 @@ UNSEEN_CONTAINER = (
 )
 
 Figures = dict[str, float]
-Times = tuple[float, float, float | None]
-"""When the job began, the seconds since, and the seconds that its setup command took."""
+Times = tuple[float, float, float | None, float]
+"""When the job began, and the seconds since; of those, the ones that its setup command and its inner jobs took."""
 Progress = tuple[str, Times, Figures | None, int | None, dict[int, Figures]]
 """What the wrapper sends: status, times, measures, exit code, and the daemons that the job started.
 
@@ -174,13 +174,14 @@ class Recorder:
             return self._readings.content() if self._readings else b""
 
     def record(self, status: str, times: Times, measures: Figures | None, exit_code: int | None) -> dict[str, object]:
-        began_at, elapsed, setup = times
+        began_at, elapsed, setup, inside = times
         ended = status in ("completed", "failed")
         if ended and (marked := self._marked_after(began_at, elapsed)) is not None:
             setup = marked
         if self._container and self._container.seconds is not None:
             setup = max(elapsed - self._container.seconds, setup or 0)
-        spans = {"work_seconds": elapsed - (setup or 0)}
+        inside = max(0, min(inside, elapsed - (setup or 0)))
+        spans = {"work_seconds": elapsed - (setup or 0) - inside}
         started_at = self._on_node_at or began_at
         submitted_at = began_at if self._submitted_at == 0 else self._submitted_at
         if ended and (setup is not None or self._on_node_at is not None):
@@ -188,9 +189,9 @@ class Recorder:
         if submitted_at is not None:
             spans["pending_seconds"] = started_at - submitted_at
         if ended and len(spans) > 1:
-            spans["execution_seconds"] = began_at + elapsed - started_at
+            spans["execution_seconds"] = began_at + elapsed - inside - started_at
         if ended and submitted_at is not None:
-            spans["full_seconds"] = began_at + elapsed - submitted_at
+            spans["full_seconds"] = began_at + elapsed - inside - submitted_at
         figures = {column: round(value, 6) for column, value in spans.items()}
         if measures is not None:
             self._timeline.add(elapsed, measures)

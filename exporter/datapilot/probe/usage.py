@@ -11,6 +11,7 @@ import resource
 from datapilot.probe import procfs
 from datapilot.probe.companion import TITLE
 from datapilot.probe.memory import KIB, Memory
+from datapilot.probe.nesting import InnerJobs
 from datapilot.wire.processes import PARENT_FIELD, read_proc, stat_fields
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -117,8 +118,11 @@ class ProcessTree:
 class Usage:
     """Accounts for every process that this one starts or adopts from now on."""
 
-    def __init__(self, companion: int) -> None:
+    def __init__(self, companion: int, inner: InnerJobs) -> None:
         adopt_orphans(True)
+        self.inner = inner
+        inner.catch_up()
+        inner.used = {}
         self._tree = ProcessTree()
         self._memory = Memory()
         self._strangers = {companion, *self._tree.statuses(os.getpid(), {companion})}
@@ -139,10 +143,12 @@ class Usage:
             is_apart = pid in self._strangers or pid in self.daemons or (pid != awaited and _is_companion(pid))
             before = of_reaped_children() if is_apart else None
             _, status, used = os.wait4(pid, 0)
+            self.inner.catch_up()
             if before is not None:
                 self._set_apart(pid, before)
-            elif used.ru_maxrss * KIB > self._own_size:
+            elif used.ru_maxrss * KIB > max(self._own_size, self.inner.largest_process_bytes):
                 # A child starts as our copy, so a peak below our own size says nothing about it.
+                # Its peak is also that of any inner job which it has reaped.
                 self._memory.raise_to("peak_resident_memory_bytes", used.ru_maxrss * KIB)
             if pid == awaited:
                 result = status
@@ -158,7 +164,8 @@ class Usage:
             self._reaped_daemons.add(pid)
 
     def sample(self) -> None:
-        statuses = self._tree.statuses(os.getpid(), self._strangers)
+        self.inner.catch_up()
+        statuses = self._tree.statuses(os.getpid(), {*self._strangers, *self.inner.wrappers})
         for pid, status in list(statuses.items()):
             if status.startswith(CONTAINER_CLIENTS) and _was_told(pid, CONTAINER_COMMANDS):
                 self.misses_a_container = True
@@ -183,6 +190,12 @@ class Usage:
                 continue
         return running
 
+    def of_living(self, *, all_threads: bool = True) -> Counters:
+        total: Counters = {}
+        for pid in self._living:
+            _add(total, _of_living(pid, all_threads=all_threads))
+        return total
+
     def measures(self, *, final: bool = False) -> Counters:
         """Totals so far. Call `sample` first, or for the final ones `reap`."""
         if final:
@@ -193,8 +206,8 @@ class Usage:
         total = of_reaped_children()
         known = set(total)
         _add(total, self._not_the_jobs, -1)
-        for pid in self._living:
-            _add(total, _of_living(pid, all_threads=final))
+        _add(total, self.inner.used, -1)
+        _add(total, self.of_living(all_threads=final))
         for pid, counters in self.daemons.items():
             if pid not in self._reaped_daemons and not os.path.exists(f"/proc/{pid}"):
                 # The job's own shell reaped it, and so holds its counters.

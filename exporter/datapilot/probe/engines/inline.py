@@ -1,6 +1,7 @@
 """Jobs that have no process of their own: Python that runs inside the engine, and results that were reused."""
 
 import contextlib
+import os
 import resource
 import time
 from collections.abc import Iterator, Sequence
@@ -34,7 +35,7 @@ def measured(step: Step, *, alone: bool) -> Iterator[None]:
     finally:
         seconds = time.monotonic() - began
         used = {column: round(value - before[column], 6) for column, value in _counters().items() if column in before}
-        record = recorder.record(status, (started_at, seconds, None), used | _peak_memory() if alone else None, None)
+        record = recorder.record(status, (started_at, seconds, None, 0), used | _peak_memory() if alone else None, None)
         _deliver(context, context.line("job", record))
 
 
@@ -45,7 +46,7 @@ def record_reused(steps: Sequence[Step], advice: str) -> None:
         context.line(
             "job",
             {
-                "id": f"reused-{number}",
+                "id": f"reused-{os.getpid()}-{number}",
                 "name": tidy_name(step.name),
                 "step": tidy_name(step.step),
                 "status": "cached",
