@@ -14,7 +14,7 @@ from datapilot.wire.processes import process_identity, read_proc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import TypedDict
+    from typing import NotRequired, TypedDict
 
     from datapilot.probe.companion import Link
     from datapilot.probe.containers.watch import ContainerWatch
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
         details: dict[str, object]
         statuses: dict[int, str]
         """For exit codes that do not mean the usual."""
+        keys: NotRequired[dict[str, str]]
+        """Fields of the record by which another source's word of this job is matched with it."""
 
 
 MEASURED = 4
@@ -92,6 +94,7 @@ class Recorder:
             "attempt": _attempt(flags.get("attempt")) or (None if name else 1),
             "node": context.node,
             "quality": MEASURED,
+            **(described.get("keys", {}) if described else {}),
         }
         self._submitted_at = _moment(flags.get("submitted_at"))
         self._on_node_at: float | None = None

@@ -22,12 +22,12 @@ MIB = 2**20
 
 
 def main() -> None:
-    os.environ[ENGINE_VARIABLE] = "cwltool"
     sys.argv[0] = "cwltool"
     command_line = importlib.import_module("cwltool.main")
     reused: list[Step] = []
     try:
         _install(reused)
+        os.environ[ENGINE_VARIABLE] = "cwltool"
     except (ImportError, AttributeError) as error:
         child.warn(f"this version of cwltool cannot be measured per step ({error})")
     try:
@@ -60,7 +60,10 @@ def _install(reused: list[Step]) -> None:
             yield job
 
     def execute_measured(job: Any, runtime: list[str], *arguments: Any, **options: Any) -> None:
-        with starter.running(lambda: _described(job, runtime)):
+        # With --provenance, this is the job's id there.
+        activity = next(filter(None, (getattr(a, "process_run_id", None) for a in (*arguments, *options.values()))), "")
+        fingerprint = str(activity).removeprefix("urn:uuid:") or None
+        with starter.running(lambda: _described(job, runtime)._replace(fingerprint=fingerprint)):
             execute(job, runtime, *arguments, **options)
 
     jobs.subprocess, jobs.JobBase._execute, tools.CommandLineTool.job = starter, execute_measured, named_jobs

@@ -7,8 +7,11 @@ processes that this one spawns, for `run:` rules and on cluster nodes, come back
 
 import contextlib
 import importlib
+import importlib.metadata
+import inspect
 import json
 import os
+import runpy
 import shlex
 import signal
 import subprocess
@@ -38,18 +41,30 @@ def main() -> None:
     inherited = json.loads(bytes.fromhex(sys.argv.pop(1).removeprefix(SPAWNED_FLAG))) if is_spawned else {}
     asked_for_memory = not inherited.pop(ASKED_FOR_NO_MEMORY, False)
     os.environ.update(inherited)
-    os.environ[ENGINE_VARIABLE] = "snakemake"
     sys.argv[0] = "snakemake"
-    command_line = importlib.import_module("snakemake.cli")
     hooks = _Hooks(is_spawned, asked_for_memory)
     try:
         hooks.install()
-    except (ImportError, AttributeError) as error:
-        child.warn(f"this version of Snakemake cannot be measured per job ({error})")
+        os.environ[ENGINE_VARIABLE] = "snakemake"
+    except Exception as error:  # noqa: BLE001 - the workflow must run on any version
+        child.warn(
+            f"Snakemake {importlib.metadata.version('snakemake')} cannot be measured per job, as 8 and 9 can ({error});"
+            " running it unchanged"
+        )
     try:
-        command_line.main()
+        runpy.run_module("snakemake", run_name="__main__")
     finally:
-        hooks.record_up_to_date()
+        with _optional("cannot finish recording the jobs"):
+            hooks.finish()
+
+
+@contextlib.contextmanager
+def _optional(what: str) -> Iterator[None]:
+    """Another version of Snakemake may lack anything that is asked of it in here."""
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001 - measuring never fails a job
+        child.warn(f"{what} ({error})")
 
 
 def _named(job: Any) -> Step:
@@ -80,10 +95,12 @@ class _Hooks:
         # Snakemake reads the output of its own questions, such as for an interpreter's version.
         self._subprocess = Subprocess(lambda options: options.get("stdout") != subprocess.PIPE)
         self._workflows: list[Any] = []
-        self._fetched: list[Step] = []
+        self._fetched: list[Any] = []
 
     def install(self) -> None:
         module: Callable[[str], Any] = importlib.import_module
+        # Its modules import each other, and load only in this order.
+        module("snakemake.cli")
         executor = module("snakemake.executors.local").Executor
         shell, benchmark = module("snakemake.shell"), module("snakemake.benchmark")
         replacements = (
@@ -94,38 +111,51 @@ class _Hooks:
             (shell, "sp", lambda _: self._subprocess),
         )
         # All are looked up first, so that a missing one leaves Snakemake as it was.
+        if list(inspect.signature(executor.cached_or_run).parameters)[:3] != ["self", "job", "run_func"]:
+            raise AttributeError("it starts its jobs in another way")
+        self._spawn_job = executor.spawn_job
         for owner, name, new in [(owner, name, make(getattr(owner, name))) for owner, name, make in replacements]:
             setattr(owner, name, new)
 
     def _around_job(self, original: Callable[..., None]) -> Callable[..., None]:
-        def cached_or_run(executor: Any, job: Any, run: Callable[..., None], *arguments: Any) -> None:
+        def cached_or_run(executor: Any, job: Any, run: Callable[..., None], *arguments: Any, **options: Any) -> None:
             has_run = False
 
-            def run_measured(*given: Any) -> None:
+            def run_measured(*given: Any, **named: Any) -> None:
                 nonlocal has_run
                 has_run = True
-                with self._measuring(job, is_handed_on=run == executor.spawn_job):
-                    run(*given)
+                with self._measuring(job, is_handed_on=getattr(run, "__func__", None) is self._spawn_job):
+                    run(*given, **named)
 
-            original(executor, job, run_measured, *arguments)
+            original(executor, job, run_measured, *arguments, **options)
             if not has_run:
-                self._fetched.append(_named(job))
+                self._fetched.append(job)
 
         return cached_or_run
 
-    def _measuring(self, job: Any, *, is_handed_on: bool) -> contextlib.AbstractContextManager[None]:
-        try:
-            if is_handed_on or job.is_norun:
-                return contextlib.nullcontext()
-            if job.is_run or job.is_template_engine:
-                alone = self._is_spawned and len(list(job.dag.needrun_jobs(exclude_finished=False))) == 1
-                return inline.measured(_described(job, self._asked_for_memory), alone=alone)
-            # A shadow rule changes folder, so its inputs are sized before that.
-            step = _described(job, self._asked_for_memory)
-            return self._subprocess.running(lambda: step)
-        except Exception as error:  # noqa: BLE001 - measuring never fails a job
-            child.warn(f"cannot measure a job ({error}); running it unmeasured")
-            return contextlib.nullcontext()
+    @contextlib.contextmanager
+    def _measuring(self, job: Any, *, is_handed_on: bool) -> Iterator[None]:
+        started: list[Step] = []
+
+        def next_command() -> Step:
+            started.append(step._replace(id=os.urandom(12).hex()))
+            return started[-1]
+
+        is_measured = False
+        with contextlib.ExitStack() as stack:
+            with _optional("cannot measure a job; running it unmeasured"):
+                if not (is_handed_on or job.is_norun):
+                    # A shadow rule changes folder, so its inputs are sized before that.
+                    step = _described(job, self._asked_for_memory)
+                    if job.is_run or job.is_template_engine:
+                        alone = self._is_spawned and len(list(job.dag.needrun_jobs(exclude_finished=False))) == 1
+                        stack.enter_context(inline.measured(next_command(), alone=alone))
+                    else:
+                        stack.enter_context(self._subprocess.running(next_command))
+                    is_measured = True
+            yield
+        if is_measured and not started:
+            child.warn(f"the job {step.name} is not measured: Snakemake started it in an unknown way")
 
     def _around_benchmark(self, original: Callable[..., Any]) -> Callable[..., Any]:
         """A rule's `benchmark:` file must describe the job, not its wrapper."""
@@ -150,30 +180,35 @@ class _Hooks:
 
         return execute
 
-    def record_up_to_date(self) -> None:
+    def finish(self) -> None:
         if self._is_spawned:
             return
         reused = self._fetched
-        with contextlib.suppress(AttributeError, TypeError):
-            for dag in (workflow.dag for workflow in self._workflows):
-                reused += (_named(j) for j in dag.jobs if not (j.is_norun or dag.needrun(j) or dag.finished(j)))
-        inline.record_reused(reused, "--forceall runs every job")
+        for dag in (workflow.dag for workflow in self._workflows if workflow.dag is not None):
+            reused += (job for job in dag.jobs if not (job.is_norun or dag.needrun(job) or dag.finished(job)))
+        inline.record_reused(list(map(_named, reused)), "--forceall runs every job")
 
 
 def _spawn(original: Callable[..., str]) -> Callable[..., str]:
-    def format_job_exec(executor: Any, job: Any) -> str:
-        command, python = original(executor, job), executor.get_python_executable()
-        if python not in (sys.executable, shlex.quote(sys.executable)):
-            child.warn(f"a job of {job.name} is not measured: its node does not share this Python installation")
-            return command
-        inherited: dict[str, object] = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
-        with contextlib.suppress(AttributeError):
-            inherited[ASKED_FOR_NO_MEMORY] = job.resources.get("mem_mib") is None
-        # Hexadecimal survives whatever quoting an executor puts around the command.
-        variables = json.dumps(inherited).encode().hex()
-        return command.replace(f"{python} -m snakemake", f"{python} -m {MODULE} {SPAWNED_FLAG}{variables}", 1)
+    def format_job_exec(executor: Any, job: Any, *arguments: Any, **options: Any) -> str:
+        command = original(executor, job, *arguments, **options)
+        with _optional(f"a job of {job.name} is not measured"):
+            return _through_this_module(command, executor.get_python_executable(), job)
+        return command
 
     return format_job_exec
+
+
+def _through_this_module(command: str, python: str, job: Any) -> str:
+    if python not in (sys.executable, shlex.quote(sys.executable)):
+        raise ValueError("its node does not share this Python installation")
+    if (start := f"{python} -m snakemake") not in command:
+        raise ValueError("its executor starts Snakemake in an unknown way")
+    inherited: dict[str, object] = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
+    with contextlib.suppress(AttributeError):
+        inherited[ASKED_FOR_NO_MEMORY] = job.resources.get("mem_mib") is None
+    # Hexadecimal survives whatever quoting an executor puts around the command.
+    return command.replace(start, f"{python} -m {MODULE} {SPAWNED_FLAG}{json.dumps(inherited).encode().hex()}", 1)
 
 
 if __name__ == "__main__":

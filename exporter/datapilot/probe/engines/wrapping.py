@@ -36,6 +36,8 @@ class Step(NamedTuple):
     facts: Mapping[str, float | None] = {}
     image: str | None = None
     statuses: Mapping[int, str] = {}
+    id: str | None = None
+    fingerprint: str | None = None
 
     def flags(self) -> dict[str, str]:
         return {"step": str(self.step), "name": str(self.name), "attempt": str(self.attempt or "")}
@@ -46,6 +48,7 @@ class Step(NamedTuple):
             "facts": {column: float(value) for column, value in self.facts.items() if value is not None},
             "details": host.details() | ({"image": str(self.image)} if self.image else {}),
             "statuses": {int(code): status for code, status in self.statuses.items()},
+            "keys": {name: key for name, key in (("id", self.id), ("fingerprint", self.fingerprint)) if key},
         }
 
 
