@@ -57,7 +57,7 @@ def start_up() -> None:
         wrapped.append(cpu_seconds([BIN / "datapilot", "job", "--run", "start", "--", "true"]))
     baseline, ours = statistics.median(bare), statistics.median(wrapped)
     print(f"datapilot job -- true: {ours * 1000:.1f} ms of CPU; python -c pass: {baseline * 1000:.1f} ms")
-    print(f"  {ours / baseline:.2f} times (target: at most 2.5)")
+    print(f"  {ours / baseline:.2f} times (target: at most 1.5)")
 
 
 def _scheduled_seconds(processes: list[psutil.Process]) -> float:

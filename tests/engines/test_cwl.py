@@ -9,7 +9,7 @@ import psutil
 import pytest
 import yaml
 
-from tests.engines.support import IMAGE, MIB, jobs_of
+from tests.engines.support import IMAGE, MIB, in_both_orders, jobs_of
 from tests.support.site import Site
 
 
@@ -103,17 +103,29 @@ def test_a_step_has_only_the_environment_that_cwl_gives_it(launched):
     assert {line.partition("=")[0] for line in seen.splitlines()} == {"HOME", "PATH", "TMPDIR", "PYTHONHOME"}
 
 
-def test_the_provenance_folder_tells_the_same_story(launched):
-    launched("import", "provenance")
-    assert "unchanged" in launched("import", "provenance/metadata/provenance/primary.cwlprov.json").stdout
-    assert launched.runs()["provenance"]["status"] == "failed"
+def test_the_provenance_folder_tells_the_same_story(launched, site):
+    folder = launched.folder / "provenance"
+    site("import", folder)
+    assert "unchanged" in site("import", folder / "metadata/provenance/primary.cwlprov.json").stdout
+    assert site.runs()["provenance"]["status"] == "failed"
     measured = {job.name: job for job in jobs_of(launched, "r")}
-    imported = jobs_of(launched, "provenance")
+    imported = jobs_of(site, "provenance")
     assert {job.name: (job.step, job.status) for job in imported} == OUTCOMES
     for job in imported:
         assert job.measures["input_bytes"] == measured[job.name].measures["input_bytes"]
         assert job.started_at <= measured[job.name].started_at < measured[job.name].ended_at <= job.ended_at
         assert "cpu_seconds" not in job.measures
+
+
+@pytest.mark.parametrize("has_steps", [True, False])
+def test_importing_the_provenance_of_a_measured_launch_adds_nothing(site, tmp_path, has_steps):
+    writer = tool(["head", "-c", str(MIB), "/dev/zero"], stdout="out")
+    flow = {"class": "Workflow", "inputs": {}, "outputs": {}, "steps": {"a": step(writer), "b": step(writer)}}
+    site.write("main.cwl", json.dumps((flow if has_steps else writer) | {"cwlVersion": "v1.2"}))
+    site("cwl", "--run", "r", "--", "--provenance=provenance", "main.cwl")
+    for ledger in in_both_orders(site, tmp_path, site.folder / "provenance"):
+        assert list(ledger.runs()) == ["r"]
+        assert [job.measures["written_bytes"] for job in jobs_of(ledger, "r")] == [MIB] * (1 + has_steps)
 
 
 def test_provenance_that_lacks_a_part(launched, bench):

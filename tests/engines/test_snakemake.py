@@ -6,7 +6,7 @@ import importlib.util
 import pytest
 
 from datapilot.cli.snakemake import runs_nothing
-from tests.engines.support import MIB, jobs_of
+from tests.engines.support import MIB, in_both_orders, jobs_of
 from tests.support.site import Site
 from tests.support.tools import require
 
@@ -108,14 +108,38 @@ def test_the_job_sees_nothing_of_its_wrapper(launched):
     assert "DATAPILOT_STEP" not in (launched.folder / "environment").read_text()
 
 
-def test_benchmark_files_leave_out_the_wrapper_and_can_be_imported(launched):
+def test_benchmark_files_leave_out_the_wrapper_and_can_be_imported(launched, site):
     (row,) = csv.DictReader((launched.folder / "benchmarks/copy/x.tsv").read_text().splitlines(), delimiter="\t")
     # The wrapper and its recorder are two Pythons of 10 MiB each.
     assert 0 < float(row["max_rss"]) < 15
-    launched("import", "benchmarks", "--run", "imported")
-    (job,) = jobs_of(launched, "imported")
+    site("import", launched.folder / "benchmarks", "--run", "imported")
+    (job,) = jobs_of(site, "imported")
     assert (job.name, job.measures["input_bytes"]) == ("copy (sample=x)", 8 * MIB)
     assert job.measures["work_seconds"] == float(row["s"])
+
+
+def test_importing_the_benchmarks_of_a_measured_launch_adds_nothing(site, tmp_path):
+    rules = 'rule all:\n    input: "a", "b"\n'
+    rules += 'rule a:\n    output: "a"\n    benchmark: repeat("benchmarks/a.tsv", 2)\n'
+    rules += '    shell: "head -c 1048576 /dev/zero > a"\n'
+    rules += 'rule b:\n    output: "b"\n    benchmark: "benchmarks/b.jsonl"\n    run: shell("touch b")\n'
+    site.write("Snakefile", rules)
+    site("snakemake", "--run", "r", "--", *QUICK)
+    for ledger in in_both_orders(site, tmp_path, site.folder / "benchmarks"):
+        assert list(ledger.runs()) == ["r"]
+        written = sorted((job.step, round(job.measures["written_bytes"] / MIB)) for job in jobs_of(ledger, "r"))
+        assert written == [("a", 1), ("a", 1), ("b", 0)]
+
+
+def test_a_version_that_cannot_be_measured_runs_unchanged(site):
+    # As Snakemake 7 is laid out. Its one rule calls the wrapper itself.
+    site.write("old/snakemake/__init__.py", "")
+    site.write(
+        "old/snakemake/__main__.py", "import os, sys; os.system('datapilot job -- echo ' + sys.argv[1]); exit(3)"
+    )
+    result = site("snakemake", "--run", "r", "--", "target", env={"PYTHONPATH": str(site.folder / "old")}, check=False)
+    assert (result.returncode, result.stdout, "running it unchanged" in result.stderr) == (3, "target\n", True)
+    assert [job.step for job in jobs_of(site, "r")] == ["echo"]
 
 
 def test_jobs_that_were_up_to_date_are_shown_and_a_dry_run_is_no_run(launched):

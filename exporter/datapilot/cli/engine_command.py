@@ -54,6 +54,6 @@ def engine_command(name: str, package: str, runs_nothing: Callable[[Sequence[str
             flags["run"] = context.labels["run"]
         files = {role.removesuffix("s"): given for role, given in paths.items()}
         driven = [sys.executable, "-P", "-m", f"datapilot.probe.engines.{name}_driver", *arguments]
-        run.measure(flags, run.RunRequest(driven, files, (), timeout, remotes))
+        run.measure(flags, run.RunRequest(driven, files, (), timeout, remotes, is_driven=True))
 
     return command

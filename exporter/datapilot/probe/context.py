@@ -14,6 +14,8 @@ from datapilot.wire import spool
 RUN_ID_VARIABLE = "DATAPILOT_RUN_ID"
 RUN_PROCESS_VARIABLE = "DATAPILOT_RUN_PROCESS"
 TRACED_VARIABLE = "DATAPILOT_RUN_TRACED"
+TRIAL_VARIABLE = "DATAPILOT_RUN_TRIAL"
+"""Set by each step of a sweep, to the id of its trial's run."""
 DELIVERY_KEYS = ("data_dir", "spool_dir", "server", "token_file", "ca_file")
 KEYS = (*RUN_LABELS, *DELIVERY_KEYS, "mounts")
 LOST_AFTER_SECONDS = 120

@@ -142,6 +142,11 @@ class OuterJob:
         self.enter()
         self._tell(time.monotonic(), used | {"largest": largest * 1024})
 
+    def withdraw(self) -> None:
+        """The outer job is to count this process after all."""
+        if self._has_entered:
+            self._tell(self._began, {"largest": 0})
+
     def _tell(self, moment: float, used: Counters | None) -> bool:
         try:
             _append(self._file, (os.getpid(), moment, used))

@@ -11,10 +11,10 @@ from datapilot.errors import DatapilotError
 from datapilot.model.labels import RUN_LABELS, tidy_name
 from datapilot.model.records import FileSet
 from datapilot.model.units import readable
-from datapilot.probe import child, unmeasured
+from datapilot.probe import child, trial, unmeasured
 from datapilot.probe.companion import Companion, release_inherited_files
 from datapilot.probe.context import RUN_ID_VARIABLE, RUN_PROCESS_VARIABLE, Context
-from datapilot.probe.nextflow.command_line import program_of
+from datapilot.probe.nextflow.command_line import program_of, recognise
 from datapilot.probe.nextflow.tasks import Tasks, in_foreground
 from datapilot.probe.rclone.discovery import MountDaemon
 from datapilot.probe.recorder import name_new_run
@@ -41,6 +41,8 @@ class RunRequest(NamedTuple):
     drain_timeout: float
     remotes: dict[str, str]
     """What to mount, by folder."""
+    is_driven: bool = False
+    """The command is an engine that measures its own jobs."""
 
 
 def measure(flags: dict[str, str], request: RunRequest) -> NoReturn:
@@ -90,15 +92,25 @@ def _inherited_variables(context: Context) -> dict[str, str]:
     return variables | {RUN_ID_VARIABLE: context.run_key, RUN_PROCESS_VARIABLE: process_identity(os.getpid())}
 
 
+def _new_run(flags: dict[str, str], command: list[str]) -> Context:
+    context = Context(flags)
+    if context.run_id is not None and "run" not in flags:
+        # A run inside a run is another run.
+        context.labels.pop("run", None)
+    name_new_run(context, context.labels.get("pipeline") or tidy_name(program_of(command)))
+    return context
+
+
 class _Run:
     def __init__(self, flags: dict[str, str], request: RunRequest) -> None:
-        self._request = request
         self._patience = min(max(request.drain_timeout, PATIENCE_SECONDS[0]), PATIENCE_SECONDS[1])
-        self._context = context = Context(flags)
-        if context.run_id is not None and "run" not in flags:
-            # A run inside a run is another run.
-            context.labels.pop("run", None)
-        name_new_run(context, context.labels.get("pipeline") or tidy_name(program_of(request.command)))
+        self._step = None
+        if trial.is_inside():
+            context, request = trial.joined(flags, request.files), request._replace(files={})
+            self._step = trial.Step(context, runs_an_engine=request.is_driven or bool(recognise(request.command)))
+        else:
+            context = _new_run(flags, request.command)
+        self._request, self._context = request, context
         mentioned = [*request.command, *(os.path.abspath(p) for paths in request.files.values() for p in paths)]
         inherited = _inherited_variables(context)
         # First, so that every companion is in the mount namespace that this may make.
@@ -106,7 +118,7 @@ class _Run:
         self.tasks = Tasks(context, inherited, request.command, request.traces, mounts=self.storage.hooks(inherited))
         self.variables = inherited | self.storage.variables | self.tasks.variables
 
-        self.recorder = Companion(RunRecorder(context, mentioned).work)
+        self.recorder = Companion(RunRecorder(context, mentioned, is_the_run=self._step is None).work)
         self.recorder.receive(READY_SECONDS)
         # A pipeline may stage its inputs, or delete them, so they are measured at both ends.
         self._early_inputs = Sizing(request.files, ["input"])
@@ -147,6 +159,8 @@ class _Run:
         finally:
             self._early_inputs.abandon()
             self._deliver(sizes, f"run {self._context.labels['run']} {status} after {readable(wall, 'seconds')}")
+            if self._step:
+                self._step.end(has_tasks=bool(self.tasks.found.tasks), has_jobs=not self.tasks.found.is_empty)
 
     def _measure_files(self, daemons: list[MountDaemon], *, uploaded: bool) -> dict[str, FileSet]:
         if any(self._request.files.values()):

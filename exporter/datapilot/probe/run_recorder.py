@@ -20,8 +20,8 @@ CATCH_UP_SECONDS = 3
 class RunRecorder:
     """Takes ("run", fields), ("files", fields), ("last reading", {}) and ("finish", {})."""
 
-    def __init__(self, context: Context, mentioned: Sequence[str]) -> None:
-        self._context = context
+    def __init__(self, context: Context, mentioned: Sequence[str], *, is_the_run: bool) -> None:
+        self._context, self._is_the_run = context, is_the_run
         self._wrapper = process_identity(os.getpid())
         self._readings = Readings(context, mentioned=mentioned)
         self._still_reading = True
@@ -51,11 +51,9 @@ class RunRecorder:
                     self._run["status"] = "lost"
                 # The first record stays in the spool, so that it is taken in ahead of the run's jobs.
                 is_running = self._run["status"] == "running"
-                delivery.deliver(
-                    self._content(),
-                    heartbeat=is_running and kind == "heartbeat",
-                    last=kind != "heartbeat" and not is_running,
-                )
+                if content := self._content():
+                    is_beat = kind == "heartbeat"
+                    delivery.deliver(content, heartbeat=is_running and is_beat, last=not is_running and not is_beat)
                 delivery.catch_up(CATCH_UP_SECONDS)
             if kind == "finish":
                 wrapper.send(delivery.problem or "")
@@ -78,4 +76,4 @@ class RunRecorder:
     def _content(self) -> bytes:
         self._sequence += 1
         run = self._context.line("run", self._run | {"sequence": self._sequence}, self._wrapper)
-        return b"".join((run, self._readings.content(), *self._files))
+        return b"".join((run if self._is_the_run else b"", self._readings.content(), *self._files))

@@ -90,9 +90,12 @@ class Recognition:
         return self._is_namesake(run, facts) or stored.grip == facts.grip == Weight.DEFAULT
 
     def _account(self, run: int, facts: Facts | None = None, more: Sequence[Job] = ()) -> Account:
-        return Account(
-            facts or self._facts(run), list({job.id: job for job in (*more, *jobs.of_run(self._db, run))}.values())
-        )
+        by_id = {job.id: job for job in jobs.of_run(self._db, run)}
+        for job in more:
+            # A job's likeness arrives after its figures.
+            known = by_id.get(job.id, job)
+            by_id[job.id] = known._replace(likeness=known.likeness or job.likeness)
+        return Account(facts or self._facts(run), list(by_id.values()))
 
     @staticmethod
     def _look_alike(stored: Account, arrived: Account) -> bool:

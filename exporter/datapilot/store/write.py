@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from datapilot.identity import allocations
 from datapilot.identity.facts import Facts, combined, with_loan, with_tasks
@@ -80,9 +80,12 @@ class Writer:
         self.jobs_changed += len(own)
         return run
 
-    def _join(self, run: int, facts: Facts, others: Iterable[int], rows: Sequence[Row]) -> None:
+    def _join(self, run: int, facts: Facts, others: Sequence[int], rows: Sequence[Row]) -> None:
         if self.facts(run).pruned:
             return
+        if others and facts.run_id and not facts.source:
+            # A live job's likeness may be what pairs it with the others' rows.
+            self.add(run, rows)
         for other in others:
             self._absorb(run, self.heir_of(other))
         known = self.facts(run)

@@ -3,10 +3,18 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import sys
 
 from datapilot.probe import job
+from datapilot.probe.context import RUN_ID_VARIABLE, TRIAL_VARIABLE
+
+# Under a run, Nextflow's tasks are jobs wherever they execute. The step alone would see only local ones, as one.
+_NEXTFLOW = (
+    f'nextflow() {{ case " $* " in *" run "*) {shlex.quote(sys.executable)} -P -m datapilot run -- nextflow "$@" ;;'
+    ' *) command nextflow "$@" ;; esac; }; '
+)
 
 
 def _input_bytes(path: str) -> int:
@@ -21,6 +29,8 @@ def main(facts_text: str, step: str, command: str) -> None:
         facts["input_bytes"] = _input_bytes(os.environ["SWEEP_INPUT"])
     # A step that fails part way must not pass for a quick one, and only bash can see into a pipe.
     shell = [bash, "-o", "pipefail"] if (bash := shutil.which("bash")) else ["/bin/sh"]
+    os.environ[TRIAL_VARIABLE] = os.environ.get(RUN_ID_VARIABLE, "")
+    command = _NEXTFLOW + command if "nextflow" in command else command
     job.measure({"step": step}, [*shell, "-euc", command], {"facts": facts, "details": {}, "statuses": {}})
 
 

@@ -14,6 +14,7 @@ from datapilot.probe.context import Context
 from datapilot.probe.delivery import Delivery
 from datapilot.probe.engines.wrapping import Step
 from datapilot.probe.recorder import MEASURED, Figures, Recorder
+from datapilot.wire import spool
 from datapilot.wire.processes import read_proc
 
 DELIVERY_SECONDS = 15
@@ -39,31 +40,29 @@ def measured(step: Step, *, alone: bool) -> Iterator[None]:
         _deliver(context, context.line("job", record))
 
 
+def mention(step: Step, status: str) -> dict[str, object]:
+    """The record of a job, without figures."""
+    names = {"name": tidy_name(step.name), "step": tidy_name(step.step)}
+    return {"id": step.id or os.urandom(12).hex(), **names, "status": status, "measures": {}, "quality": MEASURED}
+
+
+def deliver_jobs(records: Sequence[dict[str, object]]) -> None:
+    context = Context({})
+    for start in range(0, len(records), RECORDS_PER_DELIVERY):
+        batch = records[start : start + RECORDS_PER_DELIVERY]
+        _deliver(context, b"".join(context.line("job", record) for record in batch))
+
+
 def record_reused(steps: Sequence[Step], advice: str) -> None:
     """Without these, a launch that did part of the work would pass for a cheap run."""
-    context = Context({})
-    lines = [
-        context.line(
-            "job",
-            {
-                "id": f"reused-{os.getpid()}-{number}",
-                "name": tidy_name(step.name),
-                "step": tidy_name(step.step),
-                "status": "cached",
-                "measures": {},
-                "quality": MEASURED,
-            },
-        )
-        for number, step in enumerate(steps)
-    ]
-    for start in range(0, len(lines), RECORDS_PER_DELIVERY):
-        _deliver(context, b"".join(lines[start : start + RECORDS_PER_DELIVERY]))
+    deliver_jobs([mention(step, "cached") for step in steps])
     if steps:
         child.warn(f"{counted(len(steps), 'job')} reused earlier results, so the run's sums are not whole; {advice}")
 
 
 def _deliver(context: Context, content: bytes) -> None:
     def deliver() -> str:
+        spool.discard(spool.no_jobs_mark(context.spool_dir, context.run_key))
         delivery = Delivery(context)
         delivery.deliver(content, last=True)
         return delivery.problem or ""

@@ -24,6 +24,7 @@ import psutil
 from datapilot import settings
 from datapilot.probe import child, context, host
 from datapilot.probe.engines import inline
+from datapilot.probe.engines.snakemake_benchmarks import Benchmarks
 from datapilot.probe.engines.wrapping import Step, Subprocess, size_of
 from datapilot.probe.job import ENGINE_VARIABLE
 
@@ -94,6 +95,7 @@ class _Hooks:
         self._is_spawned, self._asked_for_memory = is_spawned, asked_for_memory
         # Snakemake reads the output of its own questions, such as for an interpreter's version.
         self._subprocess = Subprocess(lambda options: options.get("stdout") != subprocess.PIPE)
+        self._benchmarks = Benchmarks()
         self._workflows: list[Any] = []
         self._fetched: list[Any] = []
 
@@ -108,6 +110,7 @@ class _Hooks:
             (module("snakemake_interface_executor_plugins.executors.real").RealExecutor, "format_job_exec", _spawn),
             (module("snakemake.workflow").Workflow, "execute", self._around_workflow),
             (benchmark, "benchmarked", self._around_benchmark),
+            (benchmark, "write_benchmark_records", self._benchmarks.around_writing),
             (shell, "sp", lambda _: self._subprocess),
         )
         # All are looked up first, so that a missing one leaves Snakemake as it was.
@@ -156,6 +159,8 @@ class _Hooks:
             yield
         if is_measured and not started:
             child.warn(f"the job {step.name} is not measured: Snakemake started it in an unknown way")
+        with _optional("importing a job's benchmark file would count the job again"):
+            self._benchmarks.tie(started)
 
     def _around_benchmark(self, original: Callable[..., Any]) -> Callable[..., Any]:
         """A rule's `benchmark:` file must describe the job, not its wrapper."""
@@ -181,6 +186,7 @@ class _Hooks:
         return execute
 
     def finish(self) -> None:
+        self._benchmarks.deliver()
         if self._is_spawned:
             return
         reused = self._fetched

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+from datapilot.probe import trial
 from datapilot.probe.child import warn
 from datapilot.probe.companion import Companion
 from datapilot.probe.context import TRACED_VARIABLE, Context
@@ -36,12 +37,15 @@ class Tasks:
         mounts: MountHooks | None = None,
     ) -> None:
         file_name = re.sub(r"[^\w.-]+", "_", context.labels["run"], flags=re.ASCII)[:100]
-        own_trace = os.path.abspath(f"trace-{file_name}-{context.run_key[:6]}.txt")
+        # The run around a sweep's trial follows a trace of its own, and a trial may launch several pipelines.
+        mark = os.urandom(3).hex() if trial.is_inside() else context.run_key[:6]
+        own_trace = os.path.abspath(f"trace-{file_name}-{mark}.txt")
         self._nextflow = nextflow = recognise(command)
         self.command = with_trace(nextflow, own_trace).words if nextflow else command
         self._traces = [*traces, *_traces_named_in(command, is_nextflow=nextflow is not None)]
         self._mount_folders = mounts.folders if mounts else []
         self._warned_of: set[str] = set()
+        self.found = Findings(0, False, [], [])
 
         self.variables = {TRACE_VARIABLE: own_trace, hook.HOOK_VARIABLE: hook.line(inherited, mounts)}
         if nextflow or self._traces:
@@ -63,12 +67,12 @@ class Tasks:
         if not isinstance(answer, tuple):
             warn(f"the trace could not be read to its end ({answer or 'no answer'}); import it afterwards")
             return
-        found = Findings(*answer)
+        self.found = found = Findings(*answer)
         if self._traces and not found.tasks and not found.problems:
             warn(f"no tasks were written to {self._traces[0]}")
         for problem in found.problems:
             warn(problem)
-        if found.is_empty:
+        if found.is_empty and not trial.is_inside():
             warn(NOTHING_MEASURED if self._nextflow else f"{NOTHING_MEASURED}; {HOW_TO_MEASURE}")
         for folder in found.work_folders:
             self._check_work_folder(folder)
