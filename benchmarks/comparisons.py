@@ -42,7 +42,7 @@ def _scrape_through_changes(ledger: Ledger, config: Path, job_count: int) -> Non
             snapshot = snapshots.take(db)
             exposition.scrape(db, snapshot)
             between = time.process_time()
-            series = comparisons.scrape(db, snapshot).series
+            series = comparisons.scrape(db).series
             own = time.process_time() - between
         print(f"{occasion:34}{(between - began) * 1000:9,.0f}{own * 1000:13,.0f}{series:8,}")
 

@@ -62,7 +62,8 @@ One series for each daemon, which holds what it did during the run. A folded run
 
 The answers of [`datapilot compare`](comparing.md), for wall time and cost. They carry `pipeline`, `samples`,
 `compute` and `storage`, and no `run`. They may take a twentieth of
-`--max-series`. Past that, the pipelines and sample counts that ran longest ago are left out whole.
+`--max-series`. Past that, pipelines and sample counts are left out whole: first those that have nothing to
+compare, and then those that ran longest ago.
 
 {comparison}
 

@@ -1,39 +1,48 @@
 """datapilot compare: rankings, verdicts, explanations and the regression check."""
 
 import csv
+import json
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from scipy import stats
 
+from datapilot.analysis import contests
+from datapilot.analysis.run_values import CRITERIA
 from datapilot.errors import DatapilotError
-from tests.comparing.examples import job, phased, run, runs
+from datapilot.model.records import Daemon
+from datapilot.store import summary
+from tests.comparing.examples import START, job, phased, run, runs
+from tests.support.site import Samples
 from tests.support.tools import CORPUS, needs_corpus
 
 
 def test_a_ranking_has_welchs_interval_and_a_corrected_verdict(desk):
-    walls = {"ssd": [100, 102, 104], "nfs": [105, 108, 110], "tape": [200, 207, 203, 211]}
+    walls = {"ssd": [100, 102, 104], "nfs": [102, 106, 109], "tape": [200, 207, 203, 211]}
     desk.add(*(runs(some, storage=storage) for storage, some in walls.items()))
     desk.add(run(1, storage="tape", status="failed"), runs([5], samples="2"), runs([7], samples="16"))
     assert [row["samples"] for row in desk.compare()] == ["2", "8", "8", "8", "16"]
     ssd, nfs, tape = desk.compare("--samples", 8)
-    for row, tests_left in ((tape, 3), (nfs, 2)):
+    for row in (tape, nfs):
         own = walls[row["storage"]]
         test = stats.ttest_ind(own, walls["ssd"], equal_var=False)
         expected = (len(own), stats.tmean(own), stats.sem(own), stats.tmean(own) - 102, *test.confidence_interval())
         keys = ("runs", "mean", "standard_error", "difference", "ci_low", "ci_high")
         assert [row[key] for key in keys] == pytest.approx(expected)
-        assert row["p_value"] == pytest.approx(test.pvalue * tests_left)
-    assert nfs["ci_low"] > 0, "only the correction keeps this from being called worse"
     assert [row["verdict"] for row in (ssd, nfs, tape)] == ["best so far", "cannot tell yet", "worse"]
-    # With 5 runs each t would be 3.94, just over the 3.05 + 0.84 that a third of 5% and the power ask for.
-    assert (ssd["more_runs"], nfs["more_runs"], tape["more_runs"]) == (None, 2, None)
+    assert tape["p_value"] < 0.05 < nfs["p_value"]
+    assert [row["more_runs"] is not None for row in (ssd, nfs, tape)] == [False, True, False]
+    assert [(row["failed_runs"], row["failure_rate"], row["caveat"]) for row in (ssd, tape)] == [
+        (0, 0, None),
+        (1, 0.2, "1 of 5 runs failed"),
+    ]
     assert {row["cost"] for row in desk.compare()} == {None}
 
     shown = desk("compare")
-    assert "Cannot tell yet: hpc / ssd has the lowest mean, but hpc / nfs may be as good." in shown.stdout
-    assert "cannot tell yet: about 2 more runs of each" in shown.stdout
+    assert "Cannot tell yet: hpc / ssd or hpc / nfs could be the best. hpc / tape is worse." in shown.stdout
+    assert f"cannot tell yet: about {nfs['more_runs']} more runs of each" in shown.stdout
     assert "Left out as failed, unfinished or counted in another run: 1 run." in shown.stderr
 
 
@@ -53,6 +62,66 @@ def test_too_little_to_go_by_is_said(desk, one, other, verdict):
     assert verdict in desk("compare").stdout
     if len(one) == 1:
         assert [desk.by_storage()["b"][key] for key in ("ci_low", "ci_high", "p_value")] == [None] * 3
+
+
+def test_what_is_known_is_said_while_the_best_is_not(desk):
+    for number, wall in enumerate([100, 101, 103, *range(150, 240, 10)]):
+        desk.add(runs([wall * 0.92, wall, wall * 1.08], storage=f"s{number}"))
+    assert "hpc / s0, hpc / s1 or hpc / s2 could be the best. The other 9 are worse." in desk("compare").stdout
+
+
+@pytest.mark.parametrize("caveat", ["4 of 7 runs failed", "1 short of jobs"])
+def test_a_provider_that_mostly_fails_or_was_cut_short_is_not_best_and_shows_no_other_worse(desk, caveat):
+    for storage, wall in {"quick": 10, "sound": 50, "slow": 200}.items():
+        desk.add(*(run(wall + more, job(), job(), storage=storage) for more in range(3)))
+    assert desk.by_storage()["quick"]["verdict"] == "best"
+    desk.add(runs([11] * 4, storage="quick", status="failed") if "failed" in caveat else runs([11], storage="quick"))
+    desk.add(runs([1, 2], storage="doomed", status="failed"))
+    assert [(row["verdict"], row["more_runs"], row["caveat"]) for row in desk.compare()] == [
+        ("best so far", None, caveat),
+        ("cannot tell yet", None, None),
+        ("worse", None, None),
+    ]
+    assert desk.compare("--storage", "quick")[0]["caveat"] == caveat
+    for said in (desk("compare").stdout, desk("report", "-o", "-").stdout):
+        assert f"Caveat for hpc / quick: {caveat}." in said
+        assert "hpc / doomed is not ranked: 2 of 2 runs failed." in said
+    assert "hpc / doomed is not ranked" in desk("compare", "--format", "csv").stderr
+    assert f'storage="quick",caveat="{caveat}"' in desk("metrics").stdout
+
+
+def test_a_large_ledger_is_ranked_whole_while_only_its_newest_runs_are_loaded(desk, monkeypatch):
+    monkeypatch.setattr(contests, "RUNS_IN_DETAIL", 20)
+    desk.add(runs([1000] * 30 + [100] * 10, storage="mended"), runs([200] * 40, storage="steady"))
+    desk.price("{compute: {hpc: {instance_hour: 3600}}}")
+    loaded = mock.Mock(wraps=summary._summary_from)
+    monkeypatch.setattr(summary, "_summary_from", loaded)
+    rows = [(row["runs"], row["mean"], row["cost"], row["detailed_runs"]) for row in desk.compare()]
+    assert (rows, loaded.call_count) == ([(40, 200, 200, 10), (40, 775, 100, 10)], 20)
+    assert [row["mean"] for row in desk.compare("--measure", "work_seconds")] == [200, 775]
+    for said in (desk("compare").stderr, desk("report", "-o", "-").stdout):
+        assert "cover the newest 10 compared runs of each combination" in said
+    scrape = Samples.parse(desk("metrics").stdout)
+    names = ("wall_mean_seconds", "cost_mean", "detailed_runs")
+    assert [scrape.one(f"datapilot_comparison_{name}", storage="mended") for name in names] == [775, 100, 10]
+
+
+def test_every_measure_is_ranked_by_the_figures_of_the_run_table(desk):
+    daemon = Daemon("d", "n", 1, START, START + 9, "mount", "/m", {"read_bytes": 7}, True)
+    desk.add(run(9, job(work_seconds=1.5, cpu_seconds=1 / 3, peak_resident_memory_bytes=2**40 + 1), daemon))
+    (exported,) = json.loads(desk("export", "--format", "json").stdout)
+    means = {key: [row["mean"] for row in desk.compare("--measure", key)] for key in CRITERIA if key != "cost"}
+    assert means == {key: [] if exported[key] is None else [pytest.approx(exported[key], rel=1e-5)] for key in means}
+    assert means["rclone_read_bytes"] == [7]
+
+
+def test_pipelines_with_nothing_to_compare_do_not_push_out_one_that_has(desk):
+    desk.add(runs([1, 2], pipeline="z"), runs([8, 9], pipeline="z", storage="tape"))
+    desk.add(*(runs([5], pipeline=f"job{number}") for number in range(30)))
+    shown = desk("compare")
+    assert shown.stdout.startswith("z, 8 samples")
+    assert "This shows 21 of 31 pipelines and sample counts" in shown.stderr
+    assert len(desk.compare()) == 32
 
 
 def test_a_resumed_run_does_not_look_quick(desk):

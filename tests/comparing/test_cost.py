@@ -91,10 +91,14 @@ def test_cost_against_time_names_what_nothing_beats(desk):
     desk.price("{currency: EUR, instance_types: {quick: 10, cheap: 1, poor: 1}}")
     assert [(row["compute"], row["cost"], row["currency"], row["unbeaten"]) for row in desk.compare()] == [
         ("unpriced", None, None, None),
-        ("quick", 10, "EUR", True),
-        ("cheap", 4, "EUR", True),
+        ("quick", 10, "EUR", None),
+        ("cheap", 4, "EUR", None),
         ("poor", 5, "EUR", False),
     ]
+    desk.price("{currency: EUR, instance_types: {quick: 10, cheap: 1, poor: 1, unpriced: 100}}")
+    assert [row["unbeaten"] for row in desk.compare()] == [True, True, True, False]
+    desk.add(runs([1] * 2, compute="cheap", status="failed"))
+    assert [row["unbeaten"] for row in desk.compare()] == [True, True, None, True]
     assert "Cost (compute only) against time" in desk("compare").stdout
 
 

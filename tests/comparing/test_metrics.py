@@ -1,14 +1,15 @@
 """The comparison metrics: their figures, when they are worked out, and their cap."""
 
 import subprocess
+from unittest import mock
 
 import pytest
 
-from datapilot.analysis import comparison
+from datapilot.analysis.contests import Contest
 from datapilot.metrics.comparisons import Comparisons
 from datapilot.metrics.exporter import Exporter, plain
 from datapilot.metrics.folding import Limits
-from datapilot.metrics.snapshot import Snapshots
+from datapilot.store import rankings
 from datapilot.store.ledger import Ledger
 from datapilot.store.settle import settled
 from tests.comparing.examples import HOUR, job, phased, run, runs
@@ -30,7 +31,7 @@ def parsed(members):
 
 def scraped(comparisons, ledger):
     with settled(ledger) as db:
-        compared = comparisons.scrape(db, Snapshots().take(db))
+        compared = comparisons.scrape(db)
     return compared, parsed(compared.members)
 
 
@@ -38,6 +39,7 @@ def test_the_metrics_say_what_compare_does_and_pass_promtool(desk):
     awkward = 'n"f\\s'
     desk.add(*(run(wall, phased(wall, 1, 2), storage=awkward) for wall in (200, 210, 230)))
     desk.add(*(run(wall, phased(wall, 1, 0), storage="ssd") for wall in (100, 104)), runs([101, 109], storage="ram"))
+    desk.add(runs([1], storage="ram", status="failed"))
     desk.price(PRICES)
     text = desk("metrics").stdout
     lint = subprocess.run(
@@ -48,7 +50,7 @@ def test_the_metrics_say_what_compare_does_and_pass_promtool(desk):
     for measure, name in (("wall_seconds", "wall_{}_seconds"), ("cost", "cost_{}")):
         for storage, row in desk.by_storage("--measure", measure).items():
             names = {key: name.format(key) for key in ("mean", "standard_error", "difference", "ci_low", "ci_high")}
-            for key, metric in (names | {"unbeaten": "unbeaten"}).items():
+            for key, metric in (names | {"unbeaten": "unbeaten", "failure_rate": "failure_ratio"}).items():
                 expected = [] if row[key] is None else [row[key]]
                 assert scrape.values(f"datapilot_comparison_{metric}", storage=storage) == expected
             labels = {"storage": storage, "measure": measure}
@@ -61,25 +63,29 @@ def test_the_metrics_say_what_compare_does_and_pass_promtool(desk):
 
 
 def test_only_a_finished_run_or_a_new_price_makes_work(desk, ledger, monkeypatch):
-    ranked, ranking = [], comparison.ranking
+    ranked, ranking = set(), Contest.ranking
 
-    def watched(runs, criterion, values):
-        ranked.append((runs[0].labels.pipeline, criterion.key))
-        return ranking(runs, criterion, values)
+    def watched(contest, criterion):
+        ranked.add((contest.workload.pipeline, criterion.key))
+        return ranking(contest, criterion)
 
     def work_of_a_scrape():
         ranked.clear()
         scrape = parsed(exporter.gzip_members(ledger))
         return sorted(ranked), scrape.values("datapilot_comparison_cost_mean", pipeline="rna"), scrape
 
-    monkeypatch.setattr(comparison, "ranking", watched)
+    monkeypatch.setattr(Contest, "ranking", watched)
     exporter = Exporter(desk.site.spool_dir, Limits())
     desk.add(runs([HOUR]), runs([5], pipeline="atac"))
     assert work_of_a_scrape()[:2] == ([("atac", "wall_seconds"), ("rna", "wall_seconds")], [])
-    desk.add(run(5, status="running"), run(5, status="failed"))
-    assert work_of_a_scrape()[:2] == ([], [])
+    desk.add(run(5, status="running"))
+    with mock.patch.object(rankings, "tried", side_effect=AssertionError):
+        assert work_of_a_scrape()[:2] == ([], [])
     desk.price(PRICES)
-    assert work_of_a_scrape()[:2] == ([("atac", "cost"), ("rna", "cost")], [2])
+    assert work_of_a_scrape()[:2] == (
+        [(name, key) for name in ("atac", "rna") for key in ("cost", "wall_seconds")],
+        [2],
+    )
     desk.config.write_text(desk.config.read_text() + "# a remark\n")
     assert work_of_a_scrape()[:2] == ([], [2])
     desk.add(run(3 * HOUR, name="long"))
@@ -104,12 +110,13 @@ def test_first_prices_are_spread_over_scrapes_and_never_shown_in_part(desk, ledg
     assert [scraped(comparisons, ledger)[1].values("datapilot_comparison_cost_mean") for _ in range(3)] == [[], [], [6]]
 
 
-def test_past_the_cap_the_oldest_rankings_are_left_out_whole(desk, ledger):
+def test_past_the_cap_lone_rankings_and_then_the_oldest_are_left_out_whole(desk, ledger):
+    desk.add(runs([5], pipeline="rivals"), runs([5], pipeline="rivals", storage="tape"))
     desk.add(*(runs([5], pipeline=name) for name in "bdac"))
-    # A lone run has a rank, a count, a mean and a difference.
-    compared, scrape = scraped(Comparisons(max_series=11), ledger)
-    assert (compared.series, compared.omitted, len(scrape)) == (8, 2, 8)
-    assert {sample.labels["pipeline"] for sample in scrape} == {"a", "c"}
+    # A lone run has a rank, a count, a mean, a difference and a failure rate. A gap has a phase and a step.
+    compared, scrape = scraped(Comparisons(max_series=26), ledger)
+    assert (compared.series, compared.omitted, len(scrape)) == (22, 2, 22)
+    assert {sample.labels["pipeline"] for sample in scrape} == {"rivals", "a", "c"}
 
 
 def test_caveats_and_findings_follow_runs_that_fail_and_peers_that_arrive(desk, ledger):

@@ -43,15 +43,16 @@ def test_the_ranking_its_gap_and_cost_against_time(browser, served):
     with visiting(browser, url) as page:
         part = page.locator("#where-to-run")
         _, ranking, gap, costs = part.locator("table").all()
-        expect(part.locator(".headline")).to_contain_text("Cannot tell yet: cloud / ssd has the lowest mean")
+        expect(part.locator(".headline")).to_contain_text("could be the best. hpc / nfs is worse.")
         # 30 s, give or take 2.776 times the root of 8/3.
         assert cells(ranking) == [
-            ["cloud / ssd", "3", "12.0 ± 1.2 s", "\N{EN DASH}", "\N{EN DASH}", "", "best so far"],
-            ["hpc / nfs", "3", "42.0 ± 1.2 s", "30.0 s", "25.5 to 34.5", "", "worse"],
+            ["cloud / ssd", "3", "12.0 ± 1.2 s", "0 of 3", "\N{EN DASH}", "\N{EN DASH}", "", "best so far"],
+            ["hpc / nfs", "3", "42.0 ± 1.2 s", "0 of 3", "30.0 s", "25.5 to 34.5", "", "worse"],
             [
                 f"hpc / {AWKWARD}",
                 "1",
                 "60.0 s",
+                "0 of 1",
                 "48.0 s",
                 "\N{EN DASH}",
                 "",
@@ -62,7 +63,7 @@ def test_the_ranking_its_gap_and_cost_against_time(browser, served):
         assert [row[:3] for row in cells(gap)] == [["Work", "Phase", "30.0 s"], ["A", "Step, Work", "30.0 s"]]
         part.get_by_label("Combination").select_option(index=1)
         assert cells(gap)[0][2] == "48.0 s"
-        assert [row[2:] for row in cells(costs)] == [["120.00 EUR", "yes"], ["42.00 EUR", "yes"], ["60.00 EUR", "no"]]
+        assert [row[2::2] for row in cells(costs)] == [["120.00 EUR", "yes"], ["42.00 EUR", "yes"], ["60.00 EUR", "no"]]
         frontier, points = traces(part.locator(".plot"))
         assert (frontier["x"], frontier["y"], points["y"]) == ([12, 42], [120, 42], [120, 42, 60])
 

@@ -1,23 +1,19 @@
-"""Rank combinations of compute and storage within each pipeline and sample count. The run is the unit."""
+"""Rank groups of runs by their values, and judge which could be the best. Nothing here knows the ledger."""
 
 import math
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from statistics import NormalDist
-from typing import NamedTuple
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
+from datapilot.analysis.best import Pool, p_values, runs_to_settle
 from datapilot.analysis.means import Mean, mean_of
-from datapilot.analysis.run_values import COST, WALL, Criterion, RunValues
-from datapilot.analysis.student import ALPHA, Difference, two_sided_tail, welch
+from datapilot.analysis.student import ALPHA, Difference, welch
 from datapilot.model.labels import UNKNOWN
 from datapilot.store.summary import RunSummary
 
 BEST, BEST_SO_FAR, WORSE, UNDECIDED, ALONE = "best", "best so far", "worse", "cannot tell yet", "nothing to compare"
 VERDICTS = (BEST, BEST_SO_FAR, WORSE, UNDECIDED, ALONE)
-MAX_MORE_RUNS = 1000
-POWER = 0.8
-_POWER_MARGIN = NormalDist().inv_cdf(POWER)
+Group = TypeVar("Group", bound=Hashable)
 
 
 class Workload(NamedTuple):
@@ -28,6 +24,9 @@ class Workload(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.pipeline}, {self.samples} sample{'' if self.samples == '1' else 's'}"
+
+    def order(self) -> tuple[str, float]:
+        return self.pipeline, math.inf if self.samples == UNKNOWN else int(self.samples)
 
 
 class Combination(NamedTuple):
@@ -40,34 +39,28 @@ class Combination(NamedTuple):
         return f"{self.compute} / {self.storage}"
 
 
-Members = dict[Combination, list[tuple[RunSummary, float]]]
-"""The runs that have a figure, each with its value."""
+class Standing(NamedTuple, Generic[Group]):
+    """One group's place in a ranking."""
 
-
-class Standing(NamedTuple):
-    """One combination's place in a ranking."""
-
-    combination: Combination
-    runs: list[RunSummary]
-    """Those that have the figure."""
+    group: Group
     mean: Mean
     rank: int
     difference: Difference
-    """Against the lowest mean."""
+    """This mean less the first."""
     verdict: str
     p_value: float | None = None
-    """Corrected for multiple comparisons."""
+    """That this group is the best, corrected for the number of its rivals."""
     more_runs: int | None = None
-    """Of this combination and of the best, each. None where there is no spread to go by, or too many."""
+    """Of this group and of the first, each. None where there is no spread to go by, or runs would not help."""
 
 
 class TradeOff(NamedTuple):
-    """A combination's time and cost, each as in its ranking."""
+    """A group's time and cost, each as in its ranking."""
 
     time: Mean
     cost: Mean
-    unbeaten: bool
-    """No other is as good on both means and better on one."""
+    unbeaten: bool | None
+    """No other is as good on both means and better on one. None where that cannot be claimed."""
 
 
 def by_workload(runs: Iterable[RunSummary]) -> dict[Workload, list[RunSummary]]:
@@ -76,85 +69,49 @@ def by_workload(runs: Iterable[RunSummary]) -> dict[Workload, list[RunSummary]]:
     for run in runs:
         if run.compared:
             found[Workload(run.labels.pipeline, run.labels.samples)].append(run)
-    order = sorted(found, key=lambda w: (w.pipeline, math.inf if w.samples == UNKNOWN else int(w.samples)))
-    return {workload: found[workload] for workload in order}
+    return {workload: found[workload] for workload in sorted(found, key=Workload.order)}
 
 
-def _members(runs: Iterable[RunSummary], criterion: Criterion, values: RunValues) -> Members:
-    members: Members = defaultdict(list)
-    for run in runs:
-        if (value := values.value(run, criterion)) is not None:
-            members[Combination(run.labels.compute, run.labels.storage)].append((run, value))
-    return members
+def ranking(
+    values: Mapping[Group, Sequence[float]],
+    *,
+    higher_is_better: bool = False,
+    doubted: Collection[Group] = (),
+    alpha: float = ALPHA,
+) -> list[Standing[Group]]:
+    """The groups that have values, the best mean first. Equal means keep their order.
 
-
-def _means(members: Members) -> dict[Combination, Mean]:
-    return {combination: mean_of([value for _, value in own]) for combination, own in members.items()}
-
-
-def ranking(runs: Iterable[RunSummary], criterion: Criterion, values: RunValues) -> list[Standing]:
-    """One workload's combinations, lowest mean first."""
-    if not (measured := _members(runs, criterion, values)):
+    The mean of a `doubted` group may flatter it. It can be shown worse, but shows no other worse, so it is never best.
+    Whoever asks again after every run needs a lower `alpha`.
+    """
+    means = {group: mean_of(own) for group, own in values.items() if own}
+    if not (order := sorted(means, key=lambda group: means[group].mean, reverse=higher_is_better)):
         return []
-    means = _means(measured)
-    members = {combination: [run for run, _ in own] for combination, own in measured.items()}
-    first, *others = sorted(means, key=lambda combination: (means[combination].mean, combination))
-    best = means[first]
-    differences = {combination: welch(means[combination], best) for combination in others}
-    # The data chose the best, so any pair could have been tested, and every pair counts.
-    corrected = holm(
-        {combination: p for combination, found in differences.items() if (p := found.p_value()) is not None},
-        tests=math.comb(sum(mean.runs > 1 for mean in means.values()), 2),
-    )
-    behind = []
-    for rank, combination in enumerate(others, 2):
-        mean, p_value = means[combination], corrected.get(combination)
-        settled = p_value is not None and p_value < ALPHA
-        more = None if settled else runs_to_settle(mean, best, ALPHA / math.comb(len(means), 2))
-        outcome = (differences[combination], WORSE if settled else UNDECIDED, p_value, more)
-        behind.append(Standing(combination, members[combination], mean, rank, *outcome))
-    verdict = ALONE if not behind else BEST if all(one.verdict == WORSE for one in behind) else BEST_SO_FAR
-    return [Standing(first, members[first], best, 1, Difference(0), verdict), *behind]
+    first, best, pool = order[0], means[order[0]], Pool.of(means.values())
+    chances = p_values([means[group] for group in order], {n for n, group in enumerate(order) if group in doubted})
+    worse = {position for position, p_value in chances.items() if p_value < alpha}
+    still_open = len(order) - 1 - len(worse)
+    verdict = ALONE if len(order) == 1 else BEST_SO_FAR if still_open else BEST
+    standings = [Standing(first, best, 1, Difference(0), verdict)]
+    for position, group in enumerate(order[1:], 1):
+        mean, is_worse = means[group], position in worse
+        more = None if is_worse or first in doubted else runs_to_settle(mean, best, pool, alpha / still_open)
+        outcome = (WORSE if is_worse else UNDECIDED, chances.get(position), more)
+        standings.append(Standing(group, mean, position + 1, welch(mean, best), *outcome))
+    return standings
 
 
-def holm(p_values: Mapping[Combination, float], tests: int) -> dict[Combination, float]:
-    """Holm's corrected p-values, for some members of a family of `tests`."""
-    corrected, floor = {}, 0.0
-    for passed, combination in enumerate(sorted(p_values, key=p_values.__getitem__)):
-        corrected[combination] = floor = min(max(floor, p_values[combination] * (tests - passed)), 1)
-    return corrected
-
-
-def runs_to_settle(one: Mean, other: Mean, alpha: float) -> int | None:
-    """Further runs of each that would show this difference with the chance POWER, if it and the spreads are real."""
-    spreads = [None if m.standard_error is None else m.standard_error * math.sqrt(m.runs) for m in (one, other)]
-    known = [spread for spread in spreads if spread is not None]
-    if not known or one.mean == other.mean:
-        return None
-
-    def settles(more: int) -> bool:
-        # A single run borrows the other side's spread.
-        grown = (
-            Mean(mean.runs + more, mean.mean, (known[0] if spread is None else spread) / math.sqrt(mean.runs + more))
-            for mean, spread in zip((one, other), spreads, strict=True)
-        )
-        value, error, freedom = welch(*grown)
-        return not error or two_sided_tail(max(abs(value) / error - _POWER_MARGIN, 0), freedom) < alpha
-
-    more = 1 + bisect_left(range(1, MAX_MORE_RUNS + 1), True, key=settles)
-    return more if more <= MAX_MORE_RUNS else None
-
-
-def trade_offs(runs: Sequence[RunSummary], values: RunValues) -> dict[Combination, TradeOff]:
-    """One workload's combinations that have a cost, quickest first."""
-    if values.prices is None:
-        return {}
-    times, costs = (_means(_members(runs, criterion, values)) for criterion in (WALL, COST))
-    means = {combination: (times[combination], cost) for combination, cost in costs.items() if combination in times}
-    points = {combination: (time.mean, cost.mean) for combination, (time, cost) in means.items()}
+def trade_offs(
+    times: Mapping[Group, Mean], costs: Mapping[Group, Mean], doubted: Collection[Group] = ()
+) -> dict[Group, TradeOff]:
+    """The groups that have both, quickest first. None is unbeaten while a rival lacks either."""
+    points = {group: (times[group].mean, cost.mean) for group, cost in costs.items() if group in times}
+    is_complete = times.keys() == costs.keys()
     found, cheapest = {}, (math.inf, math.inf)
-    for combination in sorted(points, key=points.__getitem__):
-        if points[combination][1] < cheapest[1]:
-            cheapest = points[combination]
-        found[combination] = TradeOff(*means[combination], unbeaten=points[combination] == cheapest)
+    for group in sorted(points, key=points.__getitem__):
+        is_beaten = points[group][1] >= cheapest[1] and points[group] != cheapest
+        if not is_beaten and group not in doubted:
+            cheapest = points[group]
+        unbeaten = False if is_beaten else True if is_complete and group not in doubted else None
+        found[group] = TradeOff(times[group], costs[group], unbeaten)
     return found

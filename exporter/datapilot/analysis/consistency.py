@@ -85,7 +85,7 @@ _WATCHED: tuple[tuple[str, Unit, Callable[[RunSummary], float | None]], ...] = (
 
 def findings(runs: Sequence[RunSummary]) -> list[Finding]:
     """At most one for each check and run. Pass every run: a run is judged by its peers."""
-    found = [finding for peers in _compared_by(runs, GROUP_LABELS) for finding in _outliers(peers)]
+    found = [finding for peers in _compared_by(runs, GROUP_LABELS) for finding in outliers(peers)]
     # The number of jobs does not depend on the provider, so a provider's only run can be judged too.
     found += [finding for peers in _compared_by(runs, ("pipeline", "samples")) for finding in _short_of_jobs(peers)]
     for run in runs:
@@ -106,7 +106,8 @@ def _compared_by(runs: Sequence[RunSummary], labels: Sequence[str]) -> list[list
     return list(groups.values())
 
 
-def _outliers(peers: list[RunSummary]) -> list[Finding]:
+def outliers(peers: list[RunSummary]) -> list[Finding]:
+    """Among compared runs that have the same labels."""
     details = defaultdict(list)
     for title, unit, value_of in _WATCHED:
         values = {run.id: value for run in peers if (value := value_of(run)) is not None}

@@ -1,16 +1,13 @@
-"""What runs can be compared by, and each run's value. Less is better in every case."""
+"""What runs can be compared by, and each run's value."""
 
 import math
 import sqlite3
 import sys
-from collections import Counter
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from datapilot.analysis.cost import NoCostError, cost_parts
 from datapilot.analysis.prices import Prices
 from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
-from datapilot.model.units import counted
 from datapilot.store import steps
 from datapilot.store.studies import NodeUse, node_uses
 from datapilot.store.summary import RunSummary
@@ -22,7 +19,8 @@ class Criterion(NamedTuple):
     key: str
     title: str
     unit: str
-    """A unit of `measures`, or money."""
+    """A unit of `measures`, money, or a ratio."""
+    higher_is_better: bool = False
 
 
 WALL = Criterion("wall_seconds", "Wall time", "seconds")
@@ -36,7 +34,12 @@ CRITERIA = {
         *(Criterion(f"rclone_{m.column}", f"Rclone: {m.title}", m.unit) for m in DAEMON_MEASURES if m.kind != "gauge"),
     )
 }
+RESUMED = "the wall time of a resumed run leaves out its cached jobs"
 Version = tuple[int, int]
+
+
+def not_recorded(criterion: Criterion) -> str:
+    return f"{criterion.key} was not recorded"
 
 
 def version_of(run: RunSummary) -> Version:
@@ -96,20 +99,14 @@ class RunValues:
                 return str(error)
         if criterion == WALL:
             if "resumed" in run.caveats:
-                return "the wall time of a resumed run leaves out its cached jobs"
+                return RESUMED
             value = run.wall_seconds
         elif criterion.key.startswith("rclone_"):
             value = run.rclone.get(criterion.key.removeprefix("rclone_"))
         else:
             value = run.totals.get(criterion.key)
-        return f"{criterion.key} was not recorded" if value is None else value
+        return not_recorded(criterion) if value is None else value
 
     def value(self, run: RunSummary, criterion: Criterion) -> float | None:
         found = self.value_or_reason(run, criterion)
         return None if isinstance(found, str) else found
-
-    def left_out(self, runs: Iterable[RunSummary], criterion: Criterion) -> list[str]:
-        """A sentence for each reason why compared runs have no value, the commonest first."""
-        found = (self.value_or_reason(run, criterion) for run in runs if run.compared)
-        reasons = Counter(reason for reason in found if isinstance(reason, str))
-        return [f"No {criterion.key} for {counted(runs, 'run')}: {reason}." for reason, runs in reasons.most_common()]

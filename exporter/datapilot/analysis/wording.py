@@ -5,16 +5,21 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from datapilot.analysis.comparison import ALONE, BEST, MAX_MORE_RUNS, UNDECIDED, Standing
+from datapilot.analysis.best import MAX_MORE_RUNS
+from datapilot.analysis.comparison import ALONE, BEST, UNDECIDED, WORSE, Combination, Standing
+from datapilot.analysis.contests import Contest, Record, Survey
 from datapilot.analysis.gaps import Gap, Part
+from datapilot.analysis.run_values import Criterion
 from datapilot.analysis.student import Difference
 from datapilot.model.units import MISSING, counted
 
 NOTABLE_SHARE = 0.1
 STEPS_NAMED, STEPS_SHOWN = 3, 5
+COMBINATIONS_NAMED, MAX_REASONS = 4, 5
 # From this magnitude on: the size of the unit, and its name. Minutes go far, as gaps are small beside means.
 _UNITS = {
     "seconds": ((0, 0.001, "ms"), (1, 1, "s"), (600, 60, "min"), (60_000, 3600, "h")),
+    "ratio": ((0, 0.01, "%"),),
     "bytes": tuple((n and 1024**n, 1024**n, name) for n, name in enumerate(("B", "KiB", "MiB", "GiB", "TiB", "PiB"))),
 }
 
@@ -56,27 +61,77 @@ class Scale(NamedTuple):
         return f"{self.text(difference.value)} ({self.interval(*difference.interval())})"
 
 
-def verdict_text(standing: Standing, best: Standing) -> str:
+def verdict_text(standing: Standing[Combination], contest: Contest, criterion: Criterion) -> str:
     """The verdict, with what would settle it."""
     if standing.verdict != UNDECIDED:
         return standing.verdict
+    first = contest.ranking(criterion)[0]
+    if contest.records[first.group].is_doubted:
+        return f"{UNDECIDED}: the first is in doubt"
     if standing.more_runs is not None:
         return f"{UNDECIDED}: about {counted(standing.more_runs, 'more run')} of each"
-    if standing.mean.runs == best.mean.runs == 1:
+    if standing.mean.runs == first.mean.runs == 1:
         return f"{UNDECIDED}: needs a second run of each"
     return f"{UNDECIDED}: too close for {MAX_MORE_RUNS:,} more runs"
 
 
-def headline(standings: Sequence[Standing], scale: Scale) -> str:
-    best, *others = standings
-    if best.verdict == ALONE:
-        return f"Only {best.combination} has this figure, so there is nothing to compare."
-    if best.verdict == BEST:
-        lead = scale.with_interval(others[0].difference)
-        return f"{best.combination} is best: {lead} less than {others[0].combination}."
-    close = [str(one.combination) for one in others if one.verdict == UNDECIDED]
-    rivals = close[0] if len(close) == 1 else counted(len(close), "other")
-    return f"Cannot tell yet: {best.combination} has the lowest mean, but {rivals} may be as good."
+def failure_text(record: Record) -> str:
+    return f"{record.failed:,} of {record.tried.ended:,}"
+
+
+def headline(contest: Contest, criterion: Criterion, scale: Scale) -> str:
+    """What is known already, even where no one combination is best."""
+    first, *others = standings = contest.ranking(criterion)
+    record = contest.records[first.group]
+    caveat = f" Caveat for {first.group}: {record.caveat}." if record.failed or record.short else ""
+    if first.verdict == ALONE:
+        return f"Only {first.group} has this figure, so there is nothing to compare.{caveat}"
+    if first.verdict == BEST:
+        gap = others[0].difference
+        lead = scale.with_interval(gap._replace(value=abs(gap.value)))
+        direction = "more" if criterion.higher_is_better else "less"
+        return f"{first.group} is best: {lead} {direction} than {others[0].group}.{caveat}"
+    close = [str(one.group) for one in standings if one.verdict != WORSE]
+    worse = [one.group for one in standings if one.verdict == WORSE]
+    if len(close) > COMBINATIONS_NAMED + 1:
+        close[COMBINATIONS_NAMED:] = [counted(len(close) - COMBINATIONS_NAMED, "other")]
+    known = f"The other {len(worse):,} are worse" if worse[1:] else f"{worse[0]} is worse" if worse else ""
+    return (
+        f"Cannot tell yet: {_listed(close, 'or')} could be the best. {known or 'None is known to be worse'}."
+        f" {first.group} has the {'highest' if criterion.higher_is_better else 'lowest'} mean.{caveat}"
+    )
+
+
+def unranked(contest: Contest, criterion: Criterion) -> list[str]:
+    """A sentence for each combination that was tried and has no place, as one whose runs all failed."""
+    ranked = {standing.group for standing in contest.ranking(criterion)}
+    left = ((where, record) for where, record in contest.records.items() if where not in ranked)
+    return [f"{where} is not ranked: {record.caveat}." for where, record in left if record.failed]
+
+
+def left_out(reasons: Counter[str], criterion: Criterion) -> list[str]:
+    """A sentence for each reason why compared runs have no value, the commonest first."""
+    said = [f"No {criterion.key} for {counted(runs, 'run')}: {why}." for why, runs in reasons.most_common(MAX_REASONS)]
+    if len(reasons) > MAX_REASONS:
+        said.append(f"No {criterion.key} for other runs, for {counted(len(reasons) - MAX_REASONS, 'more reason')}.")
+    return said
+
+
+def coverage(survey: Survey, shown: int, *, is_sampled: bool) -> list[str]:
+    """What an answer of this many workloads does not cover. `is_sampled` says that some were not read whole."""
+    said = []
+    if shown < len(survey.workloads):
+        said.append(
+            f"This shows {shown:,} of {len(survey.workloads):,} pipelines and sample counts: the latest, beginning"
+            " with those that have something to compare. Filter by pipeline for another, or get all with"
+            " `datapilot compare --format csv`."
+        )
+    if is_sampled:
+        said.append(
+            f"Cost, outliers and what explains a gap cover the newest {survey.depth:,} compared runs of each"
+            " combination; a narrower filter covers more. Rankings by other measures cover every compared run."
+        )
+    return said
 
 
 def explanation(gap: Gap) -> str:

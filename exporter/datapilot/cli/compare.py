@@ -1,15 +1,16 @@
 """datapilot compare"""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import click
 
 from datapilot.analysis import comparison, regression, wording
-from datapilot.analysis.answers import RANKING_KEYS, Answer, answers_for, ranking_rows
-from datapilot.analysis.comparison import Combination, TradeOff
-from datapilot.analysis.consistency import CHECKS, findings
+from datapilot.analysis.answers import RANKING_KEYS, ranking_rows
+from datapilot.analysis.consistency import CHECKS
+from datapilot.analysis.contests import Contest, Survey
 from datapilot.analysis.gaps import Explainer, Gap
 from datapilot.analysis.prices import configured_prices
 from datapilot.analysis.run_values import COST, CRITERIA, WALL, Criterion, RunValues
@@ -20,13 +21,13 @@ from datapilot.errors import DatapilotError
 from datapilot.model.labels import GROUP_LABELS, RUN_LABELS, UNKNOWN
 from datapilot.model.units import MISSING, counted
 from datapilot.store import runs as stored_runs
-from datapilot.store.summary import RunSummary, summaries, summary_of
+from datapilot.store import selection
+from datapilot.store.summary import RunSummary, summary_of
 
 REGRESSION_STATUS = 3
-MAX_NOTES = 5
+MAX_NAMES = 5
 PART_KEYS = (*GROUP_LABELS, "kind", "name", "measure", "difference", "ci_low", "ci_high", "share")
 CHECK_KEYS = (*RUN_LABELS, "measure", "value", "runs", "mean", "difference", "low", "high", "verdict", "explanation")
-_DOUBTS = ("fewer_jobs", "outlier", "partial_measures")
 
 
 class Question(NamedTuple):
@@ -40,8 +41,53 @@ class Question(NamedTuple):
     def scale(self, figures: Sequence[float], criterion: Criterion | None = None) -> Scale:
         return Scale.suiting(figures, (criterion or self.criterion).unit, self.values.currency)
 
-    def explainer(self, base: Sequence[RunSummary]) -> Explainer:
-        return Explainer(base, self.criterion, self.values, None if self.explain else wording.STEPS_SHOWN)
+    @property
+    def steps(self) -> int | None:
+        return None if self.explain else wording.STEPS_SHOWN
+
+
+class Notes:
+    """What an answer leaves out, or should be doubted for, gathered from one contest after another."""
+
+    def __init__(self, question: Question) -> None:
+        self._question = question
+        criteria = (question.criterion, *([COST] if question.values.prices else []))
+        self._left_out: dict[Criterion, Counter[str]] = {criterion: Counter() for criterion in criteria}
+        self._doubts: Counter[str] = Counter()
+        self._names: dict[str, list[str]] = defaultdict(list)
+        self._unranked: list[str] = []
+        self._contests, self._is_sampled, self._lacks_pipeline = 0, False, False
+
+    def taking(self, contests: Iterable[Contest]) -> Iterator[Contest]:
+        for contest in contests:
+            self._contests += 1
+            self._is_sampled |= contest.depth is not None
+            self._lacks_pipeline |= contest.workload.pipeline == UNKNOWN
+            for criterion, reasons in self._left_out.items():
+                reasons.update(contest.left_out(criterion))
+            for check, count, names in contest.doubtful_runs(MAX_NAMES):
+                self._doubts[check] += count
+                self._names[check] = [*self._names[check], *names][:MAX_NAMES]
+            # A table for people has these under it.
+            if self._question.table_format != "table":
+                sentences = wording.unranked(contest, self._question.criterion)
+                self._unranked += [f"{contest.workload}: {sentence}" for sentence in sentences]
+            yield contest
+
+    def sentences(self, survey: Survey, matching: int) -> Iterator[str]:
+        if not matching:
+            yield "No runs yet. Add some with `datapilot import`, `datapilot run` or `datapilot sweep`."
+        yield from wording.coverage(survey, self._contests, is_sampled=self._is_sampled)
+        if others := matching - survey.compared:
+            yield f"Left out as failed, unfinished or counted in another run: {counted(others, 'run')}."
+        yield from self._unranked
+        for criterion, reasons in self._left_out.items():
+            yield from wording.left_out(reasons, criterion)
+        if self._lacks_pipeline:
+            yield "Runs with no pipeline label are compared as if they did the same work. See `datapilot runs label`."
+        for check, count in sorted(self._doubts.items()):
+            more = f" and {count - MAX_NAMES:,} more" if count > MAX_NAMES else ""
+            yield f"{CHECKS[check].title}, yet counted: {', '.join(self._names[check])}{more}."
 
 
 @click.command("compare")
@@ -51,7 +97,7 @@ class Question(NamedTuple):
     default=WALL.key,
     show_default=True,
     metavar="COLUMN",
-    help="What to rank by, lowest first: cost, or a run's figure such as work_seconds or read_bytes.",
+    help="What to rank by: cost, or a run's figure such as work_seconds or read_bytes.",
 )
 @click.option("--explain", is_flag=True, help="List every phase and step of each gap.")
 @click.option(
@@ -82,8 +128,8 @@ def command(
 ) -> None:
     """Rank combinations of compute and storage, for each pipeline and sample count.
 
-    Differences are against the lowest mean, with Welch's 95% interval. Verdicts allow for the number
-    of comparisons. With prices in datapilot.yaml, cost is shown against time.
+    Differences are against the best mean, with Welch's 95% interval. Verdicts say which combinations
+    could still be the best. With prices in datapilot.yaml, cost is shown against time.
     """
     if checked is not None and filters:
         raise click.UsageError("--check takes the run's own labels, so it takes no label filter")
@@ -92,34 +138,34 @@ def command(
         raise DatapilotError("there is no cost without prices. Add a prices section to datapilot.yaml.")
     with place.ledger() as ledger, ledger.reading() as db:
         question = Question(criterion, RunValues(db, prices), explain, table_format)
-        everything = summaries(db)
         if checked is None:
-            _rank(question, [run for run in everything if run.has_labels(filters)], everything)
-        elif _check(question, summary_of(db, stored_runs.id_of(db, checked)), everything, tolerance / 100):
+            _rank(question, filters)
+        elif _check(question, summary_of(db, stored_runs.id_of(db, checked)), tolerance / 100):
             sys.exit(REGRESSION_STATUS)
 
 
-def _rank(question: Question, runs: list[RunSummary], everything: list[RunSummary]) -> None:
-    if everything and not runs:
+def _rank(question: Question, filters: Mapping[str, str]) -> None:
+    matching = selection.count(question.values.db, filters)
+    if not matching and stored_runs.count(question.values.db):
         raise DatapilotError("no run has these labels; `datapilot runs list` shows them")
-    steps = None if question.explain else wording.STEPS_SHOWN
-    answers = answers_for(runs, question.criterion, question.values, steps)
+    survey, notes, criterion = Survey(question.values, filters), Notes(question), question.criterion
+    contests = notes.taking(survey.for_people() if question.table_format == "table" else survey.in_order())
     if question.table_format == "table":
-        for position, answer in enumerate(answers):
+        for position, contest in enumerate(one for one in contests if one.ranking(criterion)):
             click.echo("\n" if position else "", nl=False)
-            _print_answer(question, answer)
+            _print_contest(question, contest)
     elif question.explain:
-        rows = (
-            answer.workload._asdict() | combination._asdict() | row
-            for answer in answers
-            for combination, gap in answer.gaps.items()
+        parts = (
+            contest.workload._asdict() | combination._asdict() | row
+            for contest in contests
+            for combination, gap in contest.gaps(criterion, question.steps).items()
             for row in _part_rows(question, gap)
         )
-        output.print_rows(rows, PART_KEYS, (), question.table_format)
+        output.print_rows(parts, PART_KEYS, (), question.table_format)
     else:
-        ranked = ranking_rows(answers, question.criterion, question.values)
-        output.print_rows(ranked, RANKING_KEYS, (), question.table_format)
-    for note in _notes(question, runs, everything):
+        rows = (row for contest in contests for row in ranking_rows(contest, criterion))
+        output.print_rows(rows, RANKING_KEYS, (), question.table_format)
+    for note in notes.sentences(survey, matching):
         output.say(note)
 
 
@@ -141,38 +187,39 @@ def _print_texts(rows: Sequence[dict[str, Any]], left_aligned: Sequence[str]) ->
     output.print_table([row | {title: row[title].rjust(widths[title]) for title in figures} for row in rows], columns)
 
 
-def _print_answer(question: Question, answer: Answer) -> None:
-    standings = answer.standings
+def _print_contest(question: Question, contest: Contest) -> None:
+    criterion = question.criterion
+    standings, gaps = contest.ranking(criterion), contest.gaps(criterion, question.steps)
     scale = question.scale([standing.mean.mean for standing in standings])
     scale = scale.resolving(standing.difference for standing in standings)
-    click.echo(f"{answer.workload}: {question.criterion.title}\n{wording.headline(standings, scale)}\n")
+    click.echo(f"{contest.workload}: {criterion.title}\n{wording.headline(contest, criterion, scale)}\n")
+    has_caveats = any(contest.records[standing.group].caveat for standing in standings)
     rows = [
         {
-            "Compute": standing.combination.compute,
-            "Storage": standing.combination.storage,
+            "Compute": standing.group.compute,
+            "Storage": standing.group.storage,
             "Runs": f"{standing.mean.runs:,}",
             "Mean": scale.text(standing.mean.mean),
             "SE": scale.text(standing.mean.standard_error),
+            "Failed": wording.failure_text(contest.records[standing.group]),
             "Difference": scale.text(standing.difference.value if standing.rank > 1 else None),
             "95% interval": scale.interval(*standing.difference.interval()),
-            "Verdict": wording.verdict_text(standing, standings[0]),
+            "Verdict": wording.verdict_text(standing, contest, criterion),
+            **({"Caveat": contest.records[standing.group].caveat} if has_caveats else {}),
         }
         for standing in standings
     ]
-    _print_texts(rows, ("Compute", "Storage", "Verdict"))
-    sentences = {
-        f"{one.combination}{'' if one.verdict == comparison.WORSE else ' (may be chance)'}": text
-        for one in standings[1:]
-        if (text := wording.explanation(answer.gaps[one.combination]))
-    }
+    _print_texts(rows, ("Compute", "Storage", "Verdict", "Caveat"))
+    sentences = wording.unranked(contest, criterion)
+    for one in standings[1:]:
+        if not question.explain and (text := wording.explanation(gaps[one.group])):
+            sentences.append(f"{one.group}{'' if one.verdict == comparison.WORSE else ' (may be chance)'}: {text}")
+    if sentences:
+        click.echo("\n" + "\n".join(sentences))
     if question.explain:
-        for combination, gap in answer.gaps.items():
-            _print_parts(question, gap, f"{combination} against {standings[0].combination}")
-    elif sentences:
-        click.echo("\n" + "\n".join(f"{subject}: {text}" for subject, text in sentences.items()))
-    if answer.trade_offs and question.values.prices:
-        click.echo(f"\nCost ({question.values.prices.scope}) against time\n")
-        _print_trade_offs(question, answer.trade_offs)
+        for combination, gap in gaps.items():
+            _print_parts(question, gap, f"{combination} against {standings[0].group}")
+    _print_trade_offs(question, contest)
 
 
 def _print_parts(question: Question, gap: Gap, title: str) -> None:
@@ -195,7 +242,10 @@ def _print_parts(question: Question, gap: Gap, title: str) -> None:
     _print_texts(rows, ("Kind", "Measure", "Name"))
 
 
-def _print_trade_offs(question: Question, trade_offs: dict[Combination, TradeOff]) -> None:
+def _print_trade_offs(question: Question, contest: Contest) -> None:
+    if not (question.values.prices and (trade_offs := contest.trade_offs())):
+        return
+    click.echo(f"\nCost ({question.values.prices.scope}) against time\n")
     time = question.scale([one.time.mean for one in trade_offs.values()], WALL)
     cost = question.scale([one.cost.mean for one in trade_offs.values()], COST)
     rows = [
@@ -206,41 +256,19 @@ def _print_trade_offs(question: Question, trade_offs: dict[Combination, TradeOff
             "Wall time": time.text(one.time.mean),
             "Cost per run": cost.text(one.cost.mean),
             "SE": cost.text(one.cost.standard_error),
-            "Unbeaten on both": one.unbeaten,
+            "Failed": wording.failure_text(contest.records[combination]),
+            "Unbeaten on both": "cannot tell" if one.unbeaten is None else one.unbeaten,
         }
         for combination, one in trade_offs.items()
     ]
     _print_texts(rows, ("Compute", "Storage", "Unbeaten on both"))
 
 
-def _notes(question: Question, runs: list[RunSummary], everything: list[RunSummary]) -> Iterator[str]:
-    """What the answer leaves out, or should be doubted for."""
-    if not runs:
-        yield "No runs yet. Add some with `datapilot import`, `datapilot run` or `datapilot sweep`."
-    compared = {run.id: run for run in runs if run.compared}
-    if others := len(runs) - len(compared):
-        yield f"Left out as failed, unfinished or counted in another run: {counted(others, 'run')}."
-    for criterion in dict.fromkeys((question.criterion, *([COST] if question.values.prices else []))):
-        reasons = question.values.left_out(runs, criterion)
-        yield from reasons[:MAX_NOTES]
-        if len(reasons) > MAX_NOTES:
-            yield f"No {criterion.key} for other runs, for {counted(len(reasons) - MAX_NOTES, 'more reason')}."
-    if any(run.labels.pipeline == UNKNOWN for run in compared.values()):
-        yield "Runs with no pipeline label are compared as if they did the same work. See `datapilot runs label`."
-    found = [finding for finding in findings(everything) if finding.run.id in compared]
-    for check in _DOUBTS:
-        if names := [finding.run.labels.run for finding in found if finding.check == check]:
-            more = f" and {len(names) - MAX_NOTES:,} more" if len(names) > MAX_NOTES else ""
-            yield f"{CHECKS[check].title}, yet counted: {', '.join(names[:MAX_NOTES])}{more}."
-
-
-def _check(question: Question, run: RunSummary, everything: list[RunSummary], tolerance: float) -> bool:
+def _check(question: Question, run: RunSummary, tolerance: float) -> bool:
     """Print the result, and return whether it is a regression."""
-    value, history, mean, (low, high), verdict = regression.check(
-        run, everything, question.criterion, question.values, tolerance
-    )
+    value, history, mean, (low, high), verdict = regression.check(run, question.criterion, question.values, tolerance)
     regressed = verdict == regression.REGRESSION
-    gap = question.explainer(history).gap_of([run])
+    gap = Explainer(history, question.criterion, question.values, question.steps).gap_of([run])
     explanation = wording.explanation(gap) if regressed else ""
     if question.table_format == "table":
         scale = question.scale([value, mean.mean if mean else 0])

@@ -1,18 +1,11 @@
 """The metrics that say where to run, and one workload's lines of them."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
 
-from datapilot.analysis import comparison
-from datapilot.analysis.comparison import Combination, Standing, Workload
-from datapilot.analysis.gaps import Explainer
-from datapilot.analysis.run_values import COST, WALL, RunValues
-from datapilot.metrics.colours import provider_of
+from datapilot.analysis.comparison import Combination, Workload
+from datapilot.analysis.contests import Contest
+from datapilot.analysis.run_values import COST, WALL, Criterion
 from datapilot.metrics.families import Family, label_text, number_text
-from datapilot.metrics.snapshot import Doubts
-from datapilot.model.labels import UNKNOWN
-from datapilot.model.units import counted
-from datapilot.store.summary import RunSummary
 
 PREFIX = "datapilot_comparison_"
 STEPS_EXPOSED = 5
@@ -23,7 +16,6 @@ _STATISTICS = {
     "ci_low": "Low end of Welch's 95% interval for the difference in {}.",
     "ci_high": "High end of Welch's 95% interval for the difference in {}.",
 }
-_COUNTED_ANYWAY = {"fewer_jobs": "short of jobs", "outlier": "outlying", "partial_measures": "partly measured"}
 _NAMES = {WALL: "wall_{}_seconds", COST: "cost_{}"}
 
 
@@ -40,7 +32,9 @@ COMPARISON_FAMILIES = (
     _gauge(
         "caveat_info", "Why to doubt the combination's place, in words: failed, left out or doubtful runs.", "caveat"
     ),
-    _gauge("unbeaten", "1 where no other combination beats this one on both wall time and cost, else 0."),
+    _gauge("failure_ratio", "The share of the combination's ended runs that failed or were lost."),
+    _gauge("detailed_runs", "How many of the newest compared runs give cost, outliers and gaps. Absent where all do."),
+    _gauge("unbeaten", "1 where no other beats this one on both wall time and cost, 0 where one does, or absent."),
     _gauge("phase_gap_seconds", "Job time in a phase, less that of the quickest combination.", "phase"),
     _gauge(
         "step_gap_seconds",
@@ -65,55 +59,33 @@ class WorkloadSeries:
             text = label_text(self._workload._asdict() | where._asdict() | labels)
             self.lines[PREFIX + name].append(f"{PREFIX}{name}{{{text}}} {number_text(value)}\n")
 
-    def _add_ranking(self, standings: Sequence[Standing], measure: str, names: str, **labels: object) -> None:
-        for one in standings:
-            self._add("rank", one.combination, one.rank, measure=measure, verdict=one.verdict)
-            self._add("runs", one.combination, one.mean.runs, measure=measure)
-            self._add("more_runs", one.combination, one.more_runs, measure=measure)
+    def _add_ranking(self, contest: Contest, criterion: Criterion, **labels: object) -> None:
+        for one in contest.ranking(criterion):
+            self._add("rank", one.group, one.rank, measure=criterion.key, verdict=one.verdict)
+            self._add("runs", one.group, one.mean.runs, measure=criterion.key)
+            self._add("more_runs", one.group, one.more_runs, measure=criterion.key)
             figures = (one.mean.mean, one.mean.standard_error, one.difference.value, *one.difference.interval())
             for statistic, figure in zip(_STATISTICS, figures, strict=True):
-                self._add(names.format(statistic), one.combination, figure, **labels)
+                self._add(_NAMES[criterion].format(statistic), one.group, figure, **labels)
 
-    def add_time(self, runs: Sequence[RunSummary], values: RunValues) -> None:
-        standings = comparison.ranking(runs, WALL, values)
-        self._add_ranking(standings, WALL.key, _NAMES[WALL])
-        if len(standings) < 2:
-            return
-        explainer = Explainer(standings[0].runs, WALL, values, STEPS_EXPOSED)
-        for one in standings[1:]:
-            gap = explainer.gap_of(one.runs)
+    def add_time(self, contest: Contest) -> None:
+        """With the caveats. A combination whose runs all failed has one, though it has no rank."""
+        self._add_ranking(contest, WALL)
+        for where, gap in contest.gaps(WALL, STEPS_EXPOSED).items():
             for name, difference, _ in gap.phases:
-                self._add("phase_gap_seconds", one.combination, difference.value, phase=name.lower())
+                self._add("phase_gap_seconds", where, difference.value, phase=name.lower())
             for name, difference, _ in gap.steps:
-                self._add("step_gap_seconds", one.combination, difference.value, step=name, measure=gap.step_column)
+                self._add("step_gap_seconds", where, difference.value, step=name, measure=gap.step_column)
+        for where, record in contest.records.items():
+            self._add("failure_ratio", where, record.failure_rate)
+            if record.caveat:
+                self._add("caveat_info", where, 1, caveat=record.caveat)
+            if contest.depth and contest.depth < record.tried.compared:
+                self._add("detailed_runs", where, contest.depth)
 
-    def add_caveats(self, runs: Sequence[RunSummary], doubts: Mapping[int, Doubts]) -> None:
-        """From all ended runs, so a combination whose runs all failed has a caveat, though it has no rank."""
-        by_combination = defaultdict(list)
-        for run in runs:
-            by_combination[provider_of(run)].append(run)
-        for combination, own in by_combination.items():
-            if text := "; ".join(_caveats(own, doubts)):
-                self._add("caveat_info", combination, 1, caveat=text)
-
-    def add_cost(self, runs: Sequence[RunSummary], values: RunValues) -> None:
-        if values.prices is None:
+    def add_cost(self, contest: Contest) -> None:
+        if contest.values.prices is None:
             return
-        standings = comparison.ranking(runs, COST, values)
-        self._add_ranking(standings, COST.key, _NAMES[COST], currency=values.prices.currency or None)
-        for combination, trade_off in comparison.trade_offs(runs, values).items():
-            self._add("unbeaten", combination, int(trade_off.unbeaten))
-
-
-def _caveats(runs: Sequence[RunSummary], doubts: Mapping[int, Doubts]) -> Iterator[str]:
-    if failed := sum(run.status != "succeeded" for run in runs):
-        yield f"{failed:,} of {counted(len(runs), 'run')} failed"
-    # A resumed run's wall time leaves out its cached jobs.
-    untimed = (run for run in runs if not run.compared or "resumed" in run.caveats or run.wall_seconds is None)
-    if left_out := sum(run.status == "succeeded" for run in untimed):
-        yield f"{left_out:,} not timed whole"
-    compared = [run for run in runs if run.compared]
-    found = Counter(check for run in compared for check in (*run.caveats, *dict(doubts.get(run.id, ()))))
-    yield from (f"{found[check]:,} {words}" for check, words in _COUNTED_ANYWAY.items() if found[check])
-    if runs[0].labels.pipeline == UNKNOWN:
-        yield "no pipeline label"
+        self._add_ranking(contest, COST, currency=contest.values.currency or None)
+        for where, trade_off in contest.trade_offs().items():
+            self._add("unbeaten", where, None if trade_off.unbeaten is None else int(trade_off.unbeaten))

@@ -1,23 +1,22 @@
-"""Comparisons as a scrape. A workload's are worked out again only when its compared runs or the prices change."""
+"""Comparisons as a scrape. A workload's are worked out again only when its ended runs or the prices change."""
 
 import contextlib
 import logging
 import os
 import sqlite3
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from datapilot import settings
-from datapilot.analysis.comparison import Workload, by_workload
+from datapilot.analysis.comparison import Workload
+from datapilot.analysis.contests import Contest, Survey
 from datapilot.analysis.prices import Prices, read_prices
 from datapilot.analysis.run_values import RunValues, Version, version_of
 from datapilot.errors import DatapilotError
 from datapilot.metrics.comparison_series import COMPARISON_FAMILIES, WorkloadSeries
 from datapilot.metrics.exposition import compressed
 from datapilot.metrics.families import heading
-from datapilot.metrics.snapshot import Snapshot
-from datapilot.store.summary import RunSummary
+from datapilot.store import rankings
 
 JOBS_PRICED_PER_SCRAPE = 100_000
 """First prices need every job read. That is spread over scrapes, and a workload has no cost until it is done."""
@@ -35,7 +34,9 @@ class Compared(NamedTuple):
 
 
 class _Kept(NamedTuple):
-    versions: list[Version]
+    state: object
+    """What it was worked out from."""
+    detailed: list[Version]
     time: WorkloadSeries
     cost: WorkloadSeries | None
     """None until it is worked out at the present prices."""
@@ -48,16 +49,14 @@ class Comparisons:
         self._max_series, self._jobs_per_scrape = max_series, jobs_per_scrape
         self._price_file = _PriceFile()
         self._values: RunValues | None = None
-        self._versions: set[Version] = set()
+        self._state: object = None
         self._kept: dict[Workload, _Kept] = {}
         self._result: Compared | None = None
         self._jobs_left = 0.0
 
-    def scrape(self, db: sqlite3.Connection, snapshot: Snapshot) -> Compared:
+    def scrape(self, db: sqlite3.Connection) -> Compared:
         """Inside the caller's read transaction, on a settled ledger."""
-        prices = self._price_file.current()
-        ended = [run for run in snapshot.runs if run.status != "running"]
-        versions = set(map(version_of, ended))
+        prices, state = self._price_file.current(), rankings.state(db)
         # The first scrape comes before the exporter is ready, or is the only one of `datapilot metrics`.
         self._jobs_left = float("inf") if self._values is None else self._jobs_per_scrape
         values = self._values = self._values or RunValues(db, prices)
@@ -66,55 +65,50 @@ class Comparisons:
             self._kept = {workload: kept._replace(cost=None) for workload, kept in self._kept.items()}
         values.db, values.prices = db, prices
         is_unfinished = any(kept.cost is None for kept in self._kept.values())
-        if self._result is None or is_unfinished or versions != self._versions:
-            self._result, self._versions = None, versions
-            values.keep_only(versions)
-            self._result = self._render(snapshot._replace(runs=ended), values)
+        if self._result is None or is_unfinished or state != self._state:
+            self._result, self._state = None, state
+            self._result = self._render(Survey(values, {}))
+            values.keep_only({version for kept in self._kept.values() for version in kept.detailed})
         return self._result._replace(prices_invalid=self._price_file.is_invalid)
 
-    def _render(self, ended: Snapshot, values: RunValues) -> Compared:
-        workloads, with_failed = by_workload(ended.runs), defaultdict(list)
-        for run in ended.runs:
-            with_failed[Workload(run.labels.pipeline, run.labels.samples)].append(run)
-        latest = {workload: max(run.ended_at or 0 for run in runs) for workload, runs in workloads.items()}
+    def _render(self, survey: Survey) -> Compared:
         kept, shown, room = {}, {}, self._max_series
-        for workload in sorted(workloads, key=lambda workload: -latest[workload]):
-            kept[workload] = self._current(workload, workloads[workload], values)
-            caveats = WorkloadSeries(workload)
-            caveats.add_caveats(with_failed[workload], ended.doubts)
-            parts = [part for part in (kept[workload].time, kept[workload].cost, caveats) if part is not None]
+        for contest in map(survey.contest, survey.most_wanted()):
+            current = kept[contest.workload] = self._current(contest)
+            parts = [part for part in (current.time, current.cost) if part is not None]
             # A ranking is shown whole or not at all. Only one that could never fit is passed over.
             if (size := sum(map(len, parts))) <= room:
-                shown[workload], room = parts, room - size
-            elif size <= self._max_series:
+                shown[contest.workload], room = parts, room - size
+            elif size <= self._max_series or not room:
                 break
         self._kept = kept
-        in_order = [part for workload in workloads for part in shown.get(workload, ())]
+        in_order = [part for workload in sorted(shown, key=Workload.order) for part in shown[workload]]
         texts = []
         for family in COMPARISON_FAMILIES:
             if lines := "".join(line for part in in_order for line in part.lines.get(family.name, ())):
                 texts += [heading(family), lines.encode()]
         members = [compressed(b"".join(texts))] if texts else []
-        return Compared(members, self._max_series - room, len(workloads) - len(shown))
+        return Compared(members, self._max_series - room, len(survey.workloads) - len(shown))
 
-    def _current(self, workload: Workload, runs: list[RunSummary], values: RunValues) -> _Kept:
-        versions = [version_of(run) for run in runs]
-        if (kept := self._kept.get(workload)) is None or kept.versions != versions:
-            kept = _Kept(versions, WorkloadSeries(workload), None)
-            kept.time.add_time(runs, values)
-        if kept.cost is None and (values.prices is None or self._read_jobs(runs, values)):
-            cost = WorkloadSeries(workload)
-            cost.add_cost(runs, values)
+    def _current(self, contest: Contest) -> _Kept:
+        state = (contest.tried, contest.depth)
+        if (kept := self._kept.get(contest.workload)) is None or kept.state != state:
+            versions = [version_of(run) for own in contest.detailed.values() for run in own]
+            kept = _Kept(state, versions, WorkloadSeries(contest.workload), None)
+            kept.time.add_time(contest)
+        if kept.cost is None and (contest.values.prices is None or self._read_jobs(contest)):
+            cost = WorkloadSeries(contest.workload)
+            cost.add_cost(contest)
             kept = kept._replace(cost=cost)
         return kept
 
-    def _read_jobs(self, runs: list[RunSummary], values: RunValues) -> bool:
-        """Whether all of them could be read in this scrape."""
-        for run in runs:
-            if not values.has_read_jobs(run):
+    def _read_jobs(self, contest: Contest) -> bool:
+        """Whether all that the costs need could be read in this scrape."""
+        for run in (run for own in contest.detailed.values() for run in own):
+            if not contest.values.has_read_jobs(run):
                 if self._jobs_left <= 0:
                     return False
-                values.uses(run)
+                contest.values.uses(run)
                 self._jobs_left -= run.job_count
         return True
 

@@ -31,7 +31,7 @@ class Exporter:
     def gzip_members(self, ledger: Ledger) -> list[bytes]:
         with settled(ledger) as db:
             snapshot = self._snapshots.take(db)
-            compared = self._comparisons.scrape(db, snapshot)
+            compared = self._comparisons.scrape(db)
             scrape = self._exposition.scrape(db, snapshot, compared.series + MAX_OWN_SERIES)
             taken, refused = counter(db, "records_taken"), counter(db, "records_refused")
         waiting = intake.backlog(self._spool_dir)

@@ -66,7 +66,7 @@ def render(
         sections=[_section(section, comparison, by_check) for section in SECTIONS],
         checks=CHECKS,
         findings={check: found for check, found in by_check.items() if found or check in _ALWAYS_LISTED},
-        data=charts.document() | {"runs": listed, "answers": where_to_run.document(db, runs)},
+        data=charts.document() | {"runs": listed, "answers": where_to_run.document(db, filters)},
         # A file has no server to ask, so it carries its runs' pages along.
         run_data=run_page.outlines(db, runs, by_run) if root is None else None,
     )

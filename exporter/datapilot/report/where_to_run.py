@@ -1,24 +1,24 @@
 """The report's answer: each workload's rankings, what explains their gaps, and cost against time."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from datapilot.analysis import comparison, wording
-from datapilot.analysis.comparison import Standing
-from datapilot.analysis.gaps import Explainer, Gap
+from datapilot.analysis import wording
+from datapilot.analysis.comparison import Combination, Standing
+from datapilot.analysis.contests import Contest, Survey
+from datapilot.analysis.gaps import Gap
 from datapilot.analysis.prices import configured_prices
 from datapilot.analysis.run_values import COST, CRITERIA, WALL, Criterion, RunValues
 from datapilot.analysis.student import Difference
 from datapilot.analysis.wording import Scale
 from datapilot.errors import InputError
 from datapilot.model.measures import BY_COLUMN
-from datapilot.store.summary import RunSummary
 
 NO_PRICES = "No cost is shown, because `datapilot.yaml` has no `prices`."
 
 
-def document(db: sqlite3.Connection, runs: Sequence[RunSummary]) -> dict[str, Any]:
+def document(db: sqlite3.Connection, filters: Mapping[str, str]) -> dict[str, Any]:
     """Figures come with their text, so that the page says what `datapilot compare` does."""
     why_no_cost = NO_PRICES
     try:
@@ -28,19 +28,21 @@ def document(db: sqlite3.Connection, runs: Sequence[RunSummary]) -> dict[str, An
         where = f" on line {error.line}" if error.line else ""
         prices = None
         why_no_cost = f"No cost is shown: `datapilot.yaml` has a fault{where}. `datapilot compare` says what it is."
-    values = RunValues(db, prices)
+    survey = Survey(RunValues(db, prices), filters)
+    contests = survey.for_people()
     criteria = (WALL, CRITERIA["work_seconds"], *([COST] if prices else []))
     return {
         "cost_note": f"Cost covers {prices.scope}." if prices else why_no_cost,
         "currency": prices and prices.currency,
+        "coverage": wording.coverage(survey, len(contests), is_sampled=any(contest.depth for contest in contests)),
         "workloads": [
             {
-                "title": str(workload),
-                "rankings": [_ranking(own, criterion, values) for criterion in criteria],
-                "trade_offs": _trade_offs(own, values),
-                "without_cost": values.left_out(own, COST) if prices else [],
+                "title": str(contest.workload),
+                "rankings": [_ranking(contest, criterion) for criterion in criteria],
+                "trade_offs": _trade_offs(contest),
+                "without_cost": wording.left_out(contest.left_out(COST), COST) if prices else [],
             }
-            for workload, own in comparison.by_workload(runs).items()
+            for contest in contests
         ],
     }
 
@@ -51,29 +53,35 @@ def _difference(difference: Difference, scale: Scale) -> dict[str, Any]:
     return {"difference": difference.value, "low": low, "high": high, **texts}
 
 
-def _ranking(runs: list[RunSummary], criterion: Criterion, values: RunValues) -> dict[str, Any]:
-    found = {"title": criterion.title, "left_out": values.left_out(runs, criterion), "headline": None, "rows": []}
-    if not (standings := comparison.ranking(runs, criterion, values)):
+def _ranking(contest: Contest, criterion: Criterion) -> dict[str, Any]:
+    # The reasons for a missing cost stand under the costs.
+    notes = [] if criterion == COST else wording.left_out(contest.left_out(criterion), criterion)
+    notes += wording.unranked(contest, criterion)
+    found = {"title": criterion.title, "left_out": notes, "headline": None, "rows": []}
+    if not (standings := contest.ranking(criterion)):
         return found
-    scale = Scale.suiting([standing.mean.mean for standing in standings], criterion.unit, values.currency)
+    scale = Scale.suiting([standing.mean.mean for standing in standings], criterion.unit, contest.values.currency)
     scale = scale.resolving(standing.difference for standing in standings)
-    explainer = Explainer(standings[0].runs, criterion, values, wording.STEPS_SHOWN)
+    gaps = contest.gaps(criterion, wording.STEPS_SHOWN)
 
-    def row(standing: Standing) -> dict[str, Any]:
-        mean, is_first = standing.mean, standing.rank == 1
+    def row(standing: Standing[Combination]) -> dict[str, Any]:
+        mean, record = standing.mean, contest.records[standing.group]
         error = "" if mean.standard_error is None else f" ± {scale.number(mean.standard_error)}"
         return _difference(standing.difference, scale) | {
-            "name": str(standing.combination),
+            "name": str(standing.group),
             "rank": standing.rank,
             "runs": mean.runs,
             "mean": mean.mean,
             "mean_text": f"{scale.number(mean.mean)}{error} {scale.name}",
+            "failure_rate": record.failure_rate,
+            "failure_text": wording.failure_text(record),
+            "caveat": record.caveat,
             "verdict": standing.verdict,
-            "verdict_text": wording.verdict_text(standing, standings[0]),
-            "gap": None if is_first else _gap(explainer.gap_of(standing.runs), criterion, values),
+            "verdict_text": wording.verdict_text(standing, contest, criterion),
+            "gap": _gap(gaps[standing.group], criterion, contest.values) if standing.rank > 1 else None,
         }
 
-    return found | {"headline": wording.headline(standings, scale), "rows": list(map(row, standings))}
+    return found | {"headline": wording.headline(contest, criterion, scale), "rows": list(map(row, standings))}
 
 
 def _gap(gap: Gap, criterion: Criterion, values: RunValues) -> dict[str, Any]:
@@ -96,8 +104,8 @@ def _gap(gap: Gap, criterion: Criterion, values: RunValues) -> dict[str, Any]:
     }
 
 
-def _trade_offs(runs: list[RunSummary], values: RunValues) -> list[dict[str, Any]]:
-    found = comparison.trade_offs(runs, values)
+def _trade_offs(contest: Contest) -> list[dict[str, Any]]:
+    found, values = contest.trade_offs(), contest.values
     time = Scale.suiting([one.time.mean for one in found.values()], WALL.unit, values.currency)
     cost = Scale.suiting([one.cost.mean for one in found.values()], COST.unit, values.currency)
     return [
@@ -105,6 +113,8 @@ def _trade_offs(runs: list[RunSummary], values: RunValues) -> list[dict[str, Any
             "name": str(combination),
             "time": one.time._asdict() | {"text": time.text(one.time.mean)},
             "cost": one.cost._asdict() | {"text": cost.text(one.cost.mean)},
+            "failure_rate": contest.records[combination].failure_rate,
+            "failure_text": wording.failure_text(contest.records[combination]),
             "unbeaten": one.unbeaten,
         }
         for combination, one in found.items()

@@ -15,8 +15,10 @@ from flask import Blueprint, Response, abort, request
 from werkzeug.exceptions import BadRequest
 
 from datapilot.analysis import answers
+from datapilot.analysis.comparison import Workload
+from datapilot.analysis.contests import Survey
 from datapilot.analysis.prices import configured_prices
-from datapilot.analysis.run_values import COST, CRITERIA, WALL, RunValues
+from datapilot.analysis.run_values import COST, CRITERIA, WALL, Criterion, RunValues
 from datapilot.errors import InputError, excerpt
 from datapilot.export import rows
 from datapilot.export.rows import Row
@@ -92,14 +94,29 @@ def _comparisons(data_dir: Path) -> Response:
         abort(503, "The exporter's datapilot.yaml has a fault. `datapilot compare` says what it is.")
     if criterion == COST and prices is None:
         abort(400, "The parameter measure cannot be cost, because the exporter's datapilot.yaml has no prices.")
+    table_format = _table_format()
     with reading.own_view(data_dir) as db:
-        values = RunValues(db, prices)
-        ranked = answers.answers_for(list(selection.matching(db, filters)), criterion, values)
-        found = list(answers.ranking_rows(ranked, criterion, values))
-    if table_format := _table_format():
-        return _table(found, answers.RANKING_KEYS, table_format)
+        survey = Survey(RunValues(db, prices), filters)
+        if table_format:
+            found = [row for contest in survey.in_order() for row in answers.ranking_rows(contest, criterion)]
+            return _table(found, answers.RANKING_KEYS, table_format)
+        found = _rankings_from(survey, criterion, after, limit)
     page, cursor = _rankings_after(found, after, limit)
     return _page(page, answers.RANKING_KEYS, cursor)
+
+
+def _rankings_from(survey: Survey, criterion: Criterion, after: Sequence[str] | None, limit: int) -> list[Row]:
+    """Whole rankings, from the cursor's on, until there is a row for the next page. No other is worked out."""
+    found: list[Row] = []
+    passed = 0
+    for tried in survey.workloads:
+        if len(found) - passed > limit:
+            break
+        if after is None or tried[0][:2] >= tuple(after[:2]):
+            found += answers.ranking_rows(survey.contest(tried), criterion)
+            if after and tried[0][:2] == tuple(after[:2]):
+                passed = len(found)
+    return sorted(found, key=lambda row: Workload(row["pipeline"], row["samples"]).order())
 
 
 def _rankings_after(

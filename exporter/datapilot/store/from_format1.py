@@ -10,7 +10,7 @@ from datapilot.identity.labels import Claim, Weight
 from datapilot.model.labels import GROUP_LABELS, UNKNOWN
 from datapilot.model.records import Job, Quality, Run, RunTable
 from datapilot.model.slurm import is_own_run_name
-from datapilot.store import find, jobs, runs
+from datapilot.store import find, jobs, rankings, runs
 from datapilot.wire.format1 import key_in, upgraded
 
 _TOTALS_ROW = "id = '(all jobs)' AND step = '(other)' AND json_type(details, '$.jobs_by_status') = 'object'"
@@ -35,6 +35,7 @@ def convert(db: sqlite3.Connection) -> None:
             or (summary.get("ended_at") if row["status"] in ("failed", "lost") else None),
             "jobs": sum(summary["jobs_by_status"].values()),
             "cached_jobs": summary["jobs_by_status"].get("cached", 0),
+            **rankings.columns_of(summary),
             "eligible": row["status"] == "succeeded" and "partly_run" not in summary["caveats"],
             # A run in which nothing was measured now leaves the means.
             "unsettled": runs.HAS_CHANGED if row["unsettled"] or not summary["totals"] else 0,

@@ -167,6 +167,11 @@ MIGRATIONS = (
     ALTER TABLE runs ADD COLUMN alarm_at REAL;
     ALTER TABLE runs ADD COLUMN jobs INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN cached_jobs INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN whole_wall_seconds REAL;
+    ALTER TABLE runs ADD COLUMN work_seconds REAL;
+    ALTER TABLE runs ADD COLUMN succeeded_jobs INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN resumed INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN partly_measured INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN tally TEXT;
     DROP INDEX runs_running;
     DROP INDEX runs_by_launch;
@@ -175,7 +180,11 @@ MIGRATIONS = (
     CREATE INDEX runs_by_job_key ON runs (job_key) WHERE job_key IS NOT NULL;
     CREATE INDEX runs_by_source ON runs (source) WHERE source IS NOT NULL;
     CREATE INDEX runs_by_start ON runs (started_at);
-    CREATE INDEX runs_by_group ON runs (pipeline, samples, compute, storage, started_at);
+    -- What follows the id is there for `rankings`, which then need not read the table.
+    CREATE INDEX runs_by_group ON runs (
+        pipeline, samples, compute, storage, started_at, id,
+        status, compared, revision, whole_wall_seconds, work_seconds, succeeded_jobs, resumed, partly_measured
+    );
     CREATE INDEX runs_running ON runs (id) WHERE status = 'running';
     CREATE INDEX runs_by_alarm ON runs (alarm_at) WHERE alarm_at IS NOT NULL;
 

@@ -21,7 +21,7 @@ from datapilot.identity.outcome import (
     trouble_in,
 )
 from datapilot.model.records import OPEN_JOB_STATUSES, ROLES, FileSet, Job, RunTable
-from datapilot.store import daemons, jobs, overlaps, runs, steps
+from datapilot.store import daemons, jobs, overlaps, rankings, runs, steps
 from datapilot.store.counters import add_to_counter
 from datapilot.store.daemons import DaemonUse
 from datapilot.store.ledger import Ledger
@@ -223,6 +223,7 @@ def _columns(status: str, summary: dict[str, Any]) -> dict[str, Any]:
         "jobs": sum(summary["jobs_by_status"].values()),
         "cached_jobs": summary["jobs_by_status"].get("cached", 0),
         "summary": _compact(summary),
+        **rankings.columns_of(summary),
     }
 
 

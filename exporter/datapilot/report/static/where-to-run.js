@@ -22,6 +22,8 @@ function differenceColumns(rows, hasOne = () => true) {
   ];
 }
 
+const FAILED_COLUMN = { title: "Failed", numeric: true, value: (row) => row.failure_rate, show: (row) => row.failure_text };
+
 function rankingTable(rows) {
   const verdict = (row) => [
     el(`span.badge.${VERDICT_TONES[row.verdict] ?? "plain"}`, row.verdict),
@@ -31,8 +33,10 @@ function rankingTable(rows) {
     textColumn("Compute / storage", "name"),
     figureColumn("Runs", "runs", "count"),
     { title: "Mean ± SE", numeric: true, value: (row) => row.mean, show: (row) => row.mean_text },
+    FAILED_COLUMN,
     ...differenceColumns(rows, (row) => row.rank > 1),
     { title: "Verdict", value: (row) => row.verdict_text, show: verdict },
+    ...(rows.some(({ caveat }) => caveat) ? [textColumn("Caveat", "caveat")] : []),
   ];
   return dataTable(columns, rows, { pageSize: 12, noun: "combination" });
 }
@@ -113,7 +117,8 @@ function tradeOffPart(answers, workload, styleByName) {
     { ...textColumn("Compute / storage", "name"), show: ({ name }) => [swatch(styleByName(name)), name] },
     mean("Wall time", "time"),
     mean("Cost per run", "cost"),
-    { title: "Unbeaten", value: ({ unbeaten }) => (unbeaten ? "yes" : "no") },
+    FAILED_COLUMN,
+    { title: "Unbeaten", value: ({ unbeaten }) => (unbeaten === null ? "cannot tell" : unbeaten ? "yes" : "no") },
   ];
   const reading = " Nothing beats a filled point on both means. Whiskers are one standard error.";
   return el(
@@ -134,7 +139,11 @@ function tradeOffPart(answers, workload, styleByName) {
 function drawWhereToRun(container, answers, series, picked, onPick) {
   const { workloads } = answers;
   if (!workloads.length) return replaceContent(container, el("p.empty", "No run has succeeded yet."));
-  const styleByName = (name) => styleOf(series.find(({ label }) => label === name).style);
+  // A ranking covers all runs, so it may have a provider that the page's charts lack.
+  const styleByName = (name) => {
+    const own = series.find(({ label }) => label === name);
+    return own ? styleOf(own.style) : { ...styleOf(0), colour: MUTED };
+  };
   const current = {
     workload: workloads.find(({ title }) => title === picked.workload) ?? workloads[0],
     measure: Math.min(picked.measure ?? 0, workloads[0].rankings.length - 1),
@@ -152,7 +161,7 @@ function drawWhereToRun(container, answers, series, picked, onPick) {
 
   function drawDetails() {
     const { workload, measure } = current;
-    const { headline, rows, left_out, title } = workload.rankings[measure];
+    const { headline, rows, left_out } = workload.rankings[measure];
     [...tabs.children].forEach((tab, index) => (tab.ariaPressed = index === measure));
     for (const link of overview.querySelectorAll(".pick")) link.ariaPressed = link.textContent === workload.title;
     replaceContent(
@@ -160,7 +169,7 @@ function drawWhereToRun(container, answers, series, picked, onPick) {
       el("h4.part", workload.title),
       headline && el("p.answer.headline", headline),
       rows.length > 0 && rankingTable(rows),
-      title !== "Cost" && left_out.map((sentence) => el("p.note", sentence)),
+      left_out.map((sentence) => el("p.note", sentence)),
       gapPart(rows, picked, pick),
       tradeOffPart(answers, workload, styleByName),
     );
@@ -185,7 +194,8 @@ function drawWhereToRun(container, answers, series, picked, onPick) {
     };
     tabs.append(el("button", { type: "button", onclick }, title));
   });
-  replaceContent(container, tabs, overview, details);
+  const coverage = answers.coverage.map((sentence) => el("p.hint", withCode(sentence)));
+  replaceContent(container, tabs, overview, details, coverage);
   drawOverview();
   drawDetails();
 }

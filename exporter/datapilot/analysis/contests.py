@@ -1,0 +1,204 @@
+"""The ledger's runs as contests: for each pipeline and sample count, the combinations of compute and storage.
+
+Means, verdicts and failure rates cover every run. Cost, outliers and what explains a gap need each run's details,
+so in a large ledger they cover the newest runs of each combination.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+from datapilot.analysis import comparison, consistency
+from datapilot.analysis.comparison import Combination, Standing, TradeOff, Workload
+from datapilot.analysis.gaps import Explainer, Gap
+from datapilot.analysis.means import mean_of
+from datapilot.analysis.run_values import COST, RESUMED, WALL, Criterion, RunValues, not_recorded
+from datapilot.model.labels import UNKNOWN
+from datapilot.model.units import counted
+from datapilot.store import rankings
+from datapilot.store.rankings import Tried
+from datapilot.store.summary import RunSummary
+
+RUNS_IN_DETAIL, FEWEST_IN_DETAIL = 2000, 10
+"""How many runs are read in detail: over all combinations, and at least of each."""
+MAX_SHOWN, MAX_LONE_SHOWN = 300, 20
+"""For people: combinations in all, and workloads that have nothing to compare."""
+DOUBTFUL_FAILED, DOUBTFUL_SHORT = 0.5, 0.1
+"""From these shares of its runs on, a combination's mean may flatter it. One short run in hundreds does not."""
+
+
+class Record(NamedTuple):
+    """How a combination's runs fared."""
+
+    tried: Tried
+    short: int
+    """Compared runs with fewer jobs than is usual for the workload, as a trace that was cut short has."""
+    outlying: Sequence[str]
+    """The names of such runs."""
+
+    @property
+    def failed(self) -> int:
+        return self.tried.ended - self.tried.succeeded
+
+    @property
+    def failure_rate(self) -> float:
+        return self.failed / self.tried.ended
+
+    @property
+    def is_doubted(self) -> bool:
+        return self.failure_rate >= DOUBTFUL_FAILED or self.short >= max(DOUBTFUL_SHORT * self.tried.compared, 1)
+
+    @property
+    def caveat(self) -> str:
+        """Every reason for doubt, in a few words each."""
+        counts = {
+            f"of {counted(self.tried.ended, 'run')} failed": self.failed,
+            "not timed whole": self.tried.succeeded - self.tried.timed,
+            "short of jobs": self.short,
+            "outlying": len(self.outlying),
+            "partly measured": self.tried.partly_measured,
+        }
+        said = [f"{count:,} {words}" for words, count in counts.items() if count]
+        return "; ".join(said + ["no pipeline label"] * (self.tried.pipeline == UNKNOWN))
+
+
+class Contest:
+    """One workload. Each part is read from the ledger when it is first needed."""
+
+    def __init__(self, values: RunValues, filters: Mapping[str, str], tried: Sequence[Tried], depth: int) -> None:
+        self.values, self._filters, self._depth = values, filters, depth
+        self.workload = Workload(tried[0].pipeline, tried[0].samples)
+        self.tried = {Combination(one.compute, one.storage): one for one in tried}
+        self._rankings: dict[Criterion, list[Standing[Combination]]] = {}
+
+    def _labels(self, combination: Combination) -> dict[str, str]:
+        return {**self._filters, **self.workload._asdict(), **combination._asdict()}
+
+    @property
+    def depth(self) -> int | None:
+        """How many of each combination's runs are read in detail, unless all are."""
+        return self._depth if any(one.compared > self._depth for one in self.tried.values()) else None
+
+    @cached_property
+    def detailed(self) -> dict[Combination, list[RunSummary]]:
+        return {where: rankings.newest(self.values.db, self._labels(where), self._depth) for where in self.tried}
+
+    @cached_property
+    def _usual_jobs(self) -> int:
+        counts = {count for one in self.tried.values() if one.compared for count in (one.fewest_jobs, one.most_jobs)}
+        # The runs that a filter hides also show what is usual.
+        if len(counts) == 1 and self._filters.keys() <= set(Workload._fields):
+            return counts.pop() or 0
+        return rankings.usual_jobs(self.values.db, self.workload._asdict())
+
+    @cached_property
+    def records(self) -> dict[Combination, Record]:
+        """Of every combination, also those that have no compared run."""
+        found = {}
+        for where, tried in self.tried.items():
+            is_any_short = tried.fewest_jobs is not None and tried.fewest_jobs < self._usual_jobs
+            short = rankings.count_short(self.values.db, self._labels(where), self._usual_jobs) if is_any_short else 0
+            peers = self.detailed[where] if tried.compared >= consistency.MIN_RUNS_FOR_OUTLIERS else []
+            found[where] = Record(tried, short, [finding.run.labels.run for finding in consistency.outliers(peers)])
+        return found
+
+    def doubtful_runs(self, limit: int) -> Iterator[tuple[str, int, Sequence[str]]]:
+        """For each combination and check of `consistency`: how many counted runs it applies to, and some names."""
+        for where, (tried, short, outlying) in self.records.items():
+            db, labels = self.values.db, self._labels(where)
+            if short:
+                yield "fewer_jobs", short, rankings.names_of_short(db, labels, self._usual_jobs, limit)
+            if outlying:
+                yield "outlier", len(outlying), outlying
+            if tried.partly_measured:
+                yield "partial_measures", tried.partly_measured, rankings.names_of_partly_measured(db, labels, limit)
+
+    def _having(self, where: Combination, criterion: Criterion) -> dict[int, float]:
+        found = ((run.id, self.values.value(run, criterion)) for run in self.detailed[where])
+        return {run: value for run, value in found if value is not None}
+
+    def _values(self, criterion: Criterion) -> dict[Combination, list[float]]:
+        if criterion.key not in rankings.FIGURES:
+            return {where: list(self._having(where, criterion).values()) for where in self.tried}
+        return {where: rankings.values(self.values.db, self._labels(where), criterion.key) for where in self.tried}
+
+    def _doubted(self) -> set[Combination]:
+        return {where for where, record in self.records.items() if record.is_doubted}
+
+    def ranking(self, criterion: Criterion) -> list[Standing[Combination]]:
+        if criterion not in self._rankings:
+            self._rankings[criterion] = comparison.ranking(
+                self._values(criterion), higher_is_better=criterion.higher_is_better, doubted=self._doubted()
+            )
+        return self._rankings[criterion]
+
+    def gaps(self, criterion: Criterion, steps: int | None) -> dict[Combination, Gap]:
+        """Of each ranked combination to the first. `steps` is how many of them explain a gap. With None, all do."""
+
+        def runs_of(standing: Standing[Combination]) -> list[RunSummary]:
+            having = self._having(standing.group, criterion)
+            return [run for run in self.detailed[standing.group] if run.id in having]
+
+        if len(standings := self.ranking(criterion)) < 2:
+            return {}
+        explainer = Explainer(runs_of(standings[0]), criterion, self.values, steps)
+        return {standing.group: explainer.gap_of(runs_of(standing)) for standing in standings[1:]}
+
+    def trade_offs(self) -> dict[Combination, TradeOff]:
+        if self.values.prices is None:
+            return {}
+        times = {standing.group: standing.mean for standing in self.ranking(WALL)}
+        costs = {where: mean_of(own) for where, own in self._values(COST).items() if own}
+        return comparison.trade_offs(times, costs, self._doubted())
+
+    def left_out(self, criterion: Criterion) -> Counter[str]:
+        """How many compared runs have no value, by the reason."""
+        if criterion.key not in rankings.FIGURES:
+            found = (self.values.value_or_reason(run, criterion) for own in self.detailed.values() for run in own)
+            return Counter(reason for reason in found if isinstance(reason, str))
+        lacking = sum(one.compared for one in self.tried.values()) - sum(s.mean.runs for s in self.ranking(criterion))
+        resumed = sum(one.resumed for one in self.tried.values()) if criterion == WALL else 0
+        return +Counter({RESUMED: resumed, not_recorded(criterion): lacking - resumed})
+
+
+class Survey:
+    """The workloads of the ended runs that have these labels. It costs one pass over an index."""
+
+    def __init__(self, values: RunValues, filters: Mapping[str, str]) -> None:
+        self._values, self._filters = values, filters
+        everything = rankings.tried(values.db, filters)
+        counts = [one.compared for one in everything if one.compared]
+        self.compared = sum(counts)
+        self.depth = RUNS_IN_DETAIL
+        if self.compared > RUNS_IN_DETAIL:
+            self.depth = max(RUNS_IN_DETAIL // len(counts), FEWEST_IN_DETAIL)
+        grouped = (list(own) for _, own in groupby(everything, key=lambda one: one[:2]))
+        self.workloads = [own for own in grouped if any(one.compared for one in own)]
+        """Each as its combinations, in the order of the labels' text."""
+
+    def contest(self, tried: Sequence[Tried]) -> Contest:
+        return Contest(self._values, self._filters, tried, self.depth)
+
+    def in_order(self) -> Iterator[Contest]:
+        """All of them, by pipeline and sample count."""
+        return map(self.contest, sorted(self.workloads, key=order_of))
+
+    def most_wanted(self) -> list[list[Tried]]:
+        """Those with something to compare first, and of them the latest to run."""
+        return sorted(self.workloads, key=lambda own: (len(own) == 1, -max(one.latest for one in own)))
+
+    def for_people(self) -> list[Contest]:
+        """As many of the most wanted as one would read, by pipeline and sample count. Lone ones go last."""
+        chosen, combinations, lone = [], 0, 0
+        for own in self.most_wanted():
+            if combinations >= MAX_SHOWN or lone >= MAX_LONE_SHOWN:
+                break
+            chosen.append(own)
+            combinations, lone = combinations + len(own), lone + (len(own) == 1)
+        return [self.contest(own) for own in sorted(chosen, key=lambda own: (len(own) == 1, order_of(own)))]
+
+
+def order_of(tried: Sequence[Tried]) -> tuple[str, float]:
+    return Workload(tried[0].pipeline, tried[0].samples).order()
