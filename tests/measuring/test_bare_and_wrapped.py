@@ -55,6 +55,14 @@ def test_variables_meant_for_other_programs_arrive_and_change_nothing(site, wrap
 
 
 @wrappers
+def test_an_environment_that_nearly_fills_what_the_kernel_allows(site, wrapper):
+    # A quarter of the stack limit is allowed, which here is 512 KiB.
+    variables = {f"LARGE{number}": "x" * 100_000 for number in range(4)}
+    command = ["sh", "-c", 'ulimit -s 2048; exec "$@"', "sh", DATAPILOT, wrapper, "--", "printenv", "LARGE3"]
+    assert subprocess.check_output(command, env=site.environment | variables) == b"x" * 100_000 + b"\n"
+
+
+@wrappers
 def test_an_exported_function_can_be_called(site, wrapper):
     before = after('module() { echo "loaded $2"; }; export -f module')
     assert compare(site, wrapper, ["bash", "-c", "module load bwa"], before=before).stdout == b"loaded bwa\n"

@@ -37,6 +37,8 @@ SCRIPTS = {
     "requeued": '[ -n "$SLURM_RESTART_COUNT" ] || sleep 300; sleep 2',
     "wrapped": f"datapilot job --step a -- {WRITE}10; datapilot job --step b -- {WRITE}20; "
     "srun --ntasks=2 datapilot job --step c -- true",
+    "nested": f"datapilot job --step outer -- sh -c '{WRITE}1; datapilot job --step inner -- {WRITE}2; "
+    f"srun datapilot job --step sent -- {WRITE}4; true'",
     # No agent writes to the second wrapper's ledger.
     "killed": "for ledger in data unwatched/data; do datapilot job --data-dir $ledger -- sleep 300 & "
     "echo $! >> wrappers; done; sleep 300",
@@ -220,6 +222,11 @@ def test_a_wrapped_and_watched_job_counts_once_and_waits_once(seen):
     assert started - submitted >= 2
     assert [job.measures["pending_seconds"] for job in commands] == [started - submitted, 0, 0, 0]
     assert f"slurm-{seen.ids['wrapped']}" not in seen.live
+
+
+def test_a_job_inside_a_job_counts_once_whether_or_not_srun_starts_it(seen):
+    written = {job.step: round(job.measures["written_bytes"] / MIB) for job in seen.live["nested"]}
+    assert written == {"outer": 1, "inner": 2, "sent": 4}
 
 
 def test_each_task_of_an_array_waits_once(seen):
