@@ -175,8 +175,9 @@ def test_a_bad_profile_is_explained(table, tmp_path, lines, message):
 
 
 def test_limits_and_missing_extras_are_explained(table, monkeypatch):
+    bare = write(table.with_suffix(""), planted_lines())
     with pytest.raises(DatapilotError, match="one of the inputs"):
-        run(table, "-o", table)
+        run(bare, "-o", bare)
     monkeypatch.setattr(datasets, "MAX_ROWS", 100)
     with pytest.raises(DatapilotError, match="260 jobs are more than the limit of 100"):
         run(table)

@@ -60,7 +60,7 @@ def test_walking_colouring_and_searching_the_tree(browser, planted):
         expect(page.locator("#cluster .headline")).to_contain_text("40 jobs, 15% of all")
         expect(page.locator("#cluster .mix-key")).to_have_text(["plot100%", "ann100%"])
         expect(page.locator("#cluster .marks li").first).to_have_text(
-            re.compile(r"moved_bytes far lower: 9\.\d KiB on average, against 1[01]\d\.\d GiB for all jobs\.")
+            re.compile(r"moved_bytes far lower: 9\.\d KiB on average, against 1\d\d\.\d MiB for all jobs\.")
         )
         expect(page.locator("#cluster .histogram", has_text="read_share")).to_contain_text("30%")
         page.reload()

@@ -35,3 +35,10 @@ def test_no_script_could_end_its_own_element():
         text = path.read_text().lower()
         assert "</script" not in text, name
         assert "<!--" not in text, name
+
+
+def test_a_suffix_that_promises_another_format_is_refused(study):
+    for command in ("report", "cluster", "correlate"):
+        result = study(command, "-o", "figure.PDF", check=False)
+        assert (result.returncode, "writes HTML, not .pdf" in result.stderr) == (2, True)
+    assert not (study.folder / "figure.PDF").exists()

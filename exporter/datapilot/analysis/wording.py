@@ -1,6 +1,7 @@
 """Comparisons in words, the same on the command line and in the report."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -154,11 +155,17 @@ def step_names(parts: Sequence[Part]) -> dict[str, str]:
 
 def distinct_names(steps: Iterable[str]) -> dict[str, str]:
     """Short names. A process that several workflows use keeps as many of them as tell it apart."""
-    endings = {step: [step.split(":", cut)[-1] for cut in range(step.count(":"), -1, -1)] for step in steps}
+    endings = {step: _endings(step) for step in steps}
     uses = Counter(ending for own in endings.values() for ending in own)
     return {
         step: next((ending for ending in own if ending and uses[ending] == 1), step) for step, own in endings.items()
     }
+
+
+def _endings(step: str) -> list[str]:
+    """The shortest first. Only what could be a workflow's name is cut off, so that a time of day stays whole."""
+    workflows = re.match(r"(?:[^\W\d]\w*:(?=[^\W\d]))*", step)
+    return [step.split(":", cut)[-1] for cut in range(workflows[0].count(":") if workflows else 0, -1, -1)]
 
 
 def _with_share(part: Part, name: str) -> str:

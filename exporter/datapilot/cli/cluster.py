@@ -1,5 +1,6 @@
 """datapilot cluster"""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,6 @@ from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
 from datapilot.importing.progress import progress_bar
 from datapilot.model.units import counted
-from datapilot.store.steps import short_name
 from datapilot.tables.delimited import column_name
 
 if TYPE_CHECKING:
@@ -35,7 +35,15 @@ _WRITTEN_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 @click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path, readable=False))
 @click.option("--profile", "profile_name", metavar="P", help="A YAML file, ledger or darshan.  [default: by the data]")
 @click.option("--write-profile", type=_WRITTEN_FILE, metavar="FILE", help="Also write the profile, for editing.")
-@click.option("-o", "--output", "page", type=_WRITTEN_FILE, metavar="FILE", help="Write the page, as one HTML file.")
+@click.option(
+    "-o",
+    "--output",
+    "page",
+    type=_WRITTEN_FILE,
+    callback=options.html_file,
+    metavar="FILE",
+    help="Write the page, as one HTML file.",
+)
 @options.label_filters
 @options.table_format
 @options.place
@@ -56,8 +64,9 @@ def command(
         raise click.UsageError("Labels select runs of the ledger, so they cannot be used with files.")
     if write_profile and write_profile.exists():
         raise DatapilotError(f"{write_profile} exists, and may hold your edits; choose another name")
-    if page and page.exists() and any(path.exists() and page.samefile(path) for path in paths):
-        raise DatapilotError(f"{page} is one of the inputs; choose another name for the page")
+    own_profile = [Path(profile_name)] if profile_name and profile_name not in profiles.BUILT_IN else []
+    if page and any(path and _is_same_file(page, path) for path in (*paths, *own_profile, write_profile)):
+        raise DatapilotError(f"{page} is one of the inputs, or the profile; choose another name for the page")
     extras.require("cluster", "Clustering")
     from datapilot.analysis.clustering import datasets, exploration, inference
     from datapilot.report import cluster_page
@@ -87,6 +96,10 @@ def command(
     _account_for(result)
 
 
+def _is_same_file(one: Path, other: Path) -> bool:
+    return one.samefile(other) if one.exists() and other.exists() else os.path.realpath(one) == os.path.realpath(other)
+
+
 def _read_files(paths: tuple[Path, ...], profile: profiles.Profile | None) -> "Dataset":
     from datapilot.analysis.clustering import datasets
 
@@ -105,6 +118,8 @@ def _write(path: Path, text: str) -> None:
 
 def _print(result: "Exploration", table_format: str) -> None:
     features = result.prepared.features
+    application = result.prepared.application
+    labels = dict(zip(application.values, application.labels, strict=True)) if application else {}
     rows: list[output.Row] = []
     depths: dict[int | None, int] = {None: -1}
     for cluster, summary in zip(result.tree.clusters, result.summaries, strict=True):
@@ -115,8 +130,7 @@ def _print(result: "Exploration", table_format: str) -> None:
                 **cluster._asdict(),
                 **summary._asdict(),
                 "tree": f"{'  ' * depths[cluster.id]}{cluster.id}",
-                "mostly": summary.application
-                and f"{short_name(summary.application)} ({summary.application_share:.0%})",
+                "mostly": summary.application and f"{labels[summary.application]} ({summary.application_share:.0%})",
                 "marks": ", ".join(list(marks)[:MARKS_LISTED]) or None,
             }
         )

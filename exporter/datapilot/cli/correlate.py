@@ -28,6 +28,7 @@ COLUMNS = (
     "--output",
     "destination",
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    callback=options.html_file,
     metavar="FILE",
     help="Also write a heat map, as one HTML file that works offline.",
 )

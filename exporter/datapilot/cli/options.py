@@ -145,3 +145,14 @@ table_format = click.option(
     show_default=True,
     help="How to print the result.",
 )
+
+
+def html_file(_context: click.Context, _option: click.Parameter, path: str | Path | None) -> str | Path | None:
+    """The callback of an option that names a page. Other programs go by a file's suffix, so it must not lie."""
+    suffix = Path(path or "").suffix.lower()
+    if suffix[1:2].isalpha() and suffix not in (".html", ".htm", ".tmp"):
+        raise click.BadParameter(
+            f"this writes HTML, not {suffix}; end the name in .html."
+            " In a browser, each chart then saves as SVG, PNG or CSV, and the page prints as PDF."
+        )
+    return path

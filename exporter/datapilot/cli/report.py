@@ -15,6 +15,7 @@ from datapilot.report import comparison_page
     "destination",
     required=True,
     type=click.Path(dir_okay=False, allow_dash=True, readable=False),
+    callback=options.html_file,
     metavar="FILE",
     help="Where to write the report. With -, to stdout.",
 )

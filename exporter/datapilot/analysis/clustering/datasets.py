@@ -1,6 +1,7 @@
 """The ledger, Darshan logs and tables, each as rows with named columns."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -15,14 +16,14 @@ from datapilot.errors import DatapilotError, InputError
 from datapilot.identity.attempts import link_attempts
 from datapilot.model.labels import RUN_LABELS, tidy_name
 from datapilot.model.measures import JOB_COLUMNS
-from datapilot.model.records import OPEN_JOB_STATUSES
+from datapilot.model.records import OPEN_JOB_STATUSES, Labels
 from datapilot.model.units import counted
 from datapilot.readers.darshan import log as darshan_log
-from datapilot.store import jobs
-from datapilot.store.summary import summaries
+from datapilot.store import jobs, selection
+from datapilot.store.summary import headlines
 from datapilot.store.tables import average_cpu_cores
 from datapilot.tables.delimited import MISSING, Table
-from datapilot.tables.figures import decimal_mark, parser_for
+from datapilot.tables.figures import SAMPLED_CELLS, decimal_mark, parser_for
 from datapilot.tables.source import Source
 from datapilot.tables.untyped import read_any_table
 from datapilot.tables.values import MAX_NUMBER, AmbiguousError
@@ -51,6 +52,8 @@ class Dataset:
     unusable: dict[int, str] = field(default_factory=dict)
     """Why a row must be dropped, whatever the profile."""
     notes: list[str] = field(default_factory=list)
+    origins: list[tuple[str, int | None]] = field(default_factory=list)
+    """Each row's file and line. The ledger's jobs have none."""
 
     @property
     def names(self) -> list[str]:
@@ -64,6 +67,11 @@ class Dataset:
             return [tidy[cell] for cell in cells]
         column = self.columns[name]
         return ["" if np.isnan(x) else f"{x:.15g}" for x in column] if isinstance(column, np.ndarray) else column
+
+    def is_percent(self, name: str) -> bool:
+        cells = [cell for table in self.tables for cell in table.distinct(name, SAMPLED_CELLS)]
+        is_named_so = re.search(r"%|(^|[^a-z])(percent(age)?|pct)($|[^a-z])", name) is not None
+        return is_named_so or 2 * sum(cell.rstrip().endswith("%") for cell in cells) > len(cells)
 
     def numbers(self, name: str) -> Floats:
         if name not in self.columns:
@@ -116,6 +124,7 @@ def _from_tables(found: Sequence[Table]) -> Dataset:
             if line in table.overlong:
                 data.unusable[len(data.places)] = "more cells than the header"
             data.places.append(f"{table.path}, line {line}")
+            data.origins.append((str(table.path), line))
     return data
 
 
@@ -132,6 +141,7 @@ def _logs_in(folder: Path) -> list[Path]:
 
 def _from_logs(paths: Sequence[Path], track: Track) -> Dataset:
     data = Dataset("Darshan logs", [str(path) for path in paths], profile="darshan")
+    data.origins = [(place, None) for place in data.places]
     texts: list[dict[str, str]] = []
     figures: list[dict[str, float]] = []
     seen: set[str] = set()
@@ -163,22 +173,16 @@ def from_ledger(db: sqlite3.Connection, filters: Mapping[str, str]) -> Dataset:
     data = Dataset("The ledger", [], profile="ledger")
     texts: dict[str, list[str]] = {name: [] for name in (*RUN_LABELS, "job", "step", "status", "node", "user")}
     figures = [np.empty((0, len(JOB_COLUMNS)))]
-    runs = [run for run in summaries(db) if run.has_labels(filters)]
-    taken = int(np.searchsorted(np.cumsum([run.job_count for run in reversed(runs)]), MAX_ROWS, side="right"))
-    if runs and not taken:
-        _refuse_too_many(runs[-1].job_count)
-    if older := len(runs) - taken:
-        data.notes.append(f"To stay within {MAX_ROWS:,} jobs, the oldest {counted(older, 'run')} were left out.")
-    for run in runs[older:]:
+    for run, labels in _newest_that_fit(db, filters, data.notes):
         rows = []
-        for attempt in link_attempts(jobs.of_run(db, run.id)):
+        for attempt in link_attempts(jobs.of_run(db, run)):
             job = attempt.job
             if job.status in OPEN_JOB_STATUSES:
                 data.unusable[len(data.places)] = "not finished yet"
             label = attempt.label if attempt.number == 1 else f"{attempt.label}, attempt {attempt.number_label}"
-            data.places.append(f"{run.labels.run}: {label}")
+            data.places.append(f"{labels.run}: {label}")
             own = (label, job.step, job.status, job.node or "", str((job.details or {}).get("user", "")))
-            for column, text in zip(texts.values(), (*run.labels, *own), strict=True):
+            for column, text in zip(texts.values(), (*labels, *own), strict=True):
                 column.append(text)
             measures = {**job.measures, "average_cpu_cores": average_cpu_cores(job.measures)}
             rows.append([measures.get(column) for column in JOB_COLUMNS])
@@ -186,3 +190,19 @@ def from_ledger(db: sqlite3.Connection, filters: Mapping[str, str]) -> Dataset:
     data.columns |= texts
     data.columns |= dict(zip(JOB_COLUMNS, np.vstack(figures).T, strict=True))
     return data
+
+
+def _newest_that_fit(db: sqlite3.Connection, filters: Mapping[str, str], notes: list[str]) -> list[tuple[int, Labels]]:
+    """Oldest first."""
+    ids, room = selection.newest(db, filters), MAX_ROWS
+    taken: list[tuple[int, Labels]] = []
+    for run in ids:
+        labels, _, job_count, _ = headlines(db, [run])[run]
+        if (room := room - job_count) < 0:
+            if not taken:
+                _refuse_too_many(job_count)
+            older = counted(len(ids) - len(taken), "run")
+            notes.append(f"To stay within {MAX_ROWS:,} jobs, the oldest {older} were left out.")
+            break
+        taken.append((run, labels))
+    return taken[::-1]

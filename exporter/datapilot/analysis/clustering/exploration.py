@@ -9,6 +9,7 @@ from datapilot.analysis.clustering.datasets import Dataset
 from datapilot.analysis.clustering.features import Prepared, prepare
 from datapilot.analysis.clustering.profile import Profile
 from datapilot.errors import DatapilotError
+from datapilot.identity.attempts import UNSUCCESSFUL
 from datapilot.model.units import counted
 
 NAMED_IN_A_NOTE = 4
@@ -25,6 +26,8 @@ class Exploration(NamedTuple):
     summaries: list[findings.Summary]
     unusual: list[findings.Unusual]
     notes: list[str]
+    origins: list[tuple[str, int | None]]
+    """As in the data set."""
 
     def assignments(self) -> list[int | None]:
         """Each input row's finest cluster. None if it was dropped, or is in no cluster below the root."""
@@ -55,5 +58,13 @@ def explore(data: Dataset, profile: Profile) -> Exploration:
         more = f" and {len(idle) - NAMED_IN_A_NOTE} more" if len(idle) > NAMED_IN_A_NOTE else ""
         notes.append(f"Not used, being the same or unknown in every job: {', '.join(idle[:NAMED_IN_A_NOTE])}{more}.")
     summaries = findings.summarise(tree, prepared.features, prepared.application)
-    unusual = findings.unusual_jobs(prepared.features, prepared.application)
-    return Exploration(data.title, profile.source, data.places, prepared, tree, summaries, unusual, notes)
+    input_bytes = data.numbers("input_bytes")[prepared.kept] if "input_bytes" in data.names else None
+    unusual = findings.unusual_jobs(prepared, _finished(data)[prepared.kept], input_bytes)
+    return Exploration(data.title, profile.source, data.places, prepared, tree, summaries, unusual, notes, data.origins)
+
+
+def _finished(data: Dataset) -> np.ndarray:
+    """The time of a job that broke off says nothing of how long its step takes."""
+    if "status" not in data.names:
+        return np.ones(len(data.places), bool)
+    return np.array([status.lower() not in UNSUCCESSFUL for status in data.texts("status")])

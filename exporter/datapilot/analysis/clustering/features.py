@@ -1,6 +1,7 @@
 """Apply a profile to a data set: which rows to keep, and their features and categories."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -11,6 +12,7 @@ import numpy as np
 from datapilot.analysis.clustering.datasets import Dataset
 from datapilot.analysis.clustering.profile import BUILT_IN, Formula, Kind, Profile
 from datapilot.analysis.clustering.spanning_tree import Floats, Indices
+from datapilot.analysis.wording import distinct_names
 from datapilot.errors import InputError, excerpt
 from datapilot.model.labels import UNKNOWN
 from datapilot.model.units import readable
@@ -21,6 +23,7 @@ MAX_SCALED = 1000
 """Beyond this, squared distances would no longer be exact."""
 NEGLIGIBLE = 0.01
 """A share of a feature's high values."""
+_MASKED, _UNMASKED = str.maketrans("()+/", "\1\2\3\4"), str.maketrans("\1\2\3\4", "()+/")
 
 
 class Feature(NamedTuple):
@@ -29,12 +32,14 @@ class Feature(NamedTuple):
     title: str
     kind: Kind
     unit: str
-    """bytes, rate (bytes per second), seconds, share or number."""
+    """bytes, rate (bytes per second), seconds, share, percent or number."""
     values: Floats
     scaled: Floats
     """As it is clustered: a step of 1 is a factor of ten, the whole of a share, or a number's usual range."""
     log_offset: float | None
     """Added before taking the logarithm. None on a linear scale."""
+    is_time: bool = False
+    """Whether it is how long the job took."""
 
 
 class Category(NamedTuple):
@@ -44,6 +49,12 @@ class Category(NamedTuple):
     title: str
     values: list[str]
     codes: Indices
+
+    @property
+    def labels(self) -> list[str]:
+        """The values as they are shown. Only a step is shortened: elsewhere, what precedes a colon is no workflow."""
+        is_step = self.column.rpartition("_")[2] in ("step", "process", "application", "name")
+        return list(distinct_names(self.values).values()) if is_step else self.values
 
 
 class Dropped(NamedTuple):
@@ -64,6 +75,8 @@ class Prepared(NamedTuple):
     application: Category | None
     uninformative: list[str]
     """Features that are the same, or unknown, in every row."""
+    peer_groups: Indices
+    """Rows with the same number here have the same application and provider."""
 
 
 class _Term(NamedTuple):
@@ -95,6 +108,10 @@ class _Term(NamedTuple):
 class _Matcher:
     def __init__(self, profile: Profile, names: list[str]) -> None:
         self._profile, self._names = profile, names
+        # In a formula, the name weight_(kg) or speed_m/s must not be taken for arithmetic.
+        awkward = sorted((name for name in names if re.search(r"[()+/]", name)), key=len, reverse=True)
+        spellings = "|".join(re.escape(name).replace("_", r"[\s_-]+") for name in awkward) or "(?!)"
+        self._awkward = re.compile(rf"(?<![^\s(+/])(?:{spellings})(?![^\s)+/])", re.IGNORECASE)
 
     def columns(self, text: str, formula: Formula) -> list[str]:
         name = column_name(text)
@@ -112,7 +129,7 @@ class _Matcher:
         if (name := column_name(formula.text)) in self._names:
             yield _Term(formula.title or name, [name])
             return
-        above, slash, below = formula.text.partition("/")
+        above, slash, below = self._awkward.sub(lambda name: name[0].translate(_MASKED), formula.text).partition("/")
         parts, whole = self._sum(above, formula), self._sum(below, formula) if slash else []
         if not parts or (slash and not whole):
             return
@@ -122,7 +139,8 @@ class _Matcher:
             yield _Term(formula.title or formula.text, parts, whole)
 
     def _sum(self, text: str, formula: Formula) -> list[str]:
-        found = [self.columns(part, formula) for part in text.strip().removeprefix("(").removesuffix(")").split("+")]
+        parts = text.strip().removeprefix("(").removesuffix(")").split("+")
+        found = [self.columns(part.translate(_UNMASKED), formula) for part in parts]
         return [name for names in found for name in names] if all(found) else []
 
 
@@ -145,13 +163,16 @@ def prepare(data: Dataset, profile: Profile) -> Prepared:
     io = list(matcher.terms(profile.io_bytes._replace(title="IO"))) if profile.io_bytes else []
     kept, dropped = _sift(data, _faults(data, terms, io, profile.min_io))
 
+    time = matcher.columns(profile.time.text, profile.time) if profile.time else []
     features, uninformative = [], []
     for kind, term in terms:
         figures = term.values(data)[kept]
         figures[np.isinf(figures)] = np.nan
         known = figures[~np.isnan(figures)]
         if len(known) and known.min() < known.max():
-            features.append(_feature(kind, term, figures, known))
+            is_percent = not term.whole and all(map(data.is_percent, term.parts))
+            feature = _feature(kind, term.title, "percent" if is_percent else term.unit(), figures, known)
+            features.append(feature._replace(is_time=term.parts == time and not term.whole))
         else:
             uninformative.append(term.title)
     categories = {
@@ -160,14 +181,19 @@ def prepare(data: Dataset, profile: Profile) -> Prepared:
     given = {name: category for name, category in categories.items() if category.values != [UNKNOWN]}
     named = matcher.columns(profile.name.text, profile.name) if profile.name else []
     names = data.texts(named[0]) if named else [""] * len(data.places)
+    peer_columns = [name for formula in profile.provider for name in matcher.columns(formula.text, formula)]
+    peer_codes = [
+        (categories.get(n) or _category(n, n, data.texts(n), kept, False)).codes for n in application + peer_columns
+    ]
     return Prepared(
         kept,
         dropped,
-        [names[row] or data.places[row].rpartition("/")[2] for row in kept],
+        [names[row] or (os.path.basename(data.places[row]) if data.origins else data.places[row]) for row in kept],
         features,
         list(given.values()),
         given.get(application[0]) if application else None,
         uninformative,
+        np.unique(np.column_stack(peer_codes or [np.zeros_like(kept)]), axis=0, return_inverse=True)[1].ravel(),
     )
 
 
@@ -201,21 +227,23 @@ def _sift(data: Dataset, faults: Iterator[tuple[str, np.ndarray | list[int]]]) -
     return np.flatnonzero(is_kept), dropped
 
 
-def _feature(kind: Kind, term: _Term, figures: Floats, known: Floats) -> Feature:
+def _feature(kind: Kind, title: str, unit: str, figures: Floats, known: Floats) -> Feature:
     low, high = np.quantile(known, [0.01, 0.99])
-    offset, unit = None, term.unit()
+    offset = None
     # Clocks that disagree make a few waits negative, which must not cost the others their log scale.
-    if kind == "volumes" or (kind == "shown" and high > 1 and known.min() >= -NEGLIGIBLE * high):
+    if kind == "volumes" or (kind == "shown" and unit != "percent" and high > 1 and known.min() >= -NEGLIGIBLE * high):
         # Zero needs a place on the scale: at one byte or call, or lower where the values are smaller.
         offset = min(1.0, float(np.quantile(known[known > 0], 0.01)))
         scaled = np.log10(np.maximum(figures, 0) + offset)
+    elif kind == "ratios" and unit == "percent":
+        scaled = figures / max(100.0, high)
     elif kind == "ratios":
-        # Some ratios are percentages, or cores.
+        # Some ratios are cores.
         scaled = figures / max(1.0, high)
         unit = "share" if high <= 1.001 else "number"
     else:
         scaled = (figures - np.median(known)) / (high - low or np.ptp(known))
-    return Feature(term.title, kind, unit, figures, np.clip(scaled, -MAX_SCALED, MAX_SCALED), offset)
+    return Feature(title, kind, unit, figures, np.clip(scaled, -MAX_SCALED, MAX_SCALED), offset)
 
 
 def _category(column: str, title: str, texts: Sequence[str], kept: Indices, is_application: bool) -> Category:

@@ -15,22 +15,37 @@ MIN_SHARE_OF_NUMBERS = 0.8
 """Of a column's filled cells. With fewer it is text, and with more the others are malformed."""
 
 _APPLICATIONS = ("step", "application", "app", "program", "executable", "exe", "process", "rule", "tool", "jobname")
+_PROVIDERS = ("pipeline", "samples", "compute", "storage", "provider", "cluster", "partition", "machine")
+_TIMES = ("work_seconds", "run_seconds", "realtime", "elapsed", "elapsed_seconds", "runtime", "duration")
 _NAMES = ("job", "name", "job_id", "jobid", "id")
 # Numbers that name something. Clustering by them would find the names again.
 _CODES = re.compile(
     r"(^|_)(id|jobid|uid|gid|pid|index|row|(exit)?code|exit|status|attempt|user|group|label|class|cluster|category|kind"
-    r"|type|node|run|job|step|app|application|samples|year|seed)$"
+    r"|type|node|run|job|step|app|application|samples|year|seed|no|nr|number|ref|key|zip|postcode|phone"
+    r"|(order|invoice|customer|user|task|run|sample)(id|no))\.?$|#$"
 )
 _MOMENTS = re.compile(r"time|date|start|end|submit|complete|_at$")
 _DATES = re.compile(r"date|start|(^|_)end(ed)?$|submitted|_at$")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_CALENDAR = re.compile(
+    rf"(\w+,? )?(\d{{4}}[-/.]\d\d?([-/.]\d\d?)?|\d\d?[-/.]\d\d?[-/.]\d{{2,4}}|\d\d?[-/. ]+{_MONTH}|{_MONTH}[-/ ]\d+)"
+    r"([-/,T ].*)?",
+    re.IGNORECASE,
+)
 
 
 def _is_bookkeeping(name: str, known: Floats) -> bool:
-    """A row number, or a moment: in Unix seconds or milliseconds, or in a spreadsheet's days."""
+    """A row number, or a moment: in Unix seconds or milliseconds, in a spreadsheet's days, or as in 20240131."""
     is_running = len(known) > 9 and known[0] in (0, 1) and bool((np.diff(known) == 1).all())
     middle = float(np.median(known))
     is_unix = bool(_MOMENTS.search(name)) and (9e8 < middle < 4e9 or 9e11 < middle < 4e12)
-    return is_running or is_unix or (bool(_DATES.search(name)) and 36_000 < middle < 60_000)
+    is_date = bool(_DATES.search(name)) and (36_000 < middle < 60_000 or 1970_00_00 < middle < 2100_00_00)
+    return is_running or is_unix or is_date
+
+
+def _holds_dates(data: Dataset, name: str) -> bool:
+    texts = set(data.texts(name)) - {""}
+    return 2 * sum(bool(_CALENDAR.fullmatch(text)) for text in texts) > len(texts)
 
 
 def _figures(data: Dataset, name: str) -> Floats | None:
@@ -45,11 +60,11 @@ def _figures(data: Dataset, name: str) -> Floats | None:
     return None if _CODES.search(name) and "per_" not in name and (known == known.round()).all() else known
 
 
-def _kind(known: Floats) -> Kind:
+def _kind(known: Floats, *, is_percent: bool) -> Kind:
     # A few negative values among amounts are faults, such as -1 for a failed reading.
     if (known < 0).mean() > 0.01:
         return "numbers"
-    return "ratios" if known.max() <= 1 else "volumes"
+    return "ratios" if is_percent or known.max() <= 1 else "volumes"
 
 
 def _first_named(wanted: tuple[str, ...], names: list[str]) -> str | None:
@@ -64,13 +79,17 @@ def infer(data: Dataset) -> Profile:
     for name in data.names:
         if (known := _figures(data, name)) is not None:
             if not _is_bookkeeping(name, known):
-                features[_kind(known)].append(Formula(name))
+                features[_kind(known, is_percent=data.is_percent(name))].append(Formula(name))
         elif distinct := len(set(data.texts(name)) - {""}):
             variety[name] = distinct
     if not any(features.values()):
         raise InputError(data.title, "has no column of numbers to cluster by")
     repeating = [name for name in variety if 2 * variety[name] <= len(data.places)]
-    application = _first_named(_APPLICATIONS, repeating) or next((n for n in repeating if variety[n] > 1), None)
+    provider = [name for name in _PROVIDERS if name in repeating]
+    # Dates and numbers that name something can describe a cluster, but are no program.
+    others = (n for n in repeating if variety[n] > 1 and not _holds_dates(data, n) and np.isinf(data.numbers(n)).any())
+    application = _first_named(_APPLICATIONS, repeating) or next(others, None)
+    time = next((name for name in _TIMES if Formula(name) in features["volumes"]), None)
     categories = sorted(repeating, key=lambda n: (n != application, "user" not in n, variety[n] == 1))[:MAX_CATEGORIES]
     job_name = _first_named(_NAMES, [name for name in variety if name not in categories or name == "job"])
     if unread := [name for name in variety if name not in (*categories, job_name)]:
@@ -81,4 +100,6 @@ def infer(data: Dataset) -> Profile:
         tuple(map(Formula, categories)),
         Formula(application) if application else None,
         Formula(job_name) if job_name else None,
+        provider=tuple(Formula(name) for name in provider if name != application),
+        time=Formula(time) if time else None,
     )

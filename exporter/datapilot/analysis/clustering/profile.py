@@ -15,10 +15,15 @@ DEFAULT_MIN_IO_BYTES = 100 * 2**20
 
 Kind = Literal["volumes", "ratios", "numbers", "shown"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-_KEYS = ("categories", "application", "name", *KINDS, "io_bytes", "min_io", "min_cluster_size", "min_distance")
+_KEYS = (
+    *("categories", "application", "provider", "time", "name", *KINDS),
+    *("io_bytes", "min_io", "min_cluster_size", "min_distance"),
+)
 _EXPLANATIONS = {
     "categories": "Describe the clusters, and never feed them.",
     "application": "The category that says which program or step a job is.",
+    "provider": "A job is judged against the jobs of its application that agree with it in these.",
+    "time": "How long a job took, in seconds.",
     "name": "What a job is called.",
     "volumes": "Amounts, compared on a log scale. A sum is written a + b.",
     "ratios": "Shares. One that is not yet a column is written part / (a + b).",
@@ -46,6 +51,8 @@ class Profile(NamedTuple):
     min_io: float = DEFAULT_MIN_IO_BYTES
     min_cluster_size: int | None = None
     min_distance: float | None = None
+    provider: tuple[Formula, ...] = ()
+    time: Formula | None = None
 
 
 def load(name: str) -> Profile:
@@ -59,7 +66,7 @@ def load(name: str) -> Profile:
         key = entry.key.lower().replace("-", "_")
         if kind := next((kind for kind in KINDS if kind == key), None):
             features[kind] = _formulas(entry)
-        elif key == "categories":
+        elif key in ("categories", "provider"):
             settings[key] = tuple(_formulas(entry))
         elif key not in _KEYS:
             raise InputError(path, f"{excerpt(entry.key)} is not a key of profiles ({', '.join(_KEYS)})", entry.line)
@@ -108,6 +115,8 @@ def as_text(profile: Profile, inferred: bool) -> str:
     parts: dict[str, object] = {
         "categories": [formula.text for formula in profile.categories],
         "application": profile.application and profile.application.text,
+        "provider": [formula.text for formula in profile.provider],
+        "time": profile.time and profile.time.text,
         "name": profile.name and profile.name.text,
         **{kind: [formula.text for formula in formulas] for kind, formulas in profile.features.items()},
     }

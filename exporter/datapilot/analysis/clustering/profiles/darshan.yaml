@@ -1,6 +1,7 @@
 # Darshan's POSIX counters, after Gauge (Isakov and others, SC 2020).
 name: log
 application: application
+time: run_seconds
 categories:
   Application: application
   User: user

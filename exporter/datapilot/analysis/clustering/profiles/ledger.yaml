@@ -1,6 +1,8 @@
 # Jobs in the ledger, or in the table that `datapilot export --level job` writes.
 name: job
 application: step
+provider: [pipeline, samples, compute, storage]
+time: work_seconds
 categories:
   Step: step
   Pipeline: pipeline
