@@ -33,7 +33,7 @@ def main(run_count: int = 2000, jobs_per_run: int = 500) -> None:
 
 
 def _scrape_through_changes(ledger: Ledger, config: Path, job_count: int) -> None:
-    snapshots = Snapshots()
+    snapshots = Snapshots(200_000)
     exposition, comparisons = Exposition(Limits()), Comparisons(Limits().comparison_series)
 
     def scrape(occasion: str) -> None:

@@ -83,7 +83,7 @@ groups:
       - alert: DatapilotRunFailed
         expr: |
           group by (site, instance, run, pipeline, compute, storage, samples) (datapilot_run_info{status="failed"})
-          and on (site, instance, run) abs(time() - datapilot_run_end_timestamp_seconds) < 900
+          and on (site, instance, run) abs(time() - datapilot_run_failure_timestamp_seconds) < 900
         keep_firing_for: 2m
         labels:
           severity: critical
@@ -96,7 +96,7 @@ groups:
       - alert: DatapilotRunLost
         expr: |
           group by (site, instance, run, pipeline, compute, storage, samples) (datapilot_run_info{status="lost"})
-          and on (site, instance, run) abs(time() - datapilot_run_end_timestamp_seconds) < 900
+          and on (site, instance, run) abs(time() - datapilot_run_failure_timestamp_seconds) < 900
         keep_firing_for: 2m
         labels:
           severity: critical
@@ -279,6 +279,7 @@ groups:
         annotations:
           summary: Old runs are missing from Prometheus
           description: >-
-            {{ $labels.instance }} is at its --max-series and leaves out {{ $value }} runs, so means lack them.
+            {{ $labels.instance }} is at its --max-series and leaves out {{ $value }} runs. Charts of means
+            cover the newest runs of each provider.
           dashboard_url: http://localhost:3000/d/datapilot-home
           runbook_url: http://localhost:10470/runbook#datapilotrunsomitted

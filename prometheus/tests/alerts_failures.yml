@@ -34,7 +34,7 @@ tests:
         values: _x60 100x10
       - series: datapilot_run_info{run="imported", status="failed"}
         values: _x60 1x10
-      - series: datapilot_run_end_timestamp_seconds{run="imported"}
+      - series: datapilot_run_failure_timestamp_seconds{run="imported"}
         values: _x60 100x10
       - series: datapilot_job_failure_timestamp_seconds{run="restarted", status="failed", handling="final"}
         values: 0x57 stale _ 0x10
@@ -95,10 +95,10 @@ tests:
     interval: 1m
     input_series:
       - {series: 'datapilot_run_info{run="r", status="failed"}', values: _x5 1x30}
-      - {series: 'datapilot_run_end_timestamp_seconds{run="r"}', values: _x5 300x30}
+      - {series: 'datapilot_run_failure_timestamp_seconds{run="r"}', values: _x5 300x30}
       - {series: 'datapilot_job_failure_timestamp_seconds{run="r", job="a", status="failed", handling="final"}', values: _x5 300x30}
       - {series: 'datapilot_run_info{run="gone", status="lost"}', values: _x5 1x30}
-      - {series: 'datapilot_run_end_timestamp_seconds{run="gone"}', values: _x5 300x30}
+      - {series: 'datapilot_run_failure_timestamp_seconds{run="gone"}', values: _x5 300x30}
       - {series: 'datapilot_job_failure_timestamp_seconds{run="gone", job="b", node="n2", status="lost", handling="final"}', values: _x5 300x30}
       - {series: 'datapilot_run_jobs{run="gone", status="lost"}', values: _x5 1x30}
       - {series: 'datapilot_run_info{run="fine", status="succeeded"}', values: _x5 1x30}

@@ -77,6 +77,33 @@ def test_a_full_disk_acknowledges_nothing_and_loses_nothing(site):
         wait_for(lambda: read_bytes(url) == 1 + sum(range(1000, 3000)))
 
 
+@pytest.mark.parametrize("is_served", [True, False])
+def test_a_ledger_on_a_full_disk_is_still_read_and_backed_up(site, is_served):
+    served = site.folder / "served"
+    full = served if is_served else site.folder / "idle"
+    for folder in {served, full}:
+        folder.mkdir()
+    mount = f"mount -t tmpfs -o size=8m none {full}"
+    with serving_with_mounts(site, mount, "--data-dir", served, "--spool-dir", site.folder / "unused") as (url, inside):
+        command = (
+            f"{DATAPILOT} {{}} --data-dir {full} --spool-dir {site.folder / 'unused' if is_served else site.spool_dir}"
+        )
+        if is_served:
+            # Stored, and not yet added to its run's totals.
+            assert push(url, [job(1)]).ok
+        else:
+            site.spool([job(1)])
+            assert inside(command.format("runs list")).returncode == 0
+        inside(f"cat /dev/zero > {full}/filler")
+        site.spool([job(2)])
+        assert requests.get(f"{url}/metrics", timeout=60).ok
+        for arguments in ("metrics", "runs list", f"ledger backup {site.folder}/backup.sqlite"):
+            result = inside(command.format(arguments))
+            assert result.returncode == 0, result.stderr
+    site("ledger", "restore", "backup.sqlite", "--data-dir", "restored")
+    assert "succeeded" in site("runs", "show", "r", "--data-dir", "restored").stdout
+
+
 def test_a_read_only_spool_is_taken_in_once(site):
     site.spool(map(job, range(100)))
     (site.spool_dir / "junk.jsonl").write_text("junk")

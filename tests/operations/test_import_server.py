@@ -8,6 +8,7 @@ import requests
 from datapilot.errors import InputError
 from datapilot.model.records import Job, Labels, Launch, Run
 from datapilot.wire import launch_codec
+from datapilot.wire.body import Body
 from tests.operations.support import TOKEN, trace
 from tests.support.site import Site
 from tests.support.tools import CORPUS, DATAPILOT, free_port, needs_corpus, running, wait_for
@@ -23,6 +24,10 @@ FILE = launch_codec.ImportedFile(
 @pytest.fixture
 def laptop(tmp_path):
     return Site(tmp_path / "laptop")
+
+
+def decoded(sent):
+    return launch_codec.decode(Body(sent, False, len(sent)))
 
 
 def test_a_laptop_imports_with_no_ledger_of_its_own(site, laptop):
@@ -82,7 +87,7 @@ def test_a_typed_data_directory_beats_a_configured_server(laptop):
 
 
 def test_a_file_arrives_as_it_was_read():
-    assert launch_codec.decode(launch_codec.encode(FILE)) == FILE
+    assert decoded(launch_codec.encode(FILE)) == FILE
 
 
 @pytest.mark.parametrize(
@@ -101,4 +106,4 @@ def test_a_file_arrives_as_it_was_read():
 )
 def test_a_bad_request_is_refused_with_its_cause(old, new, cause):
     with pytest.raises(InputError, match=cause):
-        launch_codec.decode(launch_codec.encode(FILE).replace(old.encode(), new.encode()))
+        decoded(launch_codec.encode(FILE).replace(old.encode(), new.encode()))

@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -20,9 +20,10 @@ from datapilot.importing.progress import progress_bar
 from datapilot.model.records import RUN_STATUSES
 from datapilot.model.units import counted
 from datapilot.store import runs
+from datapilot.store.selection import matching
 from datapilot.store.settle import settled
 from datapilot.store.steps import is_kept
-from datapilot.store.summary import RunSummary, summaries
+from datapilot.store.summary import RunSummary
 
 TABLE_FORMATS = ("json", "csv", "tsv")
 _MOMENT = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S"])
@@ -110,9 +111,9 @@ def command(
         with place.ledger() as ledger, settled(ledger) as db:
             if "run" in filters:
                 runs.id_of(db, filters["run"])
-            found = [run for run in summaries(db) if run.has_labels(filters) and selection.takes(run)]
+            found = filter(selection.takes, matching(db, filters))
             if file_format == "rocrate" and target is not None:
-                _write_crate(db, found, target, workflow, trace, licence)
+                _write_crate(db, list(found), target, workflow, trace, licence)
                 return
             if level == "job":
                 count = write_table(table, _job_rows(db, found, steps), rows.JOB_KEYS, file_format)
@@ -123,7 +124,7 @@ def command(
         output.say(f"Wrote {counted(count, level or 'run')}{f' to {target}' if target else ''}.")
 
 
-def _job_rows(db: sqlite3.Connection, found: Sequence[RunSummary], steps: Sequence[str]) -> Iterator[rows.Row]:
+def _job_rows(db: sqlite3.Connection, found: Iterable[RunSummary], steps: Sequence[str]) -> Iterator[rows.Row]:
     without_jobs = 0
     with progress_bar() as progress:
         for run in progress.track(found, description="Exporting"):

@@ -2,7 +2,8 @@
 
 import os
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
@@ -11,7 +12,7 @@ from datapilot.cli import options, output
 from datapilot.errors import DatapilotError
 from datapilot.model.units import counted
 from datapilot.store import backups, intake, pruning
-from datapilot.store.ledger import FILE_NAME, Ledger
+from datapilot.store.ledger import FILE_NAME, CannotWriteError, Ledger
 from datapilot.store.settle import settle
 
 
@@ -20,19 +21,33 @@ def command() -> None:
     """Back up, restore, check and prune the ledger."""
 
 
-def _existing(place: options.Place) -> AbstractContextManager[Ledger]:
+def _require_ledger(place: options.Place) -> None:
     """Opening would make an empty ledger, and a nightly backup of the wrong folder would then succeed."""
     path = place.data_dir / FILE_NAME
     if not (os.path.exists(path) and os.path.getsize(path)) and not intake.backlog(place.spool_dir):
         raise DatapilotError(f"there is no ledger: {path} is missing or empty. Name its folder with --data-dir.")
-    return place.ledger()
+
+
+@contextmanager
+def _as_it_is(place: options.Place) -> Iterator[Ledger]:
+    """With the records that wait for it, where it can take them in. No run is found lost."""
+    _require_ledger(place)
+    with (
+        suppress(CannotWriteError),
+        Ledger(place.data_dir) as ledger,
+        ledger.impatient(),
+        options.noting_foreign_spool(),
+    ):
+        intake.take_in(ledger, place.spool_dir)
+    with Ledger(place.data_dir, may_migrate=False) as ledger:
+        yield ledger
 
 
 @command.command("check")
 @options.place
 def check(place: options.Place) -> None:
     """Read the whole ledger, and exit 1 if it is damaged."""
-    with _existing(place) as ledger:
+    with _as_it_is(place) as ledger:
         output.say(f"{ledger.path} is sound, and holds {counted(backups.check(ledger), 'run')}.")
 
 
@@ -41,7 +56,7 @@ def check(place: options.Place) -> None:
 @options.place
 def backup(file: Path, place: options.Place) -> None:
     """Write a checked copy of the ledger to a new FILE. The exporter may keep running."""
-    with _existing(place) as ledger:
+    with _as_it_is(place) as ledger:
         output.say(f"Backed up {counted(backups.back_up(ledger, file), 'run')} to {file}.")
 
 
@@ -63,7 +78,8 @@ def restore(file: Path, place: options.Place) -> None:
 def prune(older_than: int, dry_run: bool, place: options.Place) -> None:
     """Drop the single jobs of old runs, for good. Their totals stay, so no comparison changes."""
     ended_before, dropped = time.time() - older_than * 86400, 0
-    with _existing(place) as ledger:
+    _require_ledger(place)
+    with place.ledger() as ledger:
         with ledger.reading() as db:
             old = pruning.prunable(db, ended_before)
         # Run by run, so that the exporter gets its turn in between.

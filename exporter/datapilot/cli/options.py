@@ -14,6 +14,7 @@ from datapilot.model.labels import checked_label
 from datapilot.model.records import Labels
 from datapilot.store import intake
 from datapilot.store.ledger import Ledger
+from datapilot.store.spool_owner import ForeignSpoolError
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -62,8 +63,17 @@ class Place(NamedTuple):
     def ledger(self) -> Iterator[Ledger]:
         """The ledger with the spool taken in, so that commands work with no server running."""
         with Ledger(self.data_dir) as ledger:
-            intake.refresh(ledger, self.spool_dir)
+            with ledger.if_writable(), noting_foreign_spool():
+                intake.refresh(ledger, self.spool_dir)
             yield ledger
+
+
+@contextmanager
+def noting_foreign_spool() -> Iterator[None]:
+    try:
+        yield
+    except ForeignSpoolError as error:
+        click.echo(f"datapilot: {error}", err=True)
 
 
 def _place(data_dir: str | None, spool_dir: str | None) -> Place:

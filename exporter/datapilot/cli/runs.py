@@ -12,11 +12,12 @@ from datapilot.model.labels import RUN_LABELS, UNKNOWN
 from datapilot.model.measures import BY_COLUMN, DAEMON_MEASURES, JOB_METRICS
 from datapilot.model.records import OPEN_JOB_STATUSES, RUN_STATUSES
 from datapilot.model.units import counted, readable
-from datapilot.store import jobs, runs, steps, tables
+from datapilot.store import jobs, runs, selection, steps, tables
 from datapilot.store.settle import settle, settled
-from datapilot.store.summary import CAVEATS, RunSummary, summaries, summary_of
+from datapilot.store.summary import CAVEATS, RunSummary, summary_of
 
 SLOWEST_STEPS = 10
+RUNS_IN_TABLE = 1000
 
 
 def _measure(column: str) -> Column:
@@ -47,18 +48,30 @@ def command() -> None:
 @command.command("list")
 @options.label_filters
 @click.option("--status", type=click.Choice(RUN_STATUSES), help="Only runs with this status.")
+@click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help=f"Only the newest runs.  [default: {RUNS_IN_TABLE:,} in a table, and all in other formats]",
+)
 @options.table_format
 @options.place
-def list_runs(filters: dict[str, str], status: str | None, table_format: str, place: options.Place) -> None:
+def list_runs(
+    filters: dict[str, str], status: str | None, limit: int | None, table_format: str, place: options.Place
+) -> None:
     """List the runs, oldest first."""
+    filters = filters | ({"status": status} if status else {})
     with place.ledger() as ledger, settled(ledger) as db:
-        found = [run for run in summaries(db) if run.has_labels(filters) and status in (None, run.status)]
-    if not found and table_format == "table":
-        hint = "Add some with `datapilot import` or `datapilot job`."
-        output.say("No run matches." if filters or status else f"No runs in {place.data_dir} yet. {hint}")
-        return
-    rows = (row | {"started": _minute(row["started_at"])} for row in map(tables.run_row, found))
-    output.print_rows(rows, tables.RUN_KEYS, RUN_COLUMNS, table_format)
+        ids = selection.newest(db, filters, limit or (RUNS_IN_TABLE if table_format == "table" else -1))
+        if not ids and table_format == "table":
+            hint = "Add some with `datapilot import` or `datapilot job`."
+            output.say("No run matches." if filters else f"No runs in {place.data_dir} yet. {hint}")
+            return
+        found = map(tables.run_row, selection.one_by_one(db, ids[::-1]))
+        rows = (row | {"started": _minute(row["started_at"])} for row in found)
+        output.print_rows(rows, tables.RUN_KEYS, RUN_COLUMNS, table_format)
+        if (total := selection.count(db, filters)) > len(ids):
+            output.say(f"These are the newest {len(ids):,} of {total:,} runs. Filter them, or raise --limit.")
 
 
 def _minute(iso_time: str | None) -> str | None:

@@ -2,19 +2,17 @@
 
 import os
 import shutil
-import sqlite3
 import stat
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from pathlib import Path
 
 import psutil
 
 from datapilot.doctor.findings import Finding, clock_finding
 from datapilot.model.units import counted, readable
-from datapilot.store import ledger, schema
+from datapilot.store import backups, ledger
 from datapilot.wire import spool
 
 NETWORK_FILE_SYSTEMS = frozenset(
@@ -107,26 +105,25 @@ def check_ledger(data_dir: Path, file_systems: Mapping[Path, str]) -> Iterator[F
     elif not exists:
         yield Finding("ledger", "skipped", f"There is none in {data_dir}. A compute node needs none.")
     else:
-        yield _check_content(path, kind)
+        yield from _check_content(path, kind)
         yield from _check_room("ledger", folder)
         if kind in VOLATILE_FILE_SYSTEMS:
             yield Finding("ledger", "warning", f"It is on {kind}, so a reboot erases it.", "Move --data-dir to a disk.")
 
 
-def _check_content(path: Path, file_system: str) -> Finding:
+def _check_content(path: Path, file_system: str) -> Iterator[Finding]:
     if not all(os.access(part, os.R_OK | os.W_OK) for part in (path, path.parent)):
-        fix = "Run commands as the exporter's user, or import with --server."
-        return Finding("ledger", "warning", f"This user cannot write {path}.", fix)
+        fix = "Run commands as the exporter's user, or import with --server. A group can share it after `chmod g+w`."
+        yield Finding("ledger", "warning", f"This user cannot write {path}.", fix)
+        return
     try:
-        # Not as a Ledger, which would migrate it.
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True)) as db:
-            if schema.version_of(db) > schema.VERSION:
-                return Finding("ledger", "problem", f"A newer Datapilot wrote {path}.", "Upgrade this one.")
-            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
-            (runs,) = db.execute("SELECT count(*) FROM runs").fetchone()
-    except sqlite3.DatabaseError as error:
-        verdict = str(error)
-    if verdict != "ok":
-        detail = f"{path} is damaged, or is no ledger: {' '.join(verdict.split())}."
-        return Finding("ledger", "problem", detail, "Restore a backup, or move it aside and import again.")
-    return Finding("ledger", "ok", f"{path} is sound, on {file_system}, with {counted(runs, 'run')}.")
+        runs, doubles = backups.inspect(path.parent)
+    except ledger.LedgerError as error:
+        fix = (
+            "" if isinstance(error, ledger.NewerLedgerError) else "Restore a backup, or move it aside and import again."
+        )
+        yield Finding("ledger", "problem", f"{str(error)[0].upper()}{str(error)[1:]}", fix or "Upgrade this one.")
+        return
+    yield Finding("ledger", "ok", f"{path} is sound, on {file_system}, with {counted(runs, 'run')}.")
+    for suspicion in doubles:
+        yield Finding("ledger", "warning", suspicion, "If so, remove the spare run with `datapilot runs delete`.")

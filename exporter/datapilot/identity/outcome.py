@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from math import fsum
+from operator import itemgetter
 from typing import NamedTuple
 
 from datapilot.identity.attempts import link_attempts
@@ -67,6 +68,10 @@ def combine(parts: Iterable[Mapping[str, float]]) -> dict[str, float]:
     if len(parts) == 1:
         return dict(parts[0])
     columns = sorted(set().union(*parts))
+    # Nearly always every part has every measure, and then no part needs asking.
+    if len(columns) > 1 and min(map(len, parts)) == len(columns):
+        by_column = zip(columns, zip(*map(itemgetter(*columns), parts), strict=True), strict=True)
+        return {column: _COMBINE[column](values) for column, values in by_column}
     return {column: _COMBINE[column]([part[column] for part in parts if column in part]) for column in columns}
 
 

@@ -23,7 +23,7 @@ class Exporter:
 
     def __init__(self, spool_dir: Path, limits: Limits, *, with_process_metrics: bool = False) -> None:
         self._spool_dir = spool_dir
-        self._snapshots = Snapshots()
+        self._snapshots = Snapshots(limits.max_series)
         self._exposition = Exposition(limits)
         self._comparisons = Comparisons(limits.comparison_series)
         self._with_process_metrics = with_process_metrics

@@ -62,11 +62,17 @@ class Exposition:
 
     def scrape(self, db: sqlite3.Connection, snapshot: Snapshot, other_series: int = 0) -> Scrape:
         """Render the settled runs, inside the caller's read transaction."""
-        runs, self._doubts = snapshot
+        self._doubts = snapshot.doubts
         since = time.time() - FAILURES_SHOWN_SECONDS
-        self._folded = {run.id: self._render(db, run, Detail.NONE, since, self._folded) for run in runs}
+        earlier, self._folded = self._folded, {}
+
+        def folded_size(run: RunSummary) -> int:
+            self._folded[run.id] = self._render(db, run, Detail.NONE, since, earlier)
+            return self._folded[run.id].series
+
         limits = self._limits._replace(max_series=self._limits.max_series - other_series)
-        details = plan(runs, {run: rendered.series for run, rendered in self._folded.items()}, limits)
+        details = plan(snapshot.runs, folded_size, limits)
+        runs = sorted(snapshot.runs)
         self._detailed = {
             run.id: self._render(db, run, details[run.id], since, self._detailed)
             for run in runs
@@ -89,7 +95,11 @@ class Exposition:
         if providers := provider_lines(exposed):
             body.append(compressed(b"".join(providers)))
         in_full = sum(detail is Detail.ALL for detail in details.values())
-        exposure = {"detailed": in_full, "folded": len(shown) - in_full, "omitted": len(runs) - len(shown)}
+        exposure = {
+            "detailed": in_full,
+            "folded": len(shown) - in_full,
+            "omitted": snapshot.runs_in_ledger - len(shown),
+        }
         return Scrape(body, sum(part.series for part in shown.values()) + len(providers[1:]), exposure)
 
     def _block_of(self, run: RunSummary) -> int:
@@ -124,10 +134,12 @@ def _series_of(
     has_open_jobs = not run.jobs_by_status.keys().isdisjoint(OPEN_JOB_STATUSES)
     still_open = jobs.still_open(db, run.id) if has_open_jobs else []
     if detail is Detail.NONE:
-        series.add_folded_jobs(steps.folded(db, run.id, limits.keep_steps, still_open), ALL_ATTEMPTS)
+        series.add_folded_jobs(
+            steps.folded(db, run.id, limits.keep_steps, limits.kept_steps_per_run, still_open), ALL_ATTEMPTS
+        )
         series.add_folded_daemons()
         return series
-    series.add_folded_jobs(steps.folded(db, run.id, limits.keep_steps), ENDED_ATTEMPTS)
+    series.add_folded_jobs(steps.folded(db, run.id, limits.keep_steps, limits.kept_steps_per_run), ENDED_ATTEMPTS)
     namesakes = jobs.named(db, run.id, (job.name for job in still_open))
     series.add_jobs(attempt for attempt in link_attempts(namesakes) if attempt.job.status in OPEN_JOB_STATUSES)
     series.add_daemons()

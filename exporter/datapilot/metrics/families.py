@@ -34,6 +34,7 @@ FAMILIES = (
     _gauge("run_info", "A run. Means take those with compared=true.", "status", "compared"),
     _gauge("run_start_timestamp_seconds", "When the run began."),
     _gauge("run_end_timestamp_seconds", "When the run ended."),
+    _gauge("run_failure_timestamp_seconds", "When the exporter heard that the run failed or was lost. Else its end."),
     _gauge("run_wall_seconds", "Time from the run's start to its end, leaving out cached jobs."),
     _gauge("run_upload_seconds", "The part of wall time in which the command had ended and Rclone still uploaded."),
     _gauge("run_spent_cpu_seconds", "CPU time that the run itself used, leaving out the jobs that it reused."),

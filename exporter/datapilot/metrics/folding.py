@@ -1,6 +1,6 @@
 """Decide how much of each run is exposed, so that the number of series stays bounded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -19,12 +19,17 @@ class Limits(NamedTuple):
     series_budget: int = 100_000
     """For single jobs and daemons."""
     max_series: int = 200_000
-    """For the whole scrape. Past it, the oldest runs are left out."""
+    """For the whole scrape. Past it, runs are left out."""
     keep_steps: Sequence[str] = DEFAULT_KEPT_STEPS
 
     @property
     def comparison_series(self) -> int:
         return self.max_series // 20
+
+    @property
+    def kept_steps_per_run(self) -> int:
+        """So that no run takes more than about a hundredth of the room. Its other steps fold together."""
+        return max(self.max_series // 2000, 10)
 
 
 class Detail(Enum):
@@ -46,18 +51,19 @@ def _series_for(run: RunSummary, jobs: int) -> int:
     return jobs * per_job + len(run.daemons) * (len(DAEMON_MEASURES) + 1)
 
 
-def plan(runs: Sequence[RunSummary], folded_sizes: Mapping[int, int], limits: Limits) -> dict[int, Detail]:
-    """Give each run that is exposed its detail. Being there at all comes before any run's detail."""
+def plan(runs: Sequence[RunSummary], folded_size: Callable[[RunSummary], int], limits: Limits) -> dict[int, Detail]:
+    """Give each run that is exposed its detail. Being there at all comes first, in the order of `runs`."""
     room = limits.max_series
     shown, providers = [], set()
-    for run in sorted(runs, key=_priority, reverse=True):
+    for run in runs:
         # A provider's first run brings the series of its colour.
-        if (size := folded_sizes[run.id] + (provider_of(run) not in providers)) > room:
+        if (size := folded_size(run) + (provider_of(run) not in providers)) > room:
             break
         room -= size
         providers.add(provider_of(run))
         shown.append(run)
 
+    shown.sort(key=_priority, reverse=True)
     budget = min(limits.series_budget, room)
     details = dict.fromkeys((run.id for run in shown), Detail.NONE)
     spent = {}

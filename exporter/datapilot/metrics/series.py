@@ -62,6 +62,8 @@ class RunSeries:
         self._add("run_info", 1, status=run.status, compared=run.compared)
         self._add("run_start_timestamp_seconds", run.started_at)
         self._add("run_end_timestamp_seconds", run.ended_at)
+        if run.status in ("failed", "lost"):
+            self._add("run_failure_timestamp_seconds", run.failed_at or run.ended_at)
         self._add("run_wall_seconds", run.wall_seconds)
         self._add("run_upload_seconds", run.upload_seconds)
         for prefix, totals in (("run", run.totals), ("run_rclone", run.rclone)):

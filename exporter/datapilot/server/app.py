@@ -12,6 +12,7 @@ from datapilot.server import api, cluster_page, ingest, launches, pages, runbook
 from datapilot.server.reading import AnyName
 from datapilot.server.service import Service
 from datapilot.store.ledger import LedgerError
+from datapilot.wire.body import TooLargeError
 
 # Every Prometheus reads this version, whatever else it offers to accept.
 TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
@@ -52,7 +53,9 @@ def create_app(service: Service, guard: Callable[[], None]) -> Flask:
 
     @app.errorhandler(DatapilotError)
     def refused(error: DatapilotError) -> Response:
-        return text_response(str(error), 503 if isinstance(error, LedgerError) else 400)
+        return text_response(
+            str(error), 503 if isinstance(error, LedgerError) else 413 if isinstance(error, TooLargeError) else 400
+        )
 
     @app.errorhandler(HTTPException)
     def not_served(error: HTTPException) -> Response:

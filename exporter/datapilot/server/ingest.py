@@ -1,6 +1,5 @@
-"""Routes that take records in. Each answers only after its commit."""
+"""Routes that take records in. Each answers only once they are on disk."""
 
-import time
 from collections.abc import Callable
 
 from flask import Blueprint, request
@@ -11,7 +10,6 @@ from datapilot.model.records import Report
 from datapilot.readers.nextflow import weblog as nextflow_weblog
 from datapilot.server.bodies import read_body
 from datapilot.server.service import Service
-from datapilot.store.reports import write_reports
 from datapilot.wire import codec
 
 
@@ -20,9 +18,8 @@ def blueprint(service: Service) -> Blueprint:
 
     def take(decode: Callable[[bytes], list[Report]]) -> dict[str, int]:
         with service.counting_refusals():
-            reports = decode(read_body())
-            with service.ledger() as ledger, ledger.writing() as db:
-                write_reports(db, reports, time.time())
+            reports = decode(read_body().whole())
+            service.take(reports)
         return {"stored": len(reports)}
 
     @routes.post("/records")

@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from werkzeug.exceptions import ClientDisconnected, HTTPException
@@ -12,12 +12,21 @@ from werkzeug.exceptions import ClientDisconnected, HTTPException
 from datapilot.errors import DatapilotError
 from datapilot.metrics.exporter import Exporter
 from datapilot.metrics.folding import Limits
+from datapilot.model.records import Report
 from datapilot.store import intake
 from datapilot.store.counters import add_to_counter
-from datapilot.store.ledger import Ledger, LedgerError
+from datapilot.store.ledger import BusyError, CannotWriteError, Ledger, LedgerError
+from datapilot.store.reports import write_reports
+from datapilot.wire import codec, spool
 
 INTAKE_INTERVAL_SECONDS = 2
 SWEEP_INTERVAL_SECONDS = 3600
+PATIENCE_SECONDS = 0.15
+"""How long a scrape or a push waits for another writer."""
+INTAKE_WAIT_SECONDS = 0.7
+LONGEST_IMPORT_SECONDS = 300
+REPORTS_PER_FILE = 120
+"""So many of the longest records fit a spool file."""
 
 log = logging.getLogger(__name__)
 
@@ -32,45 +41,59 @@ class Service:
         self.problem: str | None = "the ledger has not been read yet"
         """Why the exporter is not ready, or None."""
         self._started_at = time.time()
+        self._refusals: list[None] = []
         self._exporter = Exporter(spool_dir, limits, with_process_metrics=True)
-        self._ledger = Ledger(data_dir)
-        self._ledger_lock = threading.RLock()
+        # Scrapes and pushes each have a connection, so that neither waits for the other.
+        self._scraping, self._pushing = _Connection(data_dir), _Connection(data_dir)
         self._intake_lock = threading.Lock()
         self._stopping = threading.Event()
         self._keeper = threading.Thread(target=self._keep_up, name="intake", daemon=True)
 
-    @contextmanager
-    def ledger(self) -> Iterator[Ledger]:
-        """The shared connection, for short work. Long reads open their own, and so delay no scrape."""
-        with self._ledger_lock:
-            yield self._ledger
+    def take(self, reports: Sequence[Report]) -> None:
+        """Put pushed reports on disk: in the ledger, or while an import holds that, in its inbox."""
+        try:
+            with self._pushing.ledger(wait=PATIENCE_SECONDS) as ledger, ledger.impatient(), ledger.writing() as db:
+                write_reports(db, reports, time.time(), pushed=True)
+        except BusyError:
+            inbox = intake.inbox_of(self.data_dir)
+            try:
+                for first in range(0, len(reports), REPORTS_PER_FILE):
+                    spool.write_file(str(inbox), codec.encode(reports[first : first + REPORTS_PER_FILE]))
+            except OSError as error:
+                raise LedgerError(f"cannot write in {inbox}: {error.strerror}") from None
 
     @contextmanager
     def counting_refusals(self) -> Iterator[None]:
-        """A sender drops what was refused as invalid or too large, so an alert has to tell of it."""
+        """A sender sets aside what was refused as invalid or too large, so an alert has to tell of it."""
         try:
             yield
         except (LedgerError, ClientDisconnected):
             # These are sent again.
             raise
         except (DatapilotError, HTTPException):
-            with self.ledger() as ledger, ledger.writing() as db:
-                add_to_counter(db, "records_refused")
+            self._refusals.append(None)
+            with suppress(CannotWriteError), self._pushing.ledger(wait=PATIENCE_SECONDS) as ledger, ledger.impatient():
+                self._count_refusals(ledger)
             raise
 
+    def _count_refusals(self, ledger: Ledger) -> None:
+        if self._refusals:
+            with ledger.writing() as db:
+                while self._refusals:
+                    add_to_counter(db, "records_refused")
+                    self._refusals.pop()
+
     def scrape(self) -> list[bytes]:
-        # With a long backlog under way, a scrape shows what is there and does not time out.
-        if self._intake_lock.acquire(timeout=1):
-            try:
-                if len(intake.backlog(self.spool_dir)) <= intake.FILES_PER_COMMIT:
-                    with self.ledger() as ledger:
-                        intake.refresh(ledger, self.spool_dir, listening_since=self._started_at)
-            except DatapilotError:
-                # What is stored can still be served, as on a full disk. The keeper reports the cause.
-                pass
-            finally:
-                self._intake_lock.release()
-        with self.ledger() as ledger:
+        with self._scraping.ledger() as ledger:
+            # With a long backlog under way, a scrape shows what is there and does not time out.
+            if self._intake_lock.acquire(timeout=INTAKE_WAIT_SECONDS):
+                try:
+                    # What is stored can still be served, as on a full disk. The keeper reports the cause.
+                    with suppress(DatapilotError), ledger.impatient():
+                        if intake.waiting(self.data_dir, self.spool_dir) <= intake.FILES_PER_COMMIT:
+                            intake.refresh(ledger, self.spool_dir, listening_since=self._started_at)
+                finally:
+                    self._intake_lock.release()
             return self._exporter.gzip_members(ledger)
 
     def start(self) -> None:
@@ -81,25 +104,57 @@ class Service:
         if self._keeper.is_alive():
             # A hung spool must not keep the exporter from exiting. Its transaction is then rolled back.
             self._keeper.join(timeout=10)
-        with self.ledger() as ledger:
-            ledger.close()
+        self._scraping.close()
+        self._pushing.close()
 
     def _keep_up(self) -> None:
-        swept_at = 0.0
-        with Ledger(self.data_dir) as ledger:
-            while True:
+        swept_at, written_at, connection = 0.0, time.time(), _Connection(self.data_dir)
+        while True:
+            try:
                 try:
-                    with self._intake_lock:
+                    with self._intake_lock, connection.ledger() as ledger, ledger.impatient():
+                        self._count_refusals(ledger)
                         intake.refresh(ledger, self.spool_dir, listening_since=self._started_at)
-                    if self.problem is not None:
-                        self.scrape()
-                    if time.time() - swept_at > SWEEP_INTERVAL_SECONDS:
-                        intake.sweep_spool(self.spool_dir)
-                        swept_at = time.time()
-                    self.problem = None
-                except Exception as error:
-                    if self.problem != str(error):
-                        log.error("%s", error, exc_info=not isinstance(error, DatapilotError))
-                    self.problem = str(error)
-                if self._stopping.wait(INTAKE_INTERVAL_SECONDS):
-                    return
+                    written_at = time.time()
+                except BusyError:
+                    # An import may hold the ledger for a while. That is a problem only once it lasts.
+                    if time.time() - written_at > LONGEST_IMPORT_SECONDS:
+                        raise
+                if self.problem is not None:
+                    self.scrape()
+                if time.time() - swept_at > SWEEP_INTERVAL_SECONDS:
+                    intake.sweep_spool(self.spool_dir)
+                    swept_at = time.time()
+                self.problem = None
+            except Exception as error:
+                if self.problem != str(error):
+                    log.error("%s", error, exc_info=not isinstance(error, DatapilotError))
+                self.problem = str(error)
+            if self._stopping.wait(INTAKE_INTERVAL_SECONDS):
+                connection.close()
+                return
+
+
+class _Connection:
+    """An open ledger, for one thread at a time."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._data_dir, self._lock = data_dir, threading.Lock()
+        self._ledger = Ledger(data_dir, patience=PATIENCE_SECONDS)
+
+    @contextmanager
+    def ledger(self, wait: float = -1) -> Iterator[Ledger]:
+        if not self._lock.acquire(timeout=wait):
+            raise BusyError("the ledger is busy")
+        try:
+            # The disk may have room again.
+            if self._ledger.is_frozen:
+                frozen, self._ledger = self._ledger, Ledger(self._data_dir, patience=PATIENCE_SECONDS)
+                frozen.close()
+            yield self._ledger
+        finally:
+            self._lock.release()
+
+    def close(self) -> None:
+        with self._lock:
+            self._ledger.close()

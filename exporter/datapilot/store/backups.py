@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from datapilot.errors import DatapilotError
-from datapilot.store import schema
-from datapilot.store.ledger import FILE_NAME, Ledger, LedgerError, claim
+from datapilot.store import doubles, runs, schema
+from datapilot.store.ledger import FILE_NAME, Ledger, LedgerError, claim, create_empty
 
 SQLITE_SUFFIXES = ("", "-wal", "-shm")
 
@@ -21,7 +21,15 @@ def check(ledger: Ledger) -> int:
         if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
             finding = verdict.splitlines()[-1]
             raise LedgerError(f"the ledger {ledger.path} is damaged ({finding}). Use `datapilot ledger restore`.")
-        return int(db.execute("SELECT count(*) FROM runs").fetchone()[0])
+        return runs.count(db)
+
+
+def inspect(data_dir: Path) -> tuple[int, list[str]]:
+    """A quicker check that changes nothing, not even an old format. Return the runs, and those that may count twice."""
+    with Ledger(data_dir, may_migrate=False) as ledger, ledger.reading() as db:
+        if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise LedgerError(f"the ledger {ledger.path} is damaged ({' '.join(verdict.split())})")
+        return runs.count(db), doubles.suspects(db)
 
 
 def back_up(ledger: Ledger, target: Path) -> int:
@@ -30,11 +38,11 @@ def back_up(ledger: Ledger, target: Path) -> int:
         raise DatapilotError(f"{target} exists; a backup never replaces a file")
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".datapilot-") as folder:
-            runs = _verified_copy(ledger.db, Path(folder), ledger.path)
+            count = _verified_copy(ledger.db, Path(folder), ledger.path)
             _move_durably(Path(folder, FILE_NAME), target)
     except OSError as error:
         raise DatapilotError(f"cannot write {target}: {error.strerror}") from None
-    return runs
+    return count
 
 
 def restore(backup: Path, data_dir: Path) -> tuple[int, Path | None]:
@@ -48,31 +56,32 @@ def restore(backup: Path, data_dir: Path) -> tuple[int, Path | None]:
             tempfile.TemporaryDirectory(dir=data_dir, prefix=".restore-") as folder,
             closing(sqlite3.connect(f"{backup.absolute().as_uri()}?mode=ro", uri=True)) as source,
         ):
-            runs = _verified_copy(source, Path(folder), backup)
+            count = _verified_copy(source, Path(folder), backup)
             _keep_access(Path(folder, FILE_NAME), data_dir)
             set_aside = _set_aside(data_dir)
             _move_durably(Path(folder, FILE_NAME), data_dir / FILE_NAME)
     except (OSError, sqlite3.Error) as error:
         raise DatapilotError(f"cannot restore {backup} into {data_dir}: {error}") from None
-    return runs, set_aside
+    return count, set_aside
 
 
 def _verified_copy(source: sqlite3.Connection, folder: Path, origin: Path) -> int:
     try:
         if source.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
             raise LedgerError(f"{origin} is not a Datapilot ledger")
+        create_empty(folder / FILE_NAME)
         with closing(sqlite3.connect(folder / FILE_NAME)) as copy:
             source.backup(copy)
     except sqlite3.DatabaseError as error:
         raise LedgerError(f"cannot copy {origin}: {error}") from None
     try:
         with Ledger(folder) as ledger:
-            runs = check(ledger)
+            count = check(ledger)
             # Without a write-ahead log it is one file, which opens on read-only media too.
             ledger.db.execute("PRAGMA journal_mode = DELETE")
     except LedgerError as error:
         raise LedgerError(str(error).replace(str(folder / FILE_NAME), str(origin))) from None
-    return runs
+    return count
 
 
 def _keep_access(restored: Path, data_dir: Path) -> None:

@@ -84,6 +84,11 @@ def _facts(row: sqlite3.Row, own: list[Job], totals: Job | None) -> Facts:
         speaker = "follower" if row["stated_status"] in ("running", "lost") else speaker
     ended_at = row["heard_at"] if row["stated_status"] == "lost" else row["stated_end"]
     stated = Run(row["stated_status"], row["stated_start"], ended_at, row["exit_code"], None, max(row["sequence"], 0))
+    if totals:
+        shown = json.loads(row["summary"] or "{}")
+        stated = stated._replace(
+            status=stated.status or "succeeded", started_at=shown.get("started_at"), ended_at=shown.get("ended_at")
+        )
     statements = {speaker: stated} if whole or stated != Run() else {}
     table = _table(totals) if totals else None
     if speaker == "table" and not totals:

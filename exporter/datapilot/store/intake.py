@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from datapilot.errors import DatapilotError
-from datapilot.store import silence
+from datapilot.store import silence, spool_owner
 from datapilot.store.counters import add_to_counter
 from datapilot.store.ledger import Ledger, LedgerError
 from datapilot.store.reports import write_reports
@@ -22,18 +22,33 @@ KEPT_SECONDS = {spool.TEMPORARY_SUFFIX: 24 * 3600, spool.UNSENT_MARK: 30 * 24 * 
 log = logging.getLogger(__name__)
 
 
-def refresh(ledger: Ledger, spool_dir: Path, *, listening_since: float = 0) -> None:
-    """Silence before `listening_since` is not held against anyone: nobody was there to hear."""
+def refresh(ledger: Ledger, spool_dir: Path, *, listening_since: float | None = None) -> None:
+    """Only the exporter gives `listening_since`. Nobody else can tell whether those who push to it are silent."""
     # Look for the dead first. A wrapper spools its last record before it exits.
     with ledger.reading() as db:
         dead = silence.dead_processes(db)
-    take_in_spool(ledger, spool_dir)
+    take_in(ledger, spool_dir)
     with ledger.reading() as db:
         has_work = is_unsettled(db) or silence.silent(db, dead, listening_since)
     if has_work:
         with ledger.writing() as db:
             silence.mark_lost(db, silence.silent(db, dead, listening_since))
             settle(db)
+
+
+def inbox_of(data_dir: Path) -> Path:
+    """Where pushes wait while an import holds the ledger."""
+    return data_dir / "inbox"
+
+
+def waiting(data_dir: Path, spool_dir: Path) -> int:
+    return len(backlog(inbox_of(data_dir))) + len(backlog(spool_dir))
+
+
+def take_in(ledger: Ledger, spool_dir: Path) -> None:
+    _take_in_folder(ledger, inbox_of(ledger.path.parent), pushed=True)
+    spool_owner.require_own(spool_dir, ledger.path.parent)
+    _take_in_folder(ledger, spool_dir, pushed=False)
 
 
 def backlog(spool_dir: Path) -> list[str]:
@@ -46,12 +61,12 @@ def backlog(spool_dir: Path) -> list[str]:
         raise DatapilotError(f"cannot read the spool {spool_dir}: {error.strerror}") from None
 
 
-def take_in_spool(ledger: Ledger, spool_dir: Path) -> None:
+def _take_in_folder(ledger: Ledger, spool_dir: Path, *, pushed: bool) -> None:
     names = iter(backlog(spool_dir))
     while batch := [spool_dir / name for name in itertools.islice(names, FILES_PER_COMMIT)]:
         clock_offset = _clock_offset(spool_dir)
         with ledger.writing():
-            taken = [path for path in batch if _take_file(ledger, path, clock_offset)]
+            taken = [path for path in batch if _take_file(ledger, path, clock_offset, pushed=pushed)]
         # Only after the commit. A crash here delivers the files again, which changes nothing.
         for path in taken:
             _clear(path)
@@ -70,12 +85,12 @@ def _clear(path: Path) -> None:
         _warn_once(f"cannot remove stored files from the spool {path.parent}: {error.strerror}")
 
 
-def _take_file(ledger: Ledger, path: Path, clock_offset: float) -> bool:
+def _take_file(ledger: Ledger, path: Path, clock_offset: float, *, pushed: bool) -> bool:
     try:
         content, written_at = read_file(path)
         reports = codec.decode(content, path)
         with ledger.writing() as db:
-            write_reports(db, reports, min(written_at + clock_offset, time.time()))
+            write_reports(db, reports, min(written_at + clock_offset, time.time()), pushed=pushed)
     except FileNotFoundError:
         # Its writer replaced it with a newer heartbeat, or another command took it in.
         return False

@@ -13,11 +13,11 @@ from datapilot.model.records import Job
 _DOCUMENTS = ("details", "timeline")
 _FIELDS = tuple(name for name in Job._fields if name != "measures")
 _MEASURES_AT, _DOCUMENTS_AT = Job._fields.index("measures"), Job._fields.index("details")
-_BOOKKEEPING = ("observations", "process", "heard_at", "lost_after", "left_out")
+_BOOKKEEPING = ("observations", "process", "heard_at", "lost_after", "pushed", "left_out")
 
 # These are spelled as in their indexes, or SQLite would not use those.
 IS_OPEN = "(status = 'pending' OR status = 'running')"
-IS_TROUBLED = "(status IN ('failed', 'aborted', 'lost') OR attempt > 1)"
+IS_TROUBLED = "(status = 'failed' OR status = 'aborted' OR status = 'lost' OR attempt > 1)"
 MAY_BE_LEFT_OUT = "(provisional OR watched_by IS NOT NULL) AND left_out IS NOT 'covered'"
 
 _compact = json.JSONEncoder(separators=(",", ":")).encode
@@ -32,6 +32,7 @@ class Heard(NamedTuple):
     process: str | None = None
     at: float | None = None
     lost_after: float | None = None
+    pushed: bool = False
 
 
 class Row(NamedTuple):
@@ -137,14 +138,15 @@ def insert(db: sqlite3.Connection, runs: Sequence[int], jobs: Sequence[Job], **m
     is_dense = all(len(figures) == len(known) for figures in measures)
     for column in filter(known.__contains__, JOB_COLUMNS):
         columns[column] = list(map(itemgetter(column) if is_dense else methodcaller("get", column), measures))
-    statement = f"INSERT OR REPLACE INTO jobs (run, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
+    statement = f"INSERT INTO jobs (run, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
     db.executemany(statement, zip(runs, *columns.values(), strict=True))
 
 
-_UNSET = dict.fromkeys(("provisional", "copied", "has_fragment"), False)
+_UNSET = dict.fromkeys(("provisional", "copied", "has_fragment", "pushed"), False)
 
 
 def save(db: sqlite3.Connection, run: int, changed: Sequence[Row]) -> None:
+    remove(db, run, (row.job.id for row in changed))
     insert(
         db,
         [run] * len(changed),
@@ -154,6 +156,7 @@ def save(db: sqlite3.Connection, run: int, changed: Sequence[Row]) -> None:
         process=[row.heard.process for row in changed],
         heard_at=[row.heard.at for row in changed],
         lost_after=[row.heard.lost_after for row in changed],
+        pushed=[row.heard.pushed for row in changed],
         left_out=[row.left_out for row in changed],
     )
 

@@ -15,7 +15,7 @@ from datapilot.store.jobs import Heard
 from datapilot.store.write import Writer
 
 
-def write_reports(db: sqlite3.Connection, reports: Iterable[Report], sent_at: float) -> None:
+def write_reports(db: sqlite3.Connection, reports: Iterable[Report], sent_at: float, *, pushed: bool = False) -> None:
     """Store reports that were sent at `sent_at`, by this host's clock."""
     by_run: dict[tuple[Labels, str | None, bool], list[Report]] = {}
     for report in reports:
@@ -26,14 +26,16 @@ def write_reports(db: sqlite3.Connection, reports: Iterable[Report], sent_at: fl
         of_jobs = [(report.record, report) for report in own if isinstance(report.record, Job)]
         # Silence counts from when a job was last heard. Its end is news from now, however long it travelled.
         heard = {
-            job.id: Heard(report.process, sent_at if job.status in OPEN_JOB_STATUSES else now, report.lost_after)
+            job.id: Heard(
+                report.process, sent_at if job.status in OPEN_JOB_STATUSES else now, report.lost_after, pushed
+            )
             for job, report in sorted(
                 of_jobs, key=lambda pair: (pair[0].status not in OPEN_JOB_STATUSES, pair[0].sequence)
             )
         }
         arrived = [job for job, _ in of_jobs]
         run = writer.write(_facts(own, arrived), arrived, heard)
-        runs.note_news(db, run, sent_at)
+        runs.update(db, run, has_news=True, pushed=pushed, heard_at=max(runs.heard_at(db, run) or 0, sent_at))
         for report in own:
             _store(db, run, report)
     add_to_counter(db, "records_taken", sum(map(len, by_run.values())))

@@ -155,11 +155,6 @@ def delete(db: sqlite3.Connection, run: int, *, heir: int | None = None) -> None
     add_to_counter(db, "revision")
 
 
-def note_news(db: sqlite3.Connection, run: int, sent_at: float) -> None:
-    """A live record has come."""
-    update(db, run, has_news=True, heard_at=max(heard_at(db, run) or 0, sent_at))
-
-
 def heard_at(db: sqlite3.Connection, run: int) -> float | None:
     return db.execute("SELECT heard_at FROM runs WHERE id = ?", (run,)).fetchone()[0]  # type: ignore[no-any-return]
 
@@ -168,7 +163,8 @@ def inherit_silence(db: sqlite3.Connection, run: int, heir: int) -> None:
     """Whoever reported on the run is now waited for in its heir."""
     db.execute(
         """
-        UPDATE runs SET (process, heard_at, lost_after) = (SELECT process, heard_at, lost_after FROM runs WHERE id = ?1)
+        UPDATE runs SET (process, heard_at, lost_after, pushed, has_news)
+            = (SELECT process, heard_at, lost_after, pushed, has_news FROM runs WHERE id = ?1)
         WHERE id = ?2 AND (SELECT lost_after NOT NULL FROM runs WHERE id = ?1)
         """,
         (run, heir),

@@ -215,11 +215,15 @@ MIGRATIONS = (
         WHERE fingerprint IS NOT NULL AND watched_by IS NOT NULL;
     CREATE INDEX jobs_with_fragment ON jobs (fingerprint) WHERE has_fragment;
     CREATE INDEX jobs_cached ON jobs (run) WHERE status = 'cached';
-    CREATE INDEX jobs_troubled ON jobs (run, name) WHERE status IN ('failed', 'aborted', 'lost') OR attempt > 1;
+    CREATE INDEX jobs_troubled ON jobs (run, name)
+        WHERE status = 'failed' OR status = 'aborted' OR status = 'lost' OR attempt > 1;
     CREATE INDEX jobs_loose ON jobs (run) WHERE (provisional OR watched_by IS NOT NULL) AND left_out IS NOT 'covered';
 
     ALTER TABLE daemons ADD COLUMN used INTEGER NOT NULL DEFAULT 1;
     ALTER TABLE daemons ADD COLUMN shared INTEGER NOT NULL DEFAULT 0;
+    -- Format 1 did not say how a record came, so only an exporter may find these silent.
+    UPDATE runs SET pushed = 1 WHERE stated_status = 'running';
+    UPDATE jobs SET pushed = 1 WHERE status = 'pending' OR status = 'running';
     CONVERT THE ROWS OF FORMAT 1;
     DROP TABLE slurm_accounts;
     ALTER TABLE runs DROP COLUMN given_labels;

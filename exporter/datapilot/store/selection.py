@@ -82,7 +82,9 @@ def _newest_of_each_group(db: sqlite3.Connection, filters: Mapping[str, str], li
     groups = db.execute(
         f"""
         SELECT {_GROUP}, runs, count(*) OVER (PARTITION BY pipeline, samples) > 1 AS has_rivals
-        FROM (SELECT {_GROUP}, count(*) AS runs, max(started_at) AS latest FROM runs WHERE {condition} GROUP BY {_GROUP})
+        FROM (
+            SELECT {_GROUP}, count(*) AS runs, max(started_at) AS latest FROM runs WHERE {condition} GROUP BY {_GROUP}
+        )
         ORDER BY has_rivals DESC, latest DESC LIMIT ?
         """,
         (*values, limit),

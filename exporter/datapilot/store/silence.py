@@ -20,13 +20,14 @@ class Awaited(NamedTuple):
     process: str | None
     heard_at: float | None
     lost_after: float | None
+    pushed: bool
 
 
 def _awaited(db: sqlite3.Connection) -> list[Awaited]:
     query = f"""
-        SELECT run, id, process, heard_at, lost_after FROM jobs INDEXED BY jobs_open
+        SELECT run, id, process, heard_at, lost_after, pushed FROM jobs INDEXED BY jobs_open
         WHERE {jobs.IS_OPEN} AND left_out IS NULL AND coalesce(process, lost_after) NOT NULL
-        UNION ALL SELECT id, NULL, process, heard_at, lost_after FROM runs WHERE awaited
+        UNION ALL SELECT id, NULL, process, heard_at, lost_after, pushed FROM runs WHERE awaited
     """
     return [Awaited(*row) for row in db.execute(query)]
 
@@ -35,7 +36,7 @@ def dead_processes(db: sqlite3.Connection) -> set[str]:
     return {process for process in {one.process for one in _awaited(db)} if process and is_alive(process) is False}
 
 
-def silent(db: sqlite3.Connection, dead: set[str], listening_since: float) -> list[Awaited]:
+def silent(db: sqlite3.Connection, dead: set[str], listening_since: float | None) -> list[Awaited]:
     """Silence before `listening_since` is not held against anyone: nobody was there to hear."""
     now = time.time()
     return [
@@ -44,7 +45,8 @@ def silent(db: sqlite3.Connection, dead: set[str], listening_since: float) -> li
         if one.process in dead
         or (
             one.lost_after is not None
-            and now - max(one.heard_at or 0, listening_since) > one.lost_after
+            and (listening_since is not None or not one.pushed)
+            and now - max(one.heard_at or 0, listening_since or 0) > one.lost_after
             # A suspended job is silent too, and this host can see that it is still there.
             and not (one.process and is_alive(one.process))
         )

@@ -78,10 +78,13 @@ def of_run(db: sqlite3.Connection, run: int, columns: Sequence[str] = JOB_COLUMN
 
 
 def folded(
-    db: sqlite3.Connection, run: int, patterns: Sequence[str], open_jobs: Sequence[Job] = ()
+    db: sqlite3.Connection, run: int, patterns: Sequence[str], most: int, open_jobs: Sequence[Job] = ()
 ) -> list[StepTotals]:
-    """The kept steps one by one, and the rest together as OTHER_STEPS."""
-    kept = [s for (s,) in db.execute("SELECT step FROM steps WHERE run = ?", (run,)) if is_kept(s, patterns)]
+    """The `most` kept steps that took longest one by one, and the rest together as OTHER_STEPS."""
+    ended = (step for (step,) in db.execute("SELECT step FROM steps WHERE run = ? ORDER BY work_seconds DESC", (run,)))
+    kept = [step for step in dict.fromkeys([*ended, *(job.step for job in open_jobs)]) if is_kept(step, patterns)][
+        :most
+    ]
     rows = db.execute(
         f"""
         SELECT iif(step IN (SELECT value FROM json_each(?)), step, ?) AS kept, sum(jobs), {_COMBINED}
@@ -90,7 +93,7 @@ def folded(
         (json.dumps(kept), OTHER_STEPS, run),
     )
     totals = _totals_in(rows, JOB_COLUMNS)
-    still_open = [job._replace(step=job.step if is_kept(job.step, patterns) else OTHER_STEPS) for job in open_jobs]
+    still_open = [job._replace(step=job.step if job.step in kept else OTHER_STEPS) for job in open_jobs]
     return with_jobs(totals, still_open)
 
 

@@ -61,8 +61,9 @@ class Writer:
                 return self._finished(max(firmer, key=lambda holder: len(twins[holder])))
             twins = find.twins(db, arrived)
         same, copies = self._recognition.same_runs(facts, arrived, twins, set(map(self.heir_of, sharing)), taken)
-        if same or twins or heard:
-            run = same[0] if same else self._create(facts, ())
+        if same or twins or facts.source is None:
+            # A live run begins with nothing stated, so that even a first record's failure is news.
+            run = same[0] if same else self._create(facts if facts.source else facts._replace(statements={}), ())
             self._join(run, facts, same[1:], _rows(arrived, arrived, heard))
             self._take_twins(run, twins)
         else:

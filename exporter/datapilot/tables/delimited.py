@@ -122,6 +122,7 @@ def find_header(text: str, known_columns: Callable[[list[str]], int]) -> Header 
     return None
 
 
+@lru_cache(maxsize=MAX_LINES_ABOVE_HEADER + 1)
 def _is_mostly_figures(line: str) -> bool:
     encoded = line.encode(errors="replace")
     return 2 * len(encoded.translate(None, b"0123456789.\t,;")) < len(encoded.strip(b"\t,; "))

@@ -1,5 +1,6 @@
 """Records as JSON, for the spool and for HTTP. Nothing that arrives is trusted."""
 
+import io
 import json
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
@@ -29,6 +30,8 @@ from datapilot.wire import format1, spool
 
 MAX_LINE_BYTES = 256 * 1024
 MAX_DETAILS_BYTES, MAX_DETAILS_DEPTH = 64 * 1024, 8
+MAX_JSON_VALUES = 500_000
+"""Each takes up to 200 bytes once parsed. The largest weblog events, with a pipeline's parameters, have thousands."""
 MAX_TIMELINE_POINTS = 1000
 MAX_NUMBER = 2**62
 LAST_TIMESTAMP = 32_503_680_000  # the year 3000
@@ -229,6 +232,8 @@ def _checked_labels(pairs: tuple[tuple[str, str], ...]) -> Labels:
 
 def load_json(content: bytes) -> dict[str, Any]:
     """Parse one JSON object. Raises ValueError."""
+    if len(content) > MAX_JSON_VALUES and sum(map(content.count, b",[{")) > MAX_JSON_VALUES:
+        raise ValueError(f"the JSON holds more than the limit of {MAX_JSON_VALUES:,} values")
     try:
         document = json.loads(content)
     except RecursionError:
@@ -247,11 +252,11 @@ class NewerFormatError(InputError):
 def decode(content: bytes, source: object) -> list[Report]:
     """Read lines of records. One bad line refuses them all."""
     reports = []
-    for number, line in enumerate(content.split(b"\n"), 1):
+    for number, line in enumerate(io.BytesIO(content), 1):
         if not line.strip():
             continue
         try:
-            if len(line) > MAX_LINE_BYTES:
+            if len(line) > MAX_LINE_BYTES + 1:
                 raise ValueError(f"the record is longer than {MAX_LINE_BYTES:,} bytes")
             document = load_json(line)
             version = document.pop("format", None)

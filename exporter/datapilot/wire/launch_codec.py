@@ -1,7 +1,8 @@
 """One imported file as JSON, for `datapilot import --server`. Nothing that arrives is trusted."""
 
+import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from datapilot.errors import InputError, excerpt
@@ -9,6 +10,8 @@ from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
 from datapilot.model.records import Job, Labels, Launch, Receipt, Run, RunTable
 from datapilot.model.slurm import LISTING_FORMAT
 from datapilot.wire import codec, format1, spool
+from datapilot.wire.body import Body
+from datapilot.wire.json_stream import JsonStream
 
 MAX_LAUNCHES_BYTES = 128 * 2**20
 MAX_LAUNCHES = 10_000
@@ -54,29 +57,48 @@ def _field(fields: object, name: str, kind: type[Kind]) -> Kind:
     return value
 
 
-def _launch_from(fields: object) -> Launch:
-    jobs = []
-    for number, job in enumerate(_field(fields, "jobs", list), 1):
+def _fields(stream: JsonStream, names: Collection[str], listed: str, read_list: Callable[[], object]) -> dict[str, Any]:
+    """An object's fields. All but its one long list are small."""
+    fields = {}
+    for name in stream.keys():  # noqa: SIM118 - not a dictionary
+        if name in fields or name not in names:
+            raise ValueError(f"the field {excerpt(name)} is unknown, or is there twice")
+        fields[name] = read_list() if name == listed else stream.value()
+    return fields
+
+
+def _jobs_from(stream: JsonStream) -> list[Job]:
+    jobs: dict[str, Job] = {}
+    for _ in stream.items():
         try:
-            jobs.append(format1.upgraded(codec.record_from(Job, job)))
+            job = format1.upgraded(codec.record_from(Job, stream.value()))
         except ValueError as error:
-            raise ValueError(f"job {number}: {error}") from None
-    if len({job.id for job in jobs}) < len(jobs):
-        raise ValueError("two jobs have the same id")
+            raise ValueError(f"job {len(jobs) + 1}: {error}") from None
+        if jobs.setdefault(job.id, job) is not job:
+            raise ValueError("two jobs have the same id")
+    return list(jobs.values())
+
+
+def _launches_from(stream: JsonStream) -> list[Launch]:
+    launches = []
+    for _ in stream.items():
+        launches.append(_launch_from(_fields(stream, Launch._fields, "jobs", lambda: _jobs_from(stream))))
+        if len(launches) > MAX_LAUNCHES:
+            raise ValueError(f"it holds more than {MAX_LAUNCHES:,} runs")
+    return launches
+
+
+def _launch_from(fields: dict[str, Any]) -> Launch:
     launch = Launch(
         _field(fields, "source", str)[:MAX_SOURCE_LENGTH].encode(errors="replace").decode(),
         tidy_name(_field(fields, "format", str)),
         tidy_name(_field(fields, "suggested_name", str))[:MAX_LABEL_LENGTH] or UNKNOWN,
-        jobs,
+        _field(fields, "jobs", list),
         codec.record_from(Run, _field(fields, "run", dict)),
         fragment=_field(fields, "fragment", bool) or _field(fields, "format", str) == LISTING_FORMAT,
         labels=codec.labels_from(_field(fields, "labels", dict)),
     )
-    return (
-        with_table(launch, _field(fields, "table", dict))
-        if isinstance(fields, dict) and fields.get("table")
-        else launch
-    )
+    return with_table(launch, _field(fields, "table", dict)) if fields.get("table") else launch
 
 
 def with_table(launch: Launch, stated: Mapping[str, Any]) -> Launch:
@@ -92,17 +114,15 @@ def with_table(launch: Launch, stated: Mapping[str, Any]) -> Launch:
     return launch._replace(run=run, run_id=run_id, table=table)
 
 
-def decode(body: bytes) -> ImportedFile:
+def decode(body: Body) -> ImportedFile:
+    stream = JsonStream(io.TextIOWrapper(body.stream(), encoding="utf-8"), codec.MAX_LINE_BYTES)  # type: ignore[type-var]
     try:
-        document = codec.load_json(body)
+        document = _fields(stream, ("format", *ImportedFile._fields), "launches", lambda: _launches_from(stream))
+        stream.end()
         if (version := document.get("format")) not in range(1, spool.FORMAT + 1):
-            raise ValueError(
-                f"format {excerpt(version)} is not {spool.FORMAT}; use one Datapilot version on both sides"
-            )
-        if len(launches := _field(document, "launches", list)) > MAX_LAUNCHES:
-            raise ValueError(f"it holds more than {MAX_LAUNCHES:,} runs")
+            raise ValueError(f"format {excerpt(version)} is not known here; use one Datapilot version on both sides")
         labels = codec.labels_from(_field(document, "labels", dict))
-        return ImportedFile(list(map(_launch_from, launches)), labels, _field(document, "growing", bool))
+        return ImportedFile(_field(document, "launches", list), labels, _field(document, "growing", bool))
     except ValueError as error:
         raise InputError("the request", str(error)) from None
 
