@@ -75,6 +75,6 @@ tests:
           - exp_labels: {instance: e, exposure: omitted, severity: warning}
             exp_annotations:
               summary: Old runs are missing from Prometheus
-              description: e is at its --max-series and leaves out 12 runs, so means lack them.
+              description: e is at its --max-series and leaves out 12 runs. Charts of means cover the newest runs of each provider.
               dashboard_url: http://localhost:3000/d/datapilot-home
               runbook_url: http://localhost:10470/runbook#datapilotrunsomitted

@@ -5,12 +5,14 @@ import os
 
 import pytest
 
+from datapilot import readers
 from datapilot.errors import InputError
 from datapilot.importing.engine import Importer, LocalLedger
 from datapilot.importing.manifest import Entry, read_manifest
 from datapilot.store import jobs
 from datapilot.store.ledger import Ledger
 from datapilot.tables import source
+from tests.engines.test_importing import FETCHED
 from tests.importing.files import task, trace
 
 MANIFEST = "path,run,compute,samples,timezone\nin/a.txt,a,Zürich,8,Europe/Berlin\nin/b.txt,,,,\n"
@@ -143,3 +145,15 @@ def test_runs_that_share_a_job_by_chance_are_not_all_compared(bench, monkeypatch
     bench("import", "all/r0.txt")
     assert len(looked_at) < 20
     assert len(bench.runs()) == 60
+
+
+def test_files_that_are_read_ahead_are_not_read_again(bench, monkeypatch):
+    for number in range(10):
+        bench.write(f"all/{number}.txt", trace([task(1, launch=number)]))
+        bench.write(f"all/{number}.tsv", FETCHED.replace("first", f"w{number}").replace("aaaaa", f"{number}" * 5))
+    bench.write("all/trace.txt", trace([task(1, rchar="lots")]))
+    read_here, read = [], readers.read
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(readers, "read", lambda source, options: read_here.append(source) or read(source, options))
+    said = bench("import", "all", status=1).stderr
+    assert ("Read 20 files" in said, "trace.txt, line 2: rchar" in said, read_here) == (True, True, [])

@@ -26,6 +26,9 @@ def laptop(tmp_path):
     return Site(tmp_path / "laptop")
 
 
+EMPTY_LAUNCH = '{"source":"","format":"","suggested_name":"","fragment":false,"labels":{},"run":{},"jobs":[]},'
+
+
 def decoded(sent):
     return launch_codec.decode(Body(sent, False, len(sent)))
 
@@ -99,8 +102,8 @@ def test_a_file_arrives_as_it_was_read():
         ('"work_seconds"', '"x; DROP"', "unknown field"),
         ('"jobs":[', '"jobs":[{"id":"1","name":"b","step":"b","status":"cached","measures":{}},', "the same id"),
         ('"pipeline":"p"', '"pipeline":"a\\nb"', "line break"),
-        ('"launches":[', '"launches":[7,', "jobs is missing"),
-        ('"launches":[', '"launches":[' + "7," * 10_000, "more than 10,000 runs"),
+        ('"launches":[', '"launches":[7,', "{ was expected"),
+        ('"launches":[', '"launches":[' + EMPTY_LAUNCH * 10_001, "more than 10,000 runs"),
     ],
     ids=lambda value: value[:20],
 )

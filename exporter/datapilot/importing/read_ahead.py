@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from datapilot import readers
+from datapilot.errors import DatapilotError, InputError
 from datapilot.importing.manifest import Entry
 from datapilot.model.records import Job, Launch
 from datapilot.probe.companion import Companion, Link
@@ -37,7 +38,7 @@ def _is_small_file(entry: Entry) -> bool:
 
 
 class ReadAhead:
-    """Call `read` for the entries in their order. Whatever goes wrong ahead is simply read again here."""
+    """Call `read` for the entries in their order. After an unforeseen fault ahead, a file is read again here."""
 
     def __init__(self, entries: Sequence[Entry], *, growing: bool) -> None:
         self._growing = growing
@@ -52,6 +53,8 @@ class ReadAhead:
                 case [bytes(launches), list(jobs)]:
                     parts = zip(pickle.loads(launches), jobs, strict=True)
                     return [launch._replace(jobs=list(map(Job._make, marshal.loads(rows)))) for launch, rows in parts]
+                case [str(refusal)]:
+                    raise DatapilotError(refusal)
                 case False:
                     pass
                 case _:
@@ -68,6 +71,8 @@ class ReadAhead:
                     # Pickling named tuples takes a third as long as parsing them; `marshal` is far quicker.
                     jobs = [marshal.dumps(list(map(tuple, launch.jobs))) for launch in launches]
                     parsed.put([pickle.dumps([launch._replace(jobs=()) for launch in launches]), jobs])
+                except InputError as error:
+                    parsed.put([str(error)])
                 except Exception:  # noqa: BLE001 - the importer meets the same error, and reports it
                     parsed.put(False)
 

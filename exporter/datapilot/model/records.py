@@ -71,7 +71,8 @@ class Job(NamedTuple):
     """The engine's number for the job, unique in one launch."""
     fingerprint: str | None = None
     """The engine's key for the job, which is the same in every launch that reuses it."""
-    quality: int = Quality.REPORTED
+    quality: int = int(Quality.REPORTED)
+    """A plain number, since `marshal` carries jobs between processes and refuses an enumeration."""
     sequence: int = 0
     """Rises with each report of a live job, so that a late one changes nothing."""
     details: Mapping[str, Any] | None = None

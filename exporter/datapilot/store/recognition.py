@@ -156,7 +156,8 @@ class Recognition:
         name, table = facts.name.value, facts.table
         is_new_name = not same or (facts.name.weight == Weight.FLAG and not self._facts(same[0]).answers_to(name))
         if facts.is_named and is_new_name and runs.named(self._db, name) not in (None, *same):
-            cause = f"the ledger has another run called {excerpt(name)}, and adding these jobs would merge two runs"
+            cause = f"the run {excerpt(name)} already holds other jobs, and adding these would merge two runs"
+            cause = f"the ledger has another run called {excerpt(name)}" if table else cause
             raise InputError(
                 facts.source, f"{cause}. Choose another name, or remove that run with `datapilot runs delete`"
             )

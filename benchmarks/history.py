@@ -1,0 +1,185 @@
+"""A cluster's history: ten million jobs in 200,000 runs, and a tenth of that to show the growth.
+
+It needs about 6 GB in the temporary folder. HISTORY_RUNS=2000,20000 chooses other sizes.
+"""
+
+import os
+import resource
+import statistics
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import requests
+
+from benchmarks import ledgers
+from benchmarks.scale import job_report, new_site, scrape, timed
+from datapilot.store.ledger import Ledger
+from datapilot.store.reports import write_reports
+from datapilot.store.settle import settle
+from datapilot.wire import codec
+from tests.importing.files import cached, task, trace
+from tests.slurm.listings import T, job_rows, listing
+from tests.support.site import Exporter, Site
+
+JOBS_PER_RUN, MADE_RUNS = 50, 2000
+LISTED_JOBS = 200_000
+UPDATES = 200
+RESUMES, TASKS_PER_LAUNCH = 100, 10
+
+
+def grow(data_dir: Path, runs: int) -> None:
+    """Copy the first runs until there are so many, each copy an earlier year's, with hashes of its own."""
+    with Ledger(data_dir) as ledger:
+        ledger.db.execute("PRAGMA cache_size = -2000000")
+        for copy in range(ledger.db.execute("SELECT count(*) FROM runs").fetchone()[0] // MADE_RUNS, runs // MADE_RUNS):
+            earlier = {moment: f"{moment} - {copy * 3600 * MADE_RUNS}" for moment in ("started_at", "ended_at")}
+            dated = ", ".join(f"'$.{moment}', {value}" for moment, value in earlier.items())
+            moved = f"{{}} + {copy * 10 * MADE_RUNS + 10**6}"
+            changes = {
+                "runs": {"id": moved.format("id"), "summary": f"json_set(summary, {dated})", **earlier}
+                | {name: f"{name} || '.{copy}'" for name in ("run", "run_id", "given_name")},
+                "jobs": {
+                    "run": moved.format("run"),
+                    "fingerprint": "lower(hex(randomblob(1)) || '/' || hex(randomblob(3)))",
+                },
+                "steps": {"run": moved.format("run")},
+            }
+            with ledger.writing() as db:
+                for table, changed in changes.items():
+                    columns = [changed.get(row[1], row[1]) for row in db.execute(f"PRAGMA table_info({table})")]
+                    made = f"{'id' if table == 'runs' else 'run'} <= {MADE_RUNS}"
+                    db.execute(f"INSERT INTO {table} SELECT {', '.join(columns)} FROM {table} WHERE {made}")
+
+
+def best_of_three(action: Callable[[], object]) -> float:
+    return min(timed(action) for _ in range(3))
+
+
+def views(site: Site) -> None:
+    began = time.perf_counter()
+    with site.serving() as exporter:
+        scrape(exporter)
+        started = time.perf_counter() - began
+        for path in ("/", "/runs/run-7"):
+            page = requests.get(exporter.url + path, timeout=600)
+            page.raise_for_status()
+            seconds = best_of_three(lambda: requests.get(page.url, timeout=600))  # noqa: B023
+            print(f"{path}: {seconds:.2f} s, {len(page.content) / 1e6:.1f} MB (target: 1 s, 5 MB)")
+        peak = int(Path(f"/proc/{exporter.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+    print(f"exporter: first scrape after {started:.1f} s; {peak / 1e6:.0f} MB (target: 5 s, 400 MB)")
+    for command in (("--version",), ("runs", "list"), ("compare",)):
+        print(f"{' '.join(command)}: {best_of_three(lambda: site(*command)):.2f} s (target: 1 s)")  # noqa: B023
+
+
+def longest_waits(exporter: Exporter, work: Callable[[], object]) -> tuple[float, float]:
+    """The slowest scrape and the slowest push while the work goes on."""
+    done, slowest = threading.Event(), {}
+
+    def repeat(name: str, action: Callable[[int], object]) -> None:
+        turn, slowest[name] = 0, 0.0
+        while not done.wait(0.25):
+            turn += 1
+            slowest[name] = max(slowest[name], timed(lambda: action(turn)))  # noqa: B023
+
+    def push(turn: int) -> None:
+        body = codec.encode([job_report(0, "beside", "running", turn)])
+        requests.post(f"{exporter.url}/api/v1/records", body, timeout=600).raise_for_status()
+
+    threads = [
+        threading.Thread(target=repeat, args=own) for own in (("scrape", lambda _: scrape(exporter)), ("push", push))
+    ]
+    for thread in threads:
+        thread.start()
+    work()
+    done.set()
+    for thread in threads:
+        thread.join()
+    return slowest["scrape"], slowest["push"]
+
+
+def importing_sacct(site: Site, first_id: int) -> None:
+    def listed(first: int, jobs_per_run: int) -> Path:
+        numbers = range(first, first + LISTED_JOBS)
+        comments = (f"run=r{number // jobs_per_run}" if jobs_per_run > 1 else "" for number in numbers)
+        rows = (
+            job_rows(number, f"tool{number % 500}", submit=T + number % 10**6, work=number % 5000, Comment=comment)
+            for number, comment in zip(numbers, comments, strict=True)
+        )
+        return site.write("jobs.psv", listing(*rows))
+
+    def take(path: Path) -> None:
+        site("import", path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, capture_output=False, timeout=3000)
+
+    path = listed(first_id, JOBS_PER_RUN)
+    print(f"sacct, {JOBS_PER_RUN} jobs a run: {LISTED_JOBS / timed(lambda: take(path)):,.0f} jobs/s (target: 20,000)")
+    path, took = listed(first_id + LISTED_JOBS, 1), []
+    with site.serving() as exporter:
+        scrape(exporter)
+        waits = longest_waits(exporter, lambda: took.append(timed(lambda: take(path))))
+    print(f"sacct, each job a run, beside scrapes and pushes: {LISTED_JOBS / took[0]:,.0f} jobs/s (target: 20,000)")
+    print(f"meanwhile the slowest scrape took {waits[0]:.2f} s and the slowest push {waits[1]:.2f} s (target: 1 s)")
+
+
+def live_updates(data_dir: Path, name: str) -> None:
+    def update(reports: list) -> float:
+        began = time.process_time()
+        with ledger.writing() as db:
+            write_reports(db, reports, time.time())
+            settle(db)
+        return time.process_time() - began
+
+    with Ledger(data_dir) as ledger:
+        costs = {}
+        for jobs in (100, 100_000):
+            run = f"{name}-{jobs}"
+            update(
+                [job_report(number, run, "completed") for number in range(jobs)] + [job_report(jobs, run, "running")]
+            )
+            turns = (
+                [job_report(jobs + 1 + turn // 10, run, "completed" if turn % 10 == 9 else "running", turn)]
+                for turn in range(UPDATES)
+            )
+            costs[jobs] = statistics.fmean(map(update, turns))
+    print(
+        f"one update to a live run: {costs[100] * 1000:.1f} ms at 100 jobs, {costs[100_000] * 1000:.1f} ms at 100,000 (target: within 2 times)"
+    )
+
+
+def resumes() -> None:
+    seconds = {}
+    for kind in ("unrelated", "resumed"):
+        with new_site() as site:
+            for launch in range(RESUMES):
+                numbers = range(1, (launch + 1) * TASKS_PER_LAUNCH + 1)
+                first_in = {
+                    number: (number - 1) // TASKS_PER_LAUNCH if kind == "resumed" else launch for number in numbers
+                }
+                tasks = [task(number, launch=first, work=number) for number, first in first_in.items()]
+                reused = [one if first_in[one["task_id"]] == launch else cached(one) for one in tasks]
+                site.write(f"traces/launch-{launch:03}.txt", trace(reused))
+            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            site("import", "traces")
+            seconds[kind] = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    print(
+        f"a chain of {RESUMES} resumes: {seconds['resumed'] / seconds['unrelated']:.1f} times the CPU of as many unrelated rows (target: 3)"
+    )
+
+
+def main() -> None:
+    resumes()
+    for runs in map(int, os.environ.get("HISTORY_RUNS", "20000,200000").split(",")):
+        with new_site() as site:
+            ledgers.fill(site.data_dir, MADE_RUNS, JOBS_PER_RUN)
+            grow(site.data_dir, runs)
+            size = (site.data_dir / "ledger.sqlite").stat().st_size
+            print(f"-- {runs * JOBS_PER_RUN:,} jobs in {runs:,} runs; ledger {size / 1e9:.1f} GB", flush=True)
+            views(site)
+            live_updates(site.data_dir, "live")
+            importing_sacct(site, 10**6)
+
+
+if __name__ == "__main__":
+    main()
