@@ -6,7 +6,18 @@ import sys
 
 from tests.support.tools import PROJECT
 
-NAMES = ("wrapper", "scale", "report", "comparisons", "verdicts", "agent", "export", "prediction", "clustering")
+NAMES = (
+    "wrapper",
+    "scale",
+    "history",
+    "report",
+    "comparisons",
+    "verdicts",
+    "agent",
+    "export",
+    "prediction",
+    "clustering",
+)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"there is no benchmark {min(unknown)}; there are {', '.join(NAMES)}")

@@ -143,9 +143,8 @@ def live_updates(data_dir: Path, name: str) -> None:
                 for turn in range(UPDATES)
             )
             costs[jobs] = statistics.fmean(map(update, turns))
-    print(
-        f"one update to a live run: {costs[100] * 1000:.1f} ms at 100 jobs, {costs[100_000] * 1000:.1f} ms at 100,000 (target: within 2 times)"
-    )
+    small, large = (f"{cost * 1000:.1f} ms" for cost in costs.values())
+    print(f"one update to a live run: {small} at 100 jobs, {large} at 100,000 (target: within 2 times)")
 
 
 def resumes() -> None:
@@ -163,9 +162,8 @@ def resumes() -> None:
             before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
             site("import", "traces")
             seconds[kind] = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-    print(
-        f"a chain of {RESUMES} resumes: {seconds['resumed'] / seconds['unrelated']:.1f} times the CPU of as many unrelated rows (target: 3)"
-    )
+    ratio = seconds["resumed"] / seconds["unrelated"]
+    print(f"a chain of {RESUMES} resumes: {ratio:.1f} times the CPU of as many unrelated rows (target: 3)")
 
 
 def main() -> None:
