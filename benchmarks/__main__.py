@@ -8,6 +8,7 @@ from tests.support.tools import PROJECT
 
 NAMES = (
     "wrapper",
+    "nextflow",
     "scale",
     "history",
     "report",

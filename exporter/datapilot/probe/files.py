@@ -32,7 +32,8 @@ class FileCounter:
             self.problems += [f"nothing at {p}" for p in self._patterns[role] if not _matches(p)]
             size = count = 0
             follow_links = role != "intermediate"
-            starts = [(path, follow_links or path in self._patterns[role]) for path, _ in roots[role]]
+            named = set(self._patterns[role])
+            starts = [(path, follow_links or path in named) for path, _ in roots[role]]
             for file_size in self._sizes(starts, foreign, follow_links):
                 size, count = size + file_size, count + 1
             nothing = FileSet(role, time.time(), complete=len(self.problems) == known_problems)

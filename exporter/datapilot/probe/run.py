@@ -148,6 +148,8 @@ class _Run:
                 self.tasks.finish(self._patience)
             finally:
                 self.recorder.send(("run", ending))
+            if not any(self._request.files.values()):
+                self._request = self._request._replace(files=self.tasks.files)
             if self.storage.has_waited:
                 # Listing the files is not the run's traffic.
                 self.recorder.send(("last reading", {}))
@@ -160,7 +162,7 @@ class _Run:
             self._early_inputs.abandon()
             self._deliver(sizes, f"run {self._context.labels['run']} {status} after {readable(wall, 'seconds')}")
             if self._step:
-                self._step.end(has_tasks=bool(self.tasks.found.tasks), has_jobs=not self.tasks.found.is_empty)
+                self._step.end(has_tasks=bool(self.tasks.count), has_jobs=not self.tasks.is_empty)
 
     def _measure_files(self, daemons: list[MountDaemon], *, uploaded: bool) -> dict[str, FileSet]:
         if any(self._request.files.values()):

@@ -1,91 +1,43 @@
 """Report a run's tasks as Nextflow goes. Runs in a companion, since any of its files may be on a mount."""
 
 import contextlib
-import glob
-import os
 import time
-from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from datapilot.errors import InputError
 from datapilot.model.records import Job
 from datapilot.probe.companion import Link
 from datapilot.probe.context import RUN_ID_VARIABLE, Context
 from datapilot.probe.delivery import Delivery
-from datapilot.probe.nextflow import slurm_times, task_folder
+from datapilot.probe.nextflow import slurm_times, staging, task_folder
 from datapilot.probe.nextflow.log import LaunchLog, NewLogs, TaskEvent
 from datapilot.probe.nextflow.task import Task
-from datapilot.readers.nextflow import trace as nextflow_trace
-from datapilot.tables.source import ReadOptions, Source
-from datapilot.wire import codec, spool
+from datapilot.probe.nextflow.traces import Traces
+from datapilot.wire import codec
 from datapilot.wire.processes import read_proc
 
 POLL_SECONDS = 1.0
-WORKING_SHARE = 0.01
-"""A trace is read whole each time, so a long one is read less often."""
-LONGEST_PAUSE_SECONDS = 60
 JOBS_PER_FILE = 1000
 SLURM_PAUSE_SECONDS, LAST_SLURM_PAUSE_SECONDS, SLURM_QUESTIONS = 5, 1, 4
 """Nextflow can hear that a task is done a moment before Slurm does."""
-
-FileState = tuple[int, int, int]
 
 
 class Findings(NamedTuple):
     """What the wrapper hears at the end."""
 
     tasks: int
-    is_empty: bool
-    """The run had neither a task nor a `datapilot job`."""
     problems: list[str]
     work_folders: list[str]
-
-
-class Traces:
-    """Gives each row of some growing traces once."""
-
-    def __init__(self, patterns: Sequence[str]) -> None:
-        self.patterns = list(patterns)
-        self.problems: dict[str, str] = {}
-        self.read: dict[str, FileState] = {}
-        self._given: set[tuple[str, float | None]] = set()
-        # What is there before the command starts belongs to an earlier run, until it changes.
-        self._old = set(self.states().values())
-
-    def states(self) -> dict[str, FileState]:
-        states = {}
-        for pattern in self.patterns:
-            for path in [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern)):
-                with contextlib.suppress(OSError):
-                    facts = os.stat(path)
-                    states[os.path.abspath(path)] = (facts.st_ino, facts.st_size, facts.st_mtime_ns)
-        return states
-
-    def new_rows(self, *, growing: bool) -> Iterator[Job]:
-        for path, state in self.states().items():
-            if state in self._old or (growing and state == self.read.get(path)):
-                continue
-            self.problems.pop(path, None)
-            try:
-                (launch,) = nextflow_trace.read(Source(Path(path)), ReadOptions(growing=growing))
-            except InputError as error:
-                self.problems[path] = str(error)
-                continue
-            self.read[path] = state
-            for job in launch.jobs:
-                if (key := (job.id, job.submitted_at)) not in self._given:
-                    self._given.add(key)
-                    yield job
+    files: dict[str, list[str]]
+    """Paths, by role."""
 
 
 class Follower:
     """`is_nextflow` says that the command is a launch. Otherwise a launch counts if it writes one of the traces."""
 
-    def __init__(self, context: Context, patterns: Sequence[str], log_path: str, *, is_nextflow: bool) -> None:
+    def __init__(self, context: Context, traces: Traces, new_logs: NewLogs, *, is_nextflow: bool) -> None:
         self._context, self._is_nextflow = context, is_nextflow
         self._delivery = Delivery(context)
-        self._traces, self._new_logs = Traces(patterns), NewLogs(log_path)
+        self._traces, self._new_logs = traces, new_logs
         self._undecided: list[LaunchLog] = []
         self._logs: list[LaunchLog] = []
         self._tasks: list[Task] = []
@@ -96,36 +48,26 @@ class Follower:
         self._changed: dict[Task, None] = {}
         self._asked_slurm_at = 0.0
 
-    def work(self, wrapper: Link) -> None:
-        no_jobs = Path(spool.no_jobs_mark(self._context.spool_dir, self._context.run_key))
-        with contextlib.suppress(OSError):
-            no_jobs.parent.mkdir(parents=True, exist_ok=True)
-            no_jobs.touch()
-        wrapper.send(True)
-        pause = POLL_SECONDS
-        while wrapper.receive(pause) is None and not wrapper.closed:
-            began = time.process_time()
+    def work(self, wrapper: Link) -> Findings:
+        while wrapper.receive(POLL_SECONDS) is None and not wrapper.closed:
             self._catch_up(growing=True)
             if time.monotonic() > self._asked_slurm_at + SLURM_PAUSE_SECONDS:
                 self._ask_slurm()
-            for _ in self._report(last=False):
-                pass
-            pause = min(max(POLL_SECONDS, (time.process_time() - began) / WORKING_SHARE), LONGEST_PAUSE_SECONDS)
+            self._report(wrapper, last=False)
         self._catch_up(growing=False)
         while self._ask_slurm():
             wrapper.send(True)
             time.sleep(LAST_SLURM_PAUSE_SECONDS)
-        for _ in self._report(last=True):
-            wrapper.send(True)
+        self._report(wrapper, last=True)
+        ended = [task for task in self._tasks if task.has_ended]
+        files = staging.run_files([task.folder for task in ended], [task.given for task in ended])
         work_folders = [log.work_folder for log in self._logs if log.work_folder]
-        is_empty = not self._tasks and os.path.exists(no_jobs)
-        spool.discard(str(no_jobs))
-        wrapper.send(tuple(Findings(len(self._tasks), is_empty, self._problems(), work_folders)))
+        return Findings(len(self._tasks), self._problems(), work_folders, files)
 
     def _catch_up(self, *, growing: bool) -> None:
         # The log is read after the trace too, so that no row comes before its task's lines.
         self._read_logs()
-        rows = list(self._traces.new_rows(growing=growing))
+        rows = self._traces.new_rows(growing=growing)
         self._read_logs()
         for row in rows:
             self._take_row(row)
@@ -206,7 +148,8 @@ class Follower:
         return task
 
     def _awaits_slurm(self, task: Task) -> bool:
-        return bool(task.has_ended and task.slurm_id and not task.slurm and task.slurm_questions < SLURM_QUESTIONS)
+        questions = 1 if task.is_cached else SLURM_QUESTIONS
+        return bool(task.has_ended and task.slurm_id and not task.slurm and task.slurm_questions < questions)
 
     def _ask_slurm(self) -> bool:
         """Say whether there is reason to ask again."""
@@ -222,19 +165,20 @@ class Follower:
         awaits_row = task.has_ended and task.row is None and task.log and task.log.trace in self._traces.read
         return not awaits_row and not self._awaits_slurm(task)
 
-    def _report(self, *, last: bool) -> Iterator[None]:
-        """Yields after each batch."""
+    def _report(self, wrapper: Link, *, last: bool) -> None:
         ready = [task for task in self._changed if last or self._is_settled(task)]
         for start in range(0, len(ready), JOBS_PER_FILE):
-            batch = ready[start : start + JOBS_PER_FILE]
+            batch, lines = ready[start : start + JOBS_PER_FILE], []
             for task in batch:
                 task.reports += 1
-            content = b"".join(self._context.line("job", codec.fields_of(task.job())) for task in batch)
-            if not self._delivery.deliver(content, last=last and start == 0):
+                lines.append(self._context.line("job", codec.fields_of(task.job())))
+                if last:
+                    # The wrapper waits for as long as it hears something.
+                    wrapper.send(True)
+            if not self._delivery.deliver(b"".join(lines), last=last and start == 0):
                 return
             for task in batch:
                 del self._changed[task]
-            yield
 
     def _problems(self) -> list[str]:
         problems = [*self._traces.problems.values(), *filter(None, [self._delivery.problem])]

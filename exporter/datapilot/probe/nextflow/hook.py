@@ -18,7 +18,7 @@ SNAPSHOT_TIMEOUT_SECONDS = 20
 def line(inherited: Mapping[str, str], mounts: MountHooks | None) -> str:
     """One line of shell that needs nothing from its environment, and does nothing where Datapilot is missing."""
     settings = [f"{name}={value}" for name, value in inherited.items() if name != RUN_PROCESS_VARIABLE]
-    snapshot = ["env", *settings, sys.executable, "-P", "-m", "datapilot", "rclone", "snapshot"]
+    snapshot = ["env", *settings, sys.executable, "-E", "-P", "-m", "datapilot", "rclone", "snapshot"]
     values = {
         "snapshot": shlex.join(["timeout", "-s", "KILL", str(SNAPSHOT_TIMEOUT_SECONDS), *snapshot]),
         "mount": mounts.before if mounts else "",

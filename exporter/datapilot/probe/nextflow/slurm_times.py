@@ -116,6 +116,4 @@ def timed_by(job: Job, slurm: Allocation) -> Job:
         array_task=slurm.array_task,
         cluster=slurm.cluster,
         failure_reason=FAILURE_REASONS_BY_STATE.get(slurm.state) if job.status == "failed" else None,
-        # So that the trace, imported later, does not bring Nextflow's times back.
-        sequence=1,
     )

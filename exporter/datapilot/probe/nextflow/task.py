@@ -5,7 +5,7 @@ from pathlib import Path
 
 from datapilot.model.records import Job, Quality
 from datapilot.model.slurm import Allocation
-from datapilot.probe.nextflow import slurm_times, task_folder
+from datapilot.probe.nextflow import slurm_times, staging, task_folder
 from datapilot.probe.nextflow.log import LaunchLog, TaskEvent
 from datapilot.readers.nextflow import fields
 from datapilot.tables.delimited import Table
@@ -27,7 +27,10 @@ class Task:
     slurm: Allocation | None = None
     slurm_questions: int = 0
     reports: int = 0
+    given: set[str] | None = None
+    """The pipeline's inputs among the task's."""
     _folder: Path | None = None
+    _earlier_slurm_id: str = ""
 
     def hear(self, event: TaskEvent) -> None:
         kind, milliseconds = event.facts["event"], f"{event.at * 1000:.0f}"
@@ -36,6 +39,7 @@ class Task:
         }
         if kind == "Cached":
             self.logged["status"] = "cached"
+            self._earlier_slurm_id = task_folder.read_note(self.folder).get("slurm_job", "") if self.folder else ""
         elif kind == "completed":
             self.logged |= {"complete": milliseconds}
             self.logged.setdefault("status", "completed" if self.logged["exit"] == "0" else "failed")
@@ -50,8 +54,13 @@ class Task:
 
     @property
     def slurm_id(self) -> str | None:
-        native_id = self.logged.get("native_id", "")
-        return native_id if self.log and self.log.uses_slurm and slurm_times.NATIVE_ID.fullmatch(native_id) else None
+        native_id = self.logged.get("native_id", "") if self.log and self.log.uses_slurm else ""
+        native_id = native_id or self._earlier_slurm_id
+        return native_id if slurm_times.NATIVE_ID.fullmatch(native_id) else None
+
+    @property
+    def is_cached(self) -> bool:
+        return self.logged.get("status") == "cached"
 
     @property
     def folder(self) -> Path | None:
@@ -62,12 +71,21 @@ class Task:
     def job(self) -> Job:
         job = self._from_log() if self.row is None else self._with_log(self.row)
         if self.has_ended and self.folder:
-            job = task_folder.completed(job, self.folder)
+            staged = staging.read(self.folder)
+            self.given = None if staged is None else staging.from_outside(staged, str(self.folder.parents[1]))
+            job = task_folder.completed(job, self.folder, staged)
         if self.slurm_id:
             job = slurm_times.marked(job, self.slurm_id)
         if self.slurm:
             job = slurm_times.timed_by(job, self.slurm)
-        return job._replace(id=self.id, sequence=self.reports)
+        if self.is_cached:
+            # Its Slurm job belongs to the run that submitted it.
+            job = job._replace(details=None, scheduler_job=None, array_task=None, cluster=None)
+        # With this rank and a sequence above 0, a trace that is imported later does not bring Nextflow's times back.
+        is_exact = not self.has_ended or (self.row and (self.folder or self.slurm))
+        return job._replace(
+            id=self.id, sequence=self.reports, quality=int(Quality.REPORTED) if is_exact else job.quality
+        )
 
     def _from_log(self) -> Job:
         cells = {"status": "running" if self.began_at else "submitted"} | self.logged

@@ -3,17 +3,21 @@
 import contextlib
 import glob
 import math
+import os
+import stat
+from itertools import accumulate
 from pathlib import Path
 
 from datapilot.errors import InputError
 from datapilot.model.labels import tidy_name
 from datapilot.model.records import Job, Quality
+from datapilot.probe.nextflow import staging
 from datapilot.readers.nextflow import task as task_trace
 from datapilot.tables.source import ReadOptions, Source
 
 NOTE = ".command.datapilot"
-"""Written by task_hook.sh."""
-SIZES = ("input_bytes", "output_bytes")
+"""Written by task_hook.sh: NAME=VALUE entries that end in a zero byte. A name that starts with / is a file's."""
+NEXTFLOWS_OWN = (".command.", ".exitcode")
 
 
 def find(work_folder: str, task_hash: str) -> Path | None:
@@ -28,11 +32,13 @@ def began_at(folder: Path) -> float | None:
         return None
 
 
-def completed(job: Job, folder: Path) -> Job:
-    note = _read_note(folder)
-    numbers = {name: number for name, text in note.items() if (number := _number(text)) is not None}
+def completed(job: Job, folder: Path, staged: staging.Staged | None) -> Job:
+    note = read_note(folder)
+    sizes = {}
+    if staged is not None:
+        sizes = {"input_bytes": staging.size_of(staged), "output_bytes": _made(folder, note, staged)}
     job = job._replace(
-        measures={**job.measures, **{name: numbers[name] for name in SIZES if name in numbers}},
+        measures={**job.measures, **{name: size for name, size in sizes.items() if size is not None}},
         node=job.node or tidy_name(note.get("node", "")) or None,
     )
     if job.quality == Quality.REPORTED and job.started_at and "voluntary_context_switches" in job.measures:
@@ -43,7 +49,9 @@ def completed(job: Job, folder: Path) -> Job:
         if task_trace.recognises(source):
             exact = dict(task_trace.read(source, ReadOptions())[0].jobs[0].measures)
     job = job._replace(measures={**job.measures, **exact})
-    if not (job.submitted_at and (started_at := job.started_at or numbers.get("started") or began_at(folder))):
+    if not (
+        job.submitted_at and (started_at := job.started_at or _number(note.get("started", "")) or began_at(folder))
+    ):
         return job
     # A local task is under way by the time that Nextflow notes its submission.
     started_at = job.started_at or max(started_at, job.submitted_at)
@@ -55,12 +63,33 @@ def completed(job: Job, folder: Path) -> Job:
     return job._replace(started_at=started_at, measures={**job.measures, **{k: round(v, 3) for k, v in spans.items()}})
 
 
-def _read_note(folder: Path) -> dict[str, str]:
+def read_note(folder: Path) -> dict[str, str]:
     try:
-        lines = (folder / NOTE).read_text(errors="replace").splitlines()
+        entries = os.fsdecode((folder / NOTE).read_bytes()).split("\0")
     except OSError:
         return {}
-    return {name: value for name, _, value in (line.partition("=") for line in lines)}
+    return {name: value for name, _, value in (entry.rpartition("=") for entry in entries)}
+
+
+def _made(folder: Path, note: dict[str, str], staged: staging.Staged) -> int | None:
+    """The size of the files that are neither Nextflow's own nor copies of inputs."""
+    if "listed" not in note:
+        return None
+    total = 0
+    for name, size in ((name[1:], size) for name, size in note.items() if name.startswith("/")):
+        if name.startswith(NEXTFLOWS_OWN) or not staged.keys().isdisjoint(accumulate(name.split("/"), os.path.join)):
+            continue
+        try:
+            total += int(size) if size.isdecimal() else _size_of_file(os.path.join(folder, name))
+        except OSError:
+            # It was moved or cleaned up in the meantime.
+            return None
+    return total
+
+
+def _size_of_file(path: str) -> int:
+    facts = os.lstat(path)
+    return facts.st_size if stat.S_ISREG(facts.st_mode) else 0
 
 
 def _number(text: str) -> float | None:

@@ -6,59 +6,58 @@
 # The wrapper runs under `set -eu`. Only a mount or an upload may fail the task, and each fork costs every task time.
 
 datapilot_read_daemons() {
-    local mounts folder
+    local mounts point options folder
     mounts=$(</proc/self/mountinfo) || return
-    # The run's own mounts report for themselves.
-    for folder in ${datapilot_folders[@]+"${datapilot_folders[@]}"}; do
-        while [[ $mounts =~ " ${folder// /\\040} "[^$'\n']* ]]; do mounts=${mounts/"${BASH_REMATCH[0]}"/}; done
-    done
-    [[ $mounts =~ fuse\.rclone[^$'\n']*user_id=$EUID, ]] && eval "$datapilot_snapshot"
-} </dev/null >/dev/null 2>&1
+    [[ $mounts == *fuse.rclone* || $mounts == *' nfs localhost:'* ]] || return
+    while read -r _ _ _ _ point options; do
+        [[ $options == *fuse.rclone*user_id=$EUID,* || $options == *' nfs localhost:'* ]] || continue
+        point=${point//\\040/ }
+        # The run's own mounts report for themselves.
+        for folder in "${datapilot_folders[@]-}"; do [[ $folder != "$point" ]] || continue 2; done
+        # Beside `datapilot run`, which watches this host, a reading is worth its cost only if the task names the mount.
+        [[ $0 == .command.run && ${datapilot_script-}$(<"$datapilot_folder/.command.sh") != *"$point"* ]] && continue
+        eval "$datapilot_snapshot" </dev/null
+        return
+    done <<<"$mounts"
+} >/dev/null 2>&1
 
-# Sets datapilot_listing to a line of size and path for each file, and datapilot_bytes to their sum, less those in $1.
-datapilot_measure() {
-    local -A known=()
-    local line
-    datapilot_bytes=''
-    while IFS= read -r line; do [[ -z $line ]] || known[$line]=1; done <<<"$1"
-    shift
-    # A folder that cannot be listed whole, and soon, has no size.
-    IFS= read -r -d '' -t 5 datapilot_listing < <(
-        find "$@" -mindepth 1 -name '.command.*' -prune -o -type f -printf '%s %P\n' && printf '\0'
-    ) || return
-    datapilot_bytes=0
-    while IFS= read -r line; do
-        [[ ! $line =~ ^([0-9]+)\  || ${known[$line]-} ]] || ((datapilot_bytes += 10#${BASH_REMATCH[1]}))
-    done <<<"$datapilot_listing"
-    return 0
+# Leaves what only the node knows, for task_folder.py. $1 lists the files that the script left.
+datapilot_write_note() {
+    [[ ! ${datapilot_noted-} ]] || return
+    datapilot_noted=1
+    local slurm_job=''
+    if [[ ${SLURM_JOB_ID-} && ${datapilot_script-} == *$'\n#SBATCH '* ]]; then
+        slurm_job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
+    fi
+    {
+        printf '%s\0' "node=${SLURMD_NODENAME:-$HOSTNAME}" "started=$datapilot_started" "slurm_job=$slurm_job"
+        # The wrapper sets pid when it starts the script.
+        [[ ${pid-} ]] && "$1" && printf 'listed=all\0'
+    } >"$datapilot_folder/.command.datapilot"
 } 2>/dev/null
 
-# Inputs are what staging has put in the task's folder. Outputs are all else there, before unstaging moves them.
-datapilot_watch_staging() {
-    local steps
-    steps=$(declare -f nxf_stage nxf_unstage) || return
-    eval "datapilot_${steps/$'\n'nxf_unstage /$'\n'datapilot_nxf_unstage }"
-    nxf_unstage() {
-        datapilot_measure_outputs || true
-        datapilot_nxf_unstage
-    }
-    if [[ $steps =~ ^nxf_stage[^{]*\{[[:space:]]*true[[:space:]]*\} ]]; then
-        datapilot_input_bytes=0
-        return
-    fi
-    nxf_stage() {
-        datapilot_nxf_stage
-        if datapilot_measure '' -L .; then
-            datapilot_input_bytes=$datapilot_bytes datapilot_inputs=$datapilot_listing
-        fi
-    }
+# Names need no fork. They show whether any file has gone by the time that its size is taken.
+datapilot_list_names() {
+    [[ $- != *f* ]] && shopt -s globstar dotglob || return
+    local paths=("$datapilot_folder"/**)
+    shopt -u globstar dotglob
+    printf '%s=\0' "${paths[@]#"$datapilot_folder"}"
 }
 
-datapilot_measure_outputs() {
-    # The wrapper sets pid when it starts the script.
-    [[ ${pid-} && ${datapilot_input_bytes-} && ! ${datapilot_output_bytes+set} ]] || return
-    datapilot_measure "${datapilot_inputs-}" "${NXF_SCRATCH:-$datapilot_folder}/"
-    datapilot_output_bytes=$datapilot_bytes
+datapilot_list_sizes() {
+    find "${NXF_SCRATCH:-$datapilot_folder}/" -type f -printf '/%P=%s\0'
+}
+
+# With `scratch` or `storeDir`, the files must be measured before they are moved.
+datapilot_watch_unstaging() {
+    [[ ${datapilot_script-} != *$'nxf_unstage() {\n    true\n    [[ ${nxf_main_ret:=0} != 0 ]] && return\n}'* ]] || return
+    local unstage
+    unstage=$(declare -f nxf_unstage) || return
+    eval "datapilot_$unstage"
+    nxf_unstage() {
+        datapilot_write_note datapilot_list_sizes || true
+        datapilot_nxf_unstage
+    }
 }
 
 # Nextflow fails a traced task whose container has no `ps`. It gets the tracer that only takes the time instead.
@@ -83,16 +82,14 @@ datapilot_bind_mounts() {
 datapilot_end() {
     local status=$1 cause
     set +e
-    datapilot_measure_outputs
+    datapilot_write_note datapilot_list_names
     datapilot_read_daemons
     if [[ $datapilot_drain ]] && ! cause=$(eval "$datapilot_drain" 2>&1); then
         # Nextflow shows this file in its account of a failure.
         printf '%s\n' "$cause" | tee -a "$datapilot_folder/.command.err" >&2
-        ((status || ${nxf_main_ret:-0})) || nxf_main_ret=1
+        # Once the script has run, the wrapper goes by this variable, whatever its own last status was.
+        ((${nxf_main_ret:-$status})) || nxf_main_ret=1
     fi
-    printf 'node=%s\nstarted=%s\ninput_bytes=%s\noutput_bytes=%s\n' "${SLURMD_NODENAME:-$HOSTNAME}" \
-        "$datapilot_started" "${datapilot_input_bytes-}" "${datapilot_output_bytes-}" \
-        2>/dev/null >"$datapilot_folder/.command.datapilot"
     datapilot_return "$status"
     on_exit
 }
@@ -112,7 +109,7 @@ datapilot_begin() {
         unset DATAPILOT_BASH_ENV
     fi
     builtin trap 'datapilot_end $?' EXIT
-    datapilot_watch_staging
+    datapilot_watch_unstaging
     datapilot_allow_missing_ps
     [[ $datapilot_mount ]] && datapilot_bind_mounts
     datapilot_read_daemons

@@ -1,19 +1,23 @@
 """All that `datapilot run` does about Nextflow."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from datapilot.probe import trial
 from datapilot.probe.child import warn
-from datapilot.probe.companion import Companion
+from datapilot.probe.companion import Companion, Link
 from datapilot.probe.context import TRACED_VARIABLE, Context
 from datapilot.probe.nextflow import hook
 from datapilot.probe.nextflow.background import in_foreground
 from datapilot.probe.nextflow.command_line import NextflowCommand, recognise
-from datapilot.probe.nextflow.follower import Findings, Follower
+from datapilot.probe.nextflow.log import NewLogs
 from datapilot.probe.nextflow.trace_settings import with_trace
+from datapilot.probe.nextflow.traces import Traces
 from datapilot.probe.rclone.hooks import MountHooks
+from datapilot.wire import spool
 
 __all__ = ["Tasks", "in_foreground"]
 
@@ -45,7 +49,10 @@ class Tasks:
         self._traces = [*traces, *_traces_named_in(command, is_nextflow=nextflow is not None)]
         self._mount_folders = mounts.folders if mounts else []
         self._warned_of: set[str] = set()
-        self.found = Findings(0, False, [], [])
+        self.count, self.is_empty = 0, False
+        """Once finished: the tasks, and whether the run had neither a task nor a `datapilot job`."""
+        self.files: dict[str, list[str]] = {}
+        """Once finished: the paths of the run's files by role, as far as Nextflow shows them."""
 
         self.variables = {TRACE_VARIABLE: own_trace, hook.HOOK_VARIABLE: hook.line(inherited, mounts)}
         if nextflow or self._traces:
@@ -55,8 +62,7 @@ class Tasks:
         if nextflow:
             self._check_work_folder((nextflow.values("-w", "-work-dir") or [os.environ.get("NXF_WORK") or "work"])[-1])
 
-        patterns, log = [*self._traces, own_trace], _log_of(nextflow)
-        self._follower = Companion(lambda link: Follower(context, patterns, log, is_nextflow=bool(nextflow)).work(link))
+        self._follower = Companion(lambda link: _follow(link, context, [*self._traces, own_trace], nextflow))
         self._follower.receive(READY_SECONDS)
 
     def finish(self, patience: float) -> None:
@@ -67,15 +73,17 @@ class Tasks:
         if not isinstance(answer, tuple):
             warn(f"the trace could not be read to its end ({answer or 'no answer'}); import it afterwards")
             return
-        self.found = found = Findings(*answer)
-        if self._traces and not found.tasks and not found.problems:
+        self.is_empty, self.count, problems, work_folders, files = answer
+        if self._traces and not self.count and not problems:
             warn(f"no tasks were written to {self._traces[0]}")
-        for problem in found.problems:
+        for problem in problems:
             warn(problem)
-        if found.is_empty and not trial.is_inside():
+        if self.is_empty and not trial.is_inside():
             warn(NOTHING_MEASURED if self._nextflow else f"{NOTHING_MEASURED}; {HOW_TO_MEASURE}")
-        for folder in found.work_folders:
+        for folder in work_folders:
             self._check_work_folder(folder)
+        if self._nextflow and self.count:
+            self.files = _with_outputs(files, self._nextflow)
 
     def _check_work_folder(self, folder: str) -> None:
         folder = os.path.abspath(folder)
@@ -88,6 +96,22 @@ class Tasks:
                 )
 
 
+def _follow(wrapper: Link, context: Context, patterns: list[str], nextflow: NextflowCommand | None) -> None:
+    traces, new_logs = Traces(patterns), NewLogs(_log_of(nextflow))
+    no_jobs = Path(spool.no_jobs_mark(context.spool_dir, context.run_key))
+    with contextlib.suppress(OSError):
+        no_jobs.parent.mkdir(parents=True, exist_ok=True)
+        no_jobs.touch()
+    wrapper.send(True)
+    # The readers take long to load, and by now the command need not wait for them.
+    from datapilot.probe.nextflow.follower import Follower
+
+    found = Follower(context, traces, new_logs, is_nextflow=nextflow is not None).work(wrapper)
+    is_empty = not found.tasks and os.path.exists(no_jobs)
+    spool.discard(str(no_jobs))
+    wrapper.send((is_empty, *found))
+
+
 def _traces_named_in(command: Sequence[str], *, is_nextflow: bool) -> list[str]:
     """A script may hand its arguments on. For Nextflow itself, the log says what a bare `-with-trace` means."""
     if "-with-trace" not in command:
@@ -96,6 +120,16 @@ def _traces_named_in(command: Sequence[str], *, is_nextflow: bool) -> list[str]:
     if following and not following[0].startswith("-"):
         return list(following)
     return [] if is_nextflow else ["trace-*.txt"]
+
+
+def _with_outputs(files: dict[str, list[str]], nextflow: NextflowCommand) -> dict[str, list[str]]:
+    """Nextflow does not say what it published, but the command may name the folder, as nf-core's always do."""
+    named = nextflow.values("--outdir", "-output-dir", "-o")
+    if not named or "://" in named[-1]:
+        return files
+    folder = os.path.abspath(named[-1])
+    inputs = [path for path in files.get("input", ()) if os.path.commonpath([path, folder]) != folder]
+    return files | {"input": inputs, "output": [folder]}
 
 
 def _log_of(nextflow: NextflowCommand | None) -> str:
