@@ -12,7 +12,7 @@ FIGURES = {
     **{m.column: f"json_extract(summary, '$.totals.{m.column}')" for m in JOB_METRICS},
     **{f"rclone_{m.column}": f"json_extract(summary, '$.rclone.{m.column}')" for m in DAEMON_MEASURES},
     "wall_seconds": "whole_wall_seconds",
-    "work_seconds": "work_seconds",
+    "work_seconds": "total_work_seconds",
 }
 """The SQL for each column of the run table that can be ranked without loading the runs."""
 _ENDED = "status != 'running'"
@@ -47,7 +47,7 @@ def columns_of(summary: Mapping[str, Any]) -> dict[str, Any]:
     is_resumed, jobs = "resumed" in summary["caveats"], summary["jobs_by_status"]
     return {
         "whole_wall_seconds": None if is_resumed else summary.get("wall_seconds"),
-        "work_seconds": summary["totals"].get("work_seconds"),
+        "total_work_seconds": summary["totals"].get("work_seconds"),
         "succeeded_jobs": jobs.get("completed", 0) + jobs.get("cached", 0),
         "resumed": is_resumed,
         "partly_measured": "partial_measures" in summary["caveats"],

@@ -168,7 +168,7 @@ MIGRATIONS = (
     ALTER TABLE runs ADD COLUMN jobs INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN cached_jobs INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN whole_wall_seconds REAL;
-    ALTER TABLE runs ADD COLUMN work_seconds REAL;
+    ALTER TABLE runs ADD COLUMN total_work_seconds REAL;
     ALTER TABLE runs ADD COLUMN succeeded_jobs INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN resumed INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN partly_measured INTEGER NOT NULL DEFAULT 0;
@@ -183,7 +183,7 @@ MIGRATIONS = (
     -- What follows the id is there for `rankings`, which then need not read the table.
     CREATE INDEX runs_by_group ON runs (
         pipeline, samples, compute, storage, started_at, id,
-        status, compared, revision, whole_wall_seconds, work_seconds, succeeded_jobs, resumed, partly_measured
+        status, compared, revision, whole_wall_seconds, total_work_seconds, succeeded_jobs, resumed, partly_measured
     );
     CREATE INDEX runs_running ON runs (id) WHERE status = 'running';
     CREATE INDEX runs_by_alarm ON runs (alarm_at) WHERE alarm_at IS NOT NULL;
