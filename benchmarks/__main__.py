@@ -9,6 +9,7 @@ from tests.support.tools import PROJECT
 NAMES = (
     "wrapper",
     "nextflow",
+    "mounts",
     "scale",
     "history",
     "report",

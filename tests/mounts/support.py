@@ -2,6 +2,8 @@ import pytest
 
 MB = 10**6
 FAILS_FAST = {"RCLONE_VFS_WRITE_BACK": "10ms", "RCLONE_LOW_LEVEL_RETRIES": "1"}
+# A user with no capabilities, who can still open /dev/fuse and the checkout wherever root can.
+WITHOUT_ROOT = "unshare --user --map-user=1000 --map-group=1000"
 with_each_release = pytest.mark.parametrize("remote", ["rclone", "rclone-current"], indirect=True)
 
 

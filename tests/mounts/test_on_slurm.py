@@ -5,13 +5,10 @@ import os
 
 import pytest
 
-from tests.mounts.support import FAILS_FAST, MB, caches, until
+from tests.mounts.support import FAILS_FAST, MB, WITHOUT_ROOT, caches, until
 from tests.support.rclone import daemons_of, use_release, webdav
 from tests.support.slurm import slurm_cluster
-from tests.support.tools import wait_for
-
-# A user with no capabilities, who can still open /dev/fuse and the checkout wherever root can.
-WITHOUT_ROOT = "unshare --user --map-user=1000 --map-group=1000"
+from tests.support.tools import tool, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -102,15 +99,15 @@ def test_plain_scripts_and_steps_get_the_mount_with_no_hook(site, cluster, remot
     script = f"""
         head -c {MB} /dev/urandom > mnt/input
         sbatch -p main --wait align.sh 'my copy' & script=$!
-        sbatch -W --wrap 'cp mnt/input mnt/wrapped' & wrapped=$!
-        wait $script; wait $wrapped; cmp mnt/input mnt/step
+        printf '#!/bin/sh\\ncp mnt/input mnt/piped' | sbatch -W & piped=$!
+        wait $script; wait $piped; cmp mnt/input mnt/step
     """
     run = ("datapilot", "run", "--run", "r", "--mount", "store:=mnt", "--", "bash", "-ec", script)
     cluster.run(*run, env=site.environment, cwd=site.folder)
 
     written = {path.name: path.read_bytes() for path in remote.folder.iterdir()}
     assert written.pop("name") == b"align.sh kept\n"
-    assert written == dict.fromkeys(("input", "my copy", "step", "wrapped"), written["input"])
+    assert written == dict.fromkeys(("input", "my copy", "step", "piped"), written["input"])
     assert (os.listdir(site.folder / "mnt"), caches(site)) == ([], [])
     assert [path.read_text() for path in site.folder.glob("slurm-*.out")] == ["", ""]
     shown = json.loads(cluster.run("datapilot", "runs", "show", "r", "--format=json", env=site.environment))
@@ -126,3 +123,16 @@ def test_a_failed_upload_fails_a_plain_script(site, cluster):
         cluster.run(*run, env=site.environment, cwd=site.folder, check=False)
     assert site.runs()["r"]["status"] == "failed"
     assert "did not reach the remote" in (site.folder / "log").read_text()
+
+
+def test_a_failed_upload_fails_a_nextflow_task_with_its_cause(site, cluster):
+    use_release(site, "rclone-current")
+    site.environment |= FAILS_FAST | {"NXF_HOME": str(site.folder / "nextflow")}
+    site.write("nextflow.config", "process.executor = 'slurm'\nexecutor.pollInterval = '200ms'")
+    site.write("main.nf", f"process A {{\n'echo x > {site.folder}/mnt/result'\n}}\nworkflow {{ A() }}")
+    with webdav(site, prefix=cluster.command(), flags=["--read-only"]):
+        run = ("datapilot", "run", "--run", "r", "--mount", "store:=mnt", "--", tool("nextflow"), "run", "main.nf")
+        said = cluster.run(*run, env=site.environment, cwd=site.folder, check=False)
+    assert "did not reach the remote" in said
+    assert "404 Not Found" in said
+    assert [site.runs()["r"][key] for key in ("status", "failed_jobs")] == ["failed", 1]

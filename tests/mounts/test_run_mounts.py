@@ -11,6 +11,7 @@ import pytest
 from datapilot.probe.rclone.submitting import switches_in
 from tests.mounts.support import FAILS_FAST, MB, caches, until, with_each_release
 from tests.support.rclone import daemons_of, mounted_under, use_release, webdav
+from tests.support.site import Site
 from tests.support.tools import tool, wait_for
 
 RUN = ("run", "--run", "r", "--mount", "store:=mnt", "--")
@@ -28,8 +29,6 @@ def test_a_jobs_results_are_on_the_remotes_when_it_ends(site, remote):
     assert (mounted_under(site.folder), daemons_of(site), caches(site)) == ([], [], [])
     run = site.show("r")
     assert (run["rclone_transferred_bytes"], run["caveats"], len(run["daemons"])) == (6 * MB, "", 2)
-    # Rclone holds a closed file back for a second, and that is not the job's work.
-    assert run["setup_seconds"] > 0.9
     assert run["read_bytes"] == pytest.approx(3 * MB, rel=0.05)
 
 
@@ -64,10 +63,31 @@ def test_a_slow_upload_is_waited_for_and_is_part_of_wall_time(site, remote):
     assert (remote.folder / "out").stat().st_size == 2 * MB
     run = site.show("r")
     upload_seconds = site.metrics().one("datapilot_run_upload_seconds")
+    assert upload_seconds == run["upload_seconds"]
     assert upload_seconds > 2 * MB / (300 * 1024) - 1
     assert run["wall_seconds"] - upload_seconds == pytest.approx(
         command_ended_at - datetime.fromisoformat(run["started_at"]).timestamp(), abs=1
     )
+
+    exported = site.write("runs.csv", site("export").stdout)
+    (elsewhere := Site(site.folder / "elsewhere"))("import", exported)
+    assert elsewhere.show("r")["upload_seconds"] == upload_seconds
+
+
+def test_a_jobs_wait_is_its_setup_and_includes_empty_files(site, remote):
+    script = f"datapilot job -- sh -c 'head -c {MB} /dev/zero > mnt/out; : > mnt/done'; ls {remote.folder}"
+    result = site(*RUN, "sh", "-c", script, env={"RCLONE_BWLIMIT": "300k", "RCLONE_VFS_WRITE_BACK": "1h"})
+    assert result.stdout.split() == ["done", "out"]
+    assert site.show("r")["setup_seconds"] > MB / (300 * 1024) - 1 > site.show("r")["work_seconds"]
+
+
+def test_an_upload_that_makes_no_progress_fails_the_run(site, remote):
+    script = f"echo x > mnt/result; kill -STOP {remote.server.pid}"
+    result = site(*RUN, "sh", "-c", script, env={"DATAPILOT_DRAIN_TIMEOUT": "2"}, check=False)
+    assert (result.returncode, "nothing was sent for 2 s" in result.stderr) == (1, True)
+    remote.server.send_signal(signal.SIGCONT)
+    wait_for(lambda: not mounted_under(site.folder), "the keeper to end the mount")
+    assert (remote.folder / "result").read_text() == "x\n"
 
 
 def test_the_wait_is_zero_with_nothing_to_upload_and_unknown_with_no_mount(site, remote):
@@ -135,8 +155,8 @@ def test_snakemake_and_cwl_jobs_have_the_mount(site, remote):
     site.write("b.cwl", json.dumps(step | {"baseCommand": ["cp", f"{site.folder}/mnt/a", f"{site.folder}/mnt/b"]}))
     site("cwl", "--run", "c", "--mount", "store:=mnt", "--", "b.cwl")
     assert (remote.folder / "b").read_text() == "a\n"
-    # The jobs themselves waited for their uploads.
-    assert [run["setup_seconds"] > 0.9 for run in site.runs().values()] == [True, True]
+    # Only a job that held the mount itself, and waited for its uploads, has a Setup time.
+    assert [run["setup_seconds"] > 0 for run in site.runs().values()] == [True, True]
 
 
 def test_slurms_help_tells_which_options_take_a_word():

@@ -103,6 +103,9 @@ def hook(mount_texts: tuple[str, ...], stage: str, arguments: tuple[str, ...]) -
     """What the lines that `datapilot run --mount` adds to a job's script call."""
     if mount_texts:
         os.environ[run_mounts.VARIABLE] = "\n".join(mount_texts)
+    if stage == "around":
+        # `--export=NONE` has taken them off the PATH.
+        os.environ.update(submitting.variables(os.environ))
     HOOKS[stage](list(arguments))
 
 

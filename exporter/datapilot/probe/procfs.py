@@ -2,6 +2,8 @@
 
 import os
 
+from datapilot.wire.processes import read_proc
+
 IO_COLUMNS = {
     b"rchar:": "read_bytes",
     b"wchar:": "written_bytes",
@@ -31,9 +33,12 @@ def field(content: bytes, key: bytes) -> int:
     return int(content[start : start + 32].split(None, 1)[0])
 
 
-def fuse_descriptor(pid: int) -> str | None:
-    """The number under which a process serves a mount."""
-    return next((number for number, path in open_files(pid).items() if path == "/dev/fuse"), None)
+def serves_a_mount(pid: int) -> bool:
+    """For an Rclone process, which may as well be copying files."""
+    try:
+        return "/dev/fuse" in open_files(pid).values() or b"\0nfsmount\0" in read_proc(f"/proc/{pid}/cmdline")
+    except OSError:
+        return False
 
 
 def open_files(pid: int) -> dict[str, str]:

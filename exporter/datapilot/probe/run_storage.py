@@ -6,12 +6,15 @@ from collections.abc import Mapping, Sequence
 
 from datapilot.model.units import counted
 from datapilot.probe.child import warn
+from datapilot.probe.companion import bounded
 from datapilot.probe.context import Context
-from datapilot.probe.rclone import allocations, hooks, mounting, run_mounts, submitting, unmounting
+from datapilot.probe.rclone import allocations, hooks, leftovers, mounting, run_mounts, submitting, unmounting
 from datapilot.probe.rclone.discovery import MountDaemon
 from datapilot.probe.rclone.draining import drain, stranded
 from datapilot.probe.rclone.holders import Holder, Holders, known_caches
 from datapilot.probe.rclone.readings import serving
+
+LOOK_SECONDS = 5
 
 
 class Storage:
@@ -58,7 +61,22 @@ class Storage:
         if unsent := drain(theirs, self._timeout, note_wait):
             warn(f"{counted(unsent, 'file')} not uploaded in time, so the sizes are marked incomplete")
         unsent += stranded([point for point in self._held() if point not in self._remotes])
+        if self._remotes:
+            unsent += self._left_by_jobs()
         self.has_waited, self.is_uploaded = True, self._own_arrived and not unsent
+
+    def _left_by_jobs(self) -> int:
+        """Count, and warn of, the files that wait in the caches of the run's jobs. A job that is killed leaves them."""
+        found = bounded(lambda: leftovers.unsent_by_run(mounting.cache_root(), self._context.run_key), LOOK_SECONDS)
+        own, total = set(map(str, known_caches().values())), 0
+        for cache_dir, (node, unsent) in found.items() if isinstance(found, dict) else ():
+            if cache_dir not in own:
+                total += unsent
+                warn(
+                    f"a job on {node} has not uploaded {counted(unsent, 'file')}. The data is in {cache_dir};"
+                    " if the job has ended, the next such mount on that node will send it"
+                )
+        return total
 
     def outcome(self, wait_status: int) -> int:
         """A mount of `--mount` is ours to answer for, so a run whose files may not have arrived has failed."""

@@ -169,7 +169,7 @@ class Usage:
         for pid, status in list(statuses.items()):
             if status.startswith(CONTAINER_CLIENTS) and _was_told(pid, CONTAINER_COMMANDS):
                 self.misses_a_container = True
-            is_mount = status.startswith(b"Name:\trclone") and procfs.fuse_descriptor(pid) is not None
+            is_mount = status.startswith(b"Name:\trclone") and procfs.serves_a_mount(pid)
             if is_mount or pid in self.daemons:
                 self.daemons[pid] = self.daemons.get(pid, {}) | _of_living(pid, all_threads=True)
                 del statuses[pid]

@@ -90,7 +90,7 @@ class Process:
         self.parent, self._threads = int(fields[PARENT_FIELD]), int(fields[THREADS_FIELD])
         self.counts = (sum(map(int, fields[CPU_TICK_FIELDS])), *self.counts[1:])
         if b"(rclone" in name and not self.is_mount:
-            self.is_mount = procfs.fuse_descriptor(self.pid) is not None
+            self.is_mount = procfs.serves_a_mount(self.pid)
         # Until its `exec`, a task is a copy of slurmstepd, whose memory is not the job's.
         if not name.endswith(b"(slurmstepd"):
             self.resident, self.virtual = int(fields[RESIDENT_FIELD]) * PAGE_BYTES, int(fields[VIRTUAL_FIELD])

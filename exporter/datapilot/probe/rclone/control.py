@@ -19,7 +19,7 @@ class Control:
     """Host and port, or the path of a Unix socket."""
     credentials: str | None = field(default=None, repr=False)
 
-    def call(self, command: str, **parameters: str) -> dict[str, Any] | None:
+    def call(self, command: str, **parameters: object) -> dict[str, Any] | None:
         """The answer, or None for any failure."""
         headers = {"Content-Type": "application/json"}
         if self.credentials:

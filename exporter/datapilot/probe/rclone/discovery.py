@@ -98,7 +98,7 @@ class MountDaemon:
                 host, port = connection.laddr
                 yield ("127.0.0.1" if host in ("0.0.0.0", "::") else host, port)
 
-    def ask(self, command: str, **parameters: str) -> dict[str, Any] | None:
+    def ask(self, command: str, **parameters: object) -> dict[str, Any] | None:
         """Ask the remote control, where the daemon has one that answers."""
         if self._control is None:
             user, password = self._option("rc-user"), self._option("rc-pass")
@@ -161,7 +161,8 @@ class MountDaemon:
 
     def forget_listings(self) -> None:
         """Drop cached folder listings, which hide what other nodes have uploaded."""
-        if self._ask_each_mount("vfs/forget") is None:
+        # The signal would end some of Rclone's other commands.
+        if self._ask_each_mount("vfs/forget") is None and "mount" in self._arguments:
             with contextlib.suppress(psutil.Error):
                 self._process.send_signal(signal.SIGHUP)
                 time.sleep(0.1)

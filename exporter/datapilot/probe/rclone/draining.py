@@ -1,12 +1,13 @@
 """Wait until daemons have uploaded what was written."""
 
 import contextlib
+import math
 import os
 import signal
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from datapilot.model.units import counted
 from datapilot.probe.child import warn
@@ -21,8 +22,9 @@ POLL_SECONDS = 0.25
 QUICK_POLL_SECONDS = 0.05
 SETTLE_SECONDS = 0.05
 """The kernel tells a daemon that a file was closed a moment after the program has gone on."""
-PROGRESS_BYTES_PER_POLL = 4096
-"""More than answering our own questions makes a daemon write."""
+LOOK_SECONDS = 1
+PROGRESS_BYTES = 8192
+"""More than a daemon writes between two looks to answer others who read it."""
 TRIES = 5
 """Rclone retries for ever, and waits twice as long each time."""
 WAITING = "waiting for Rclone's uploads: {} to go"
@@ -76,7 +78,7 @@ def wait_for_results(daemon: MountDaemon, patience: float, on_wait: Callable[[],
     """
     time.sleep(SETTLE_SECONDS)
     awaited, show = daemon.unsent_files(), progress(WAITING)
-    watch, next_look = _Progress(daemon, patience), 0.0
+    watch, next_look = _Uploads(daemon, patience), 0.0
     while awaited := set(filter(cache.is_dirty, awaited)):
         if time.monotonic() >= next_look:
             if not (awaited := _closed(awaited, daemon)):
@@ -84,7 +86,7 @@ def wait_for_results(daemon: MountDaemon, patience: float, on_wait: Callable[[],
             if (trouble := watch.trouble(len(awaited))) is not None:
                 unsent = f"{counted(len(awaited), 'file')} on {daemon.mount_point} did not reach the remote"
                 return f"{unsent}: {trouble}. The data is kept in {daemon.cache_dir}"
-            next_look = time.monotonic() + 4 * POLL_SECONDS
+            next_look = time.monotonic() + LOOK_SECONDS
             show(len(awaited))
         time.sleep(QUICK_POLL_SECONDS)
         on_wait()
@@ -98,40 +100,48 @@ def _closed(notes: set[Path], daemon: MountDaemon) -> set[Path]:
     return notes - {Path(top + path) for path in written}
 
 
-class _Seen(NamedTuple):
-    pending: int
-    errors: float
-    written_bytes: float
+class _Uploads:
+    """Follows a daemon's uploads from one look to the next."""
 
-
-class _Progress:
     def __init__(self, daemon: MountDaemon, patience: float) -> None:
         self._daemon, self._patience = daemon, patience
-        self._last: _Seen | None = None
-        self._moved_at, self._failures = time.monotonic(), 0.0
+        self._pending, self._written_bytes = 0, math.inf
+        self._errors_before: float = 0
+        self._moved_at = time.monotonic()
 
     def trouble(self, pending: int) -> str | None:
         """Why it is no use to wait any longer."""
         try:
-            measures = self._daemon.measures()
+            has_sent = self._daemon.io()["written_bytes"] > self._written_bytes + PROGRESS_BYTES
+            errors = (self._daemon.ask("core/stats") or {}).get("errors", self._errors_before)
+            queue = self._hurry()
+            # Read after our questions, so that its answers do not pass for progress.
+            self._written_bytes = self._daemon.io()["written_bytes"]
         except OSError:
             return "Rclone died"
-        now = _Seen(pending, measures.get("errors", self._last.errors if self._last else 0), measures["written_bytes"])
-        last, self._last = self._last or now, now
-        self._failures = 0 if now.pending < last.pending else self._failures + now.errors - last.errors
-        if now.pending < last.pending or now.written_bytes > last.written_bytes + PROGRESS_BYTES_PER_POLL:
+        if has_sent or pending != self._pending:
             self._moved_at = time.monotonic()
-        if self._has_tried_enough(pending):
+        if pending != self._pending:
+            self._pending, self._errors_before = pending, errors
+        if queue is None:
+            hopeless = (errors - self._errors_before) // TRIES
+        else:
+            hopeless = sum(item["tries"] - item["uploading"] >= TRIES for item in queue)
+        if hopeless >= pending:
             return self._daemon.last_error() or "Rclone keeps failing"
         if time.monotonic() > self._moved_at + self._patience:
             return self._daemon.last_error() or f"nothing was sent for {self._patience:g} s"
         return "the wait was interrupted" if is_interrupted() else None
 
-    def _has_tried_enough(self, pending: int) -> bool:
+    def _hurry(self) -> list[dict[str, Any]] | None:
+        """Rclone holds a closed file back in case it is opened again. Older releases do not show their queue."""
         if (answer := self._daemon.ask("vfs/queue")) is None:
-            # An older release does not say how often it has tried, so only the failures that we saw count.
-            return self._failures >= TRIES * pending
-        return sum(item["tries"] - item["uploading"] >= TRIES for item in answer.get("queue") or ()) >= pending
+            return None
+        queue: list[dict[str, Any]] = answer.get("queue") or []
+        for item in queue:
+            if not item["tries"] and item["expiry"] > 0:
+                self._daemon.ask("vfs/queue-set-expiry", id=item["id"], expiry=0)
+        return queue
 
 
 def stranded(mount_points: Sequence[str]) -> int:

@@ -35,7 +35,7 @@ KEEPER_READING_SECONDS = 10
 DEFAULTS = {
     # Rclone's own 5 minutes would hide for that long what another node has uploaded.
     "RCLONE_DIR_CACHE_TIME": "1s",
-    # Every job that writes waits this long at its end. Rclone's own is 5 s.
+    # With an older Rclone, every job that writes waits this long at its end. Its own is 5 s.
     "RCLONE_VFS_WRITE_BACK": "1s",
 }
 """As variables, so that the user's flags and variables both come first."""
@@ -143,7 +143,7 @@ def _start(context: Context, request: MountRequest) -> tuple["subprocess.Popen[b
         raise DatapilotError("rclone is not on PATH")
     point = request.mount_point
     os.makedirs(point, exist_ok=True)
-    cache_dir, lock = leftovers.new_cache(request.cache_root, digest(context.node, point, request.remote))
+    cache_dir, lock = leftovers.new_cache(request.cache_root, digest(context.node, point, request.remote), context)
     Holders(point).note_cache(cache_dir)
     mode = "full" if os.environ.get("RCLONE_VFS_CACHE_MODE") == "full" else "writes"
     command = [program, "mount", request.remote, point, "--vfs-cache-mode", mode, "--cache-dir", str(cache_dir)]

@@ -17,27 +17,40 @@ import psutil
 
 from datapilot.model.units import counted
 from datapilot.probe.child import warn
+from datapilot.probe.context import Context
 from datapilot.probe.rclone import cache
 from datapilot.probe.rclone.discovery import MountDaemon
 
 LOCK = "lock"
-"""Its time is when the daemon was last known to live."""
+"""Names the daemon's run and node. Its time is when the daemon was last known to live."""
 SUPERSEDED = "superseded"
 SILENCE_SECONDS = 60
 """A daemon whose lock was last touched this long before something happened did not do it."""
 CHUNK_BYTES = 8 * 2**20
 
 
-def new_cache(root: Path, stem: str) -> tuple[Path, IO[bytes]]:
+def new_cache(root: Path, stem: str, context: Context) -> tuple[Path, IO[bytes]]:
     """An empty cache, and its lock for the daemon to inherit."""
     name = f"{stem}-{secrets.token_hex(4)}"
     # It gets its name once it is locked, so that it is never taken for a dead daemon's.
     (unnamed := root / f".{name}").mkdir(mode=0o700, parents=True)
+    (unnamed / LOCK).write_text(json.dumps([context.run_key, context.node]))
     lock = (unnamed / LOCK).open("ab")
     # Where the file system has no locks, nobody else gets one either.
     with contextlib.suppress(OSError):
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     return unnamed.rename(root / name), lock
+
+
+def unsent_by_run(root: Path, run_key: str) -> dict[str, tuple[str, int]]:
+    """The node and the number of unsent files of each of a run's caches that can be seen from here."""
+    found = {}
+    for lock in root.glob(f"*/{LOCK}"):
+        with contextlib.suppress(OSError, ValueError):
+            its_run, node = json.loads(lock.read_text())
+            if its_run == run_key and (unsent := cache.unsent_files(lock.parent)):
+                found[str(lock.parent)] = (node, len(unsent))
+    return found
 
 
 def send_through(daemon: MountDaemon) -> int:
