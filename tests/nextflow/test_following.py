@@ -12,6 +12,7 @@ from datapilot.model.records import Job
 from datapilot.probe.nextflow import slurm_times
 from datapilot.probe.nextflow.log import LaunchLog
 from tests.nextflow.support import by_attempt, jobs_of
+from tests.support.rclone import use_release, webdav
 from tests.support.tools import running
 
 
@@ -35,10 +36,10 @@ RETRY = entries(
 )
 
 
-def launch(site, script):
+def launch(site, script, *flags):
     """A stand-in for Nextflow, which leaves the files that a test made up."""
     site.write("nextflow", f"#!/bin/sh\n{script}").chmod(0o755)
-    return site("run", "--run", "r", "--", "./nextflow", "run", "pipeline")
+    return site("run", "--run", "r", *flags, "--", "./nextflow", "run", "pipeline")
 
 
 def test_without_a_trace_the_log_gives_the_tasks_and_the_user_is_told(site):
@@ -67,6 +68,15 @@ def test_an_earlier_log_and_a_trace_that_nextflow_refused_to_replace_are_not_thi
     site.write("trace.txt", "task_id\thash\tname\trealtime\n1\tab/000001\tALIGN\t1s\n")
     site.write("log", entries("$> nextflow run", "Workflow started -- trace file: trace.txt"))
     assert "no job was measured" in launch(site, "mv .nextflow.log .nextflow.log.1; cp log .nextflow.log").stderr
+
+
+def test_a_task_that_the_hook_missed_is_warned_of_where_the_run_has_mounts(site):
+    use_release(site, "rclone-current")
+    site.write(f"work/ab/000002{'0' * 24}/.command.run", "nxf_stage() {\n    true\n}\n")
+    site.write("log", entries(f"Work-dir: {site.folder}/work [ext4]") + RETRY)
+    with webdav(site):
+        said = launch(site, "cp log .nextflow.log", "--mount", "store:=mnt").stderr
+    assert "1 task ran without the mounts" in said
 
 
 def test_another_launch_in_the_same_folder_is_not_this_runs(site):

@@ -80,7 +80,7 @@ def test_hooks_trace_order_of_settings_and_hashes_stay_the_users(tmp_path, relea
         job = jobs[row["name"]]
         assert (job["read_bytes"], job["read_syscalls"]) == (int(exact["rchar"]), int(exact["syscr"]))
         assert (job["attempt"], job["node"], job["input_bytes"]) == (1, os.uname().nodename, 0)
-        assert job["output_bytes"] == (folder / "seen").stat().st_size
+        assert job["output_bytes"] == sum((folder / name).stat().st_size for name in ("seen", "after"))
         assert job["pending_seconds"] + job["setup_seconds"] + job["work_seconds"] == pytest.approx(job["full_seconds"])
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import Collection
 from typing import NamedTuple
 
 from datapilot.model.records import Job
@@ -25,6 +26,8 @@ class Findings(NamedTuple):
     """What the wrapper hears at the end."""
 
     tasks: int
+    unhooked: int
+    """Tasks that succeeded, but in whose wrapper the hook did not run."""
     problems: list[str]
     work_folders: list[str]
     files: dict[str, list[str]]
@@ -43,10 +46,12 @@ class Follower:
         self._tasks: list[Task] = []
         self._by_hash: dict[str, Task] = {}
         self._by_number: dict[str, Task] = {}
+        self._native_ids: dict[str, str] = {}
         self._next_attempt: dict[str, int] = {}
         self._waiting: set[Task] = set()
         self._changed: dict[Task, None] = {}
         self._asked_slurm_at = 0.0
+        self._rows_are_usable = True
 
     def work(self, wrapper: Link) -> Findings:
         while wrapper.receive(POLL_SECONDS) is None and not wrapper.closed:
@@ -62,7 +67,9 @@ class Follower:
         ended = [task for task in self._tasks if task.has_ended]
         files = staging.run_files([task.folder for task in ended], [task.given for task in ended])
         work_folders = [log.work_folder for log in self._logs if log.work_folder]
-        return Findings(len(self._tasks), self._problems(), work_folders, files)
+        return Findings(
+            len(self._tasks), sum(task.missed_the_hook for task in ended), self._problems(), work_folders, files
+        )
 
     def _catch_up(self, *, growing: bool) -> None:
         # The log is read after the trace too, so that no row comes before its task's lines.
@@ -107,6 +114,10 @@ class Follower:
 
     def _take_event(self, log: LaunchLog, event: TaskEvent) -> None:
         kind, task_hash, name = event.facts["event"], event.facts["hash"], event.facts.get("name")
+        if kind == "submitted":
+            # The executor's line comes before the task's own. A job array has one too, and is no task.
+            self._native_ids[task_hash] = event.facts["native_id"]
+            return
         task = self._by_hash.get(task_hash)
         is_same = task is not None and task.logged.get("name", name) == (name or task.logged.get("name"))
         if task and is_same and kind == "Cached":
@@ -118,6 +129,8 @@ class Follower:
             task = self._by_hash[task_hash] = self._add(Task(f"{task_hash}:{len(self._tasks)}", log))
             self._waiting.add(task)
         task.hear(event)
+        if native_id := self._native_ids.pop(task_hash, None):
+            task.logged["native_id"] = native_id
         if kind == "Submitted":
             task.logged["attempt"] = "1"
         elif kind == "Re-submitted":
@@ -130,11 +143,11 @@ class Follower:
         self._changed[task] = None
 
     def _take_row(self, row: Job) -> None:
-        fingerprint = row.fingerprint or ""
-        is_hashed = not fingerprint.startswith("~")
+        fingerprint, is_hashed = row.fingerprint or row.likeness or row.id, row.fingerprint is not None
         task = self._by_hash.get(fingerprint) if is_hashed or not self._logs else self._by_number.get(row.task_id or "")
         if task is None and not is_hashed and self._logs:
             # The log has this task, but nothing says which it is.
+            self._rows_are_usable = False
             return
         if task and task.row and row.status == "cached" and task.row.name == row.name:
             return
@@ -161,12 +174,13 @@ class Follower:
                 task.slurm, task.slurm_questions = answers.get(native_id), task.slurm_questions + 1
         return any(map(self._awaits_slurm, tasks.values()))
 
-    def _is_settled(self, task: Task) -> bool:
-        awaits_row = task.has_ended and task.row is None and task.log and task.log.trace in self._traces.read
+    def _is_settled(self, task: Task, readable_traces: Collection[str]) -> bool:
+        awaits_row = task.has_ended and task.row is None and task.log and task.log.trace in readable_traces
         return not awaits_row and not self._awaits_slurm(task)
 
     def _report(self, wrapper: Link, *, last: bool) -> None:
-        ready = [task for task in self._changed if last or self._is_settled(task)]
+        readable = self._traces.states().keys() - self._traces.problems.keys() if self._rows_are_usable else set()
+        ready = [task for task in self._changed if last or self._is_settled(task, readable)]
         for start in range(0, len(ready), JOBS_PER_FILE):
             batch, lines = ready[start : start + JOBS_PER_FILE], []
             for task in batch:

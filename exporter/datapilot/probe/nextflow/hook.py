@@ -13,10 +13,11 @@ HOOK_VARIABLE = "DATAPILOT_HOOK"
 SCRIPT = Path(__file__).with_name("task_hook.sh")
 BASH_ENV = Path(__file__).with_name("bash_env.sh")
 SNAPSHOT_TIMEOUT_SECONDS = 20
+NOT_INSTALLED = "datapilot: not installed on this node, so the task cannot have its mounts"
 
 
 def line(inherited: Mapping[str, str], mounts: MountHooks | None) -> str:
-    """One line of shell that needs nothing from its environment, and does nothing where Datapilot is missing."""
+    """One line of shell that needs nothing from its environment. Only mounts and uploads can make it fail."""
     settings = [f"{name}={value}" for name, value in inherited.items() if name != RUN_PROCESS_VARIABLE]
     snapshot = ["env", *settings, sys.executable, "-E", "-P", "-m", "datapilot", "rclone", "snapshot"]
     values = {
@@ -29,6 +30,9 @@ def line(inherited: Mapping[str, str], mounts: MountHooks | None) -> str:
     script = shlex.quote(str(SCRIPT))
     in_bash = shlex.quote(f"{' '.join(assignments)}; . {script}")
     where_possible = f'[ -z "${{BASH-}}" ] || [ ! -r {script} ] || eval "$datapilot_hook"'
+    if mounts:
+        # Without its mounts the task would write beside the remote, and succeed.
+        where_possible = f'[ -r {script} ] || {{ echo "{NOT_INSTALLED}" >&2; exit 1; }}; {where_possible}'
     return f"export {TRACED_VARIABLE}=1; datapilot_hook={in_bash}; {where_possible}"
 
 

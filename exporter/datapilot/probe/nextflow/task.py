@@ -29,6 +29,7 @@ class Task:
     reports: int = 0
     given: set[str] | None = None
     """The pipeline's inputs among the task's."""
+    missed_the_hook: bool = False
     _folder: Path | None = None
     _earlier_slurm_id: str = ""
 
@@ -74,6 +75,9 @@ class Task:
             staged = staging.read(self.folder)
             self.given = None if staged is None else staging.from_outside(staged, str(self.folder.parents[1]))
             job = task_folder.completed(job, self.folder, staged)
+            self.missed_the_hook = (
+                job.status == "completed" and staged is not None and not task_folder.has_note(self.folder)
+            )
         if self.slurm_id:
             job = slurm_times.marked(job, self.slurm_id)
         if self.slurm:

@@ -63,6 +63,10 @@ def completed(job: Job, folder: Path, staged: staging.Staged | None) -> Job:
     return job._replace(started_at=started_at, measures={**job.measures, **{k: round(v, 3) for k, v in spans.items()}})
 
 
+def has_note(folder: Path) -> bool:
+    return os.path.exists(folder / NOTE)
+
+
 def read_note(folder: Path) -> dict[str, str]:
     try:
         entries = os.fsdecode((folder / NOTE).read_bytes()).split("\0")

@@ -118,6 +118,10 @@ datapilot_begin() {
 [[ ${datapilot_script-} || ! -f $0 ]] || IFS= read -r -d '' datapilot_script <"$0" || true
 if [[ ${datapilot_folder-} ]]; then
     true
+elif [[ ${datapilot_script-} == *$'\n### array:'* ]]; then
+    # A job array has a wrapper too, which starts a task's own in another bash.
+    [[ ${DATAPILOT_BASH_ENV+set} ]] || export DATAPILOT_BASH_ENV=${BASH_ENV-} BASH_ENV=${BASH_SOURCE[0]%/*}/bash_env.sh
+    export DATAPILOT_HOOK=$datapilot_hook
 elif declare -F nxf_main >/dev/null; then
     # From a beforeScript.
     datapilot_begin || true
@@ -130,10 +134,6 @@ elif [[ ${datapilot_script-} == *'trap on_exit EXIT'* ]]; then
             datapilot_begin || true
         fi
     }
-elif [[ ${datapilot_script-} == *nxf_array_task_dir* ]]; then
-    # A job array starts each task's wrapper in another bash.
-    [[ ${DATAPILOT_BASH_ENV+set} ]] || export DATAPILOT_BASH_ENV=${BASH_ENV-} BASH_ENV=${BASH_SOURCE[0]%/*}/bash_env.sh
-    export DATAPILOT_HOOK=$datapilot_hook
 else
     datapilot_read_daemons || true
 fi

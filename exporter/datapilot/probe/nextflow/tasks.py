@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from datapilot.model.units import counted
 from datapilot.probe import trial
 from datapilot.probe.child import warn
 from datapilot.probe.companion import Companion, Link
@@ -73,13 +74,15 @@ class Tasks:
         if not isinstance(answer, tuple):
             warn(f"the trace could not be read to its end ({answer or 'no answer'}); import it afterwards")
             return
-        self.is_empty, self.count, problems, work_folders, files = answer
+        self.is_empty, self.count, unhooked, problems, work_folders, files = answer
         if self._traces and not self.count and not problems:
             warn(f"no tasks were written to {self._traces[0]}")
         for problem in problems:
             warn(problem)
         if self.is_empty and not trial.is_inside():
             warn(NOTHING_MEASURED if self._nextflow else f"{NOTHING_MEASURED}; {HOW_TO_MEASURE}")
+        if unhooked and self._mount_folders:
+            warn(f"{counted(unhooked, 'task')} ran without the mounts, since the scheduler did not pass BASH_ENV on")
         for folder in work_folders:
             self._check_work_folder(folder)
         if self._nextflow and self.count:

@@ -22,7 +22,7 @@ class Traces:
     def __init__(self, patterns: Sequence[str]) -> None:
         self.patterns = list(patterns)
         self.problems: dict[str, str] = {}
-        self.read: dict[str, FileState] = {}
+        self._read: dict[str, FileState] = {}
         self._given: set[tuple[str, float | None]] = set()
         self._old = set(self.states().values())
         self._next_reading = 0.0
@@ -45,7 +45,7 @@ class Traces:
             return []
         rows, began = [], time.process_time()
         for path, state in self.states().items():
-            if state in self._old or (growing and state == self.read.get(path)):
+            if state in self._old or (growing and state == self._read.get(path)):
                 continue
             self.problems.pop(path, None)
             try:
@@ -53,7 +53,7 @@ class Traces:
             except InputError as error:
                 self.problems[path] = str(error)
                 continue
-            self.read[path] = state
+            self._read[path] = state
             rows += [job for job in launch.jobs if (job.id, job.submitted_at) not in self._given]
             self._given.update((job.id, job.submitted_at) for job in rows)
         self._next_reading = time.monotonic() + (time.process_time() - began) / READING_SHARE
