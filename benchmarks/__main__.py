@@ -19,6 +19,7 @@ NAMES = (
     "export",
     "prediction",
     "clustering",
+    "explain",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

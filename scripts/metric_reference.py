@@ -10,6 +10,7 @@ from datapilot.analysis.comparison import VERDICTS
 from datapilot.metrics.colours import PROVIDER_FAMILY
 from datapilot.metrics.comparison_series import COMPARISON_FAMILIES
 from datapilot.metrics.comparisons import Compared
+from datapilot.metrics.explanations import EXPLANATION_FAMILIES
 from datapilot.metrics.exposition import Scrape
 from datapilot.metrics.families import FAMILIES, Family
 from datapilot.metrics.health import Health
@@ -40,6 +41,7 @@ What `/metrics` and `datapilot metrics` expose. [api.md](api.md) has queries on 
 
 A run's `status` is one of {run_statuses}. `role` is one of {roles}.
 `check` is one of {checks}.
+[Explaining a run](explaining.md) describes the reasons for failures, the efficiencies and progress.
 
 ## Jobs
 
@@ -107,7 +109,7 @@ def _metrics_table(subject: str) -> str:
     prefix = f"datapilot_{subject}_"
     titles = ["Metric", "Type", "Labels", "Meaning", *(["Over a run"] if subject in ("job", "rclone") else [])]
     rows = []
-    for family in (*FAMILIES, *COMPARISON_FAMILIES, PROVIDER_FAMILY, *_exporter_families()):
+    for family in (*FAMILIES, *EXPLANATION_FAMILIES, *COMPARISON_FAMILIES, PROVIDER_FAMILY, *_exporter_families()):
         if family.name.startswith(prefix):
             measure = BY_COLUMN.get(family.name.removeprefix(prefix).removesuffix("_total"))
             combined = _code([measure.combine] if measure else [])

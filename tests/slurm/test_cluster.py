@@ -1,5 +1,6 @@
 """The agent, the wrapper and sacct on a real cluster. All jobs run at once, and the tests read what was recorded."""
 
+import csv
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from datapilot.identity.failures import reason_of
 from tests.slurm.listings import stored
 from tests.support.site import Site
 from tests.support.slurm import ORDINARY_USER, slurm_cluster
@@ -136,7 +138,9 @@ def seen(tmp_path_factory):
         (folder / "columns.txt").write_text(cluster.run("sacct", "--duplicates", listed))
         raw = "env", "SLURM_TIME_FORMAT=%s", "sacct", "-nPXD", "--format=JobID,Submit,Start,End", listed
         times = {row[0]: list(map(int, row[1:])) for row in (line.split("|") for line in cluster.run(*raw).split())}
+        usage = cluster.run("sacct", "-P", "--noconvert", "-o", "TotalCPU,CPUTimeRAW,ReqMem,MaxRSS", "-j", ids["busy"])
         yield SimpleNamespace(
+            seff=dict(zip(("job", "batch"), csv.DictReader(usage.splitlines(), delimiter="|"), strict=True)),
             current=current,
             log=log.read_text(),
             site=site,
@@ -201,6 +205,26 @@ def test_the_agent_tells_how_each_job_ended(seen):
     assert outcomes(seen.live) == OUTCOMES
     assert [seen.live[name][0].exit_code for name in ("exit", "greedy")] == [3, 137]
     assert seen.site.runs()["requeued"]["status"] == "succeeded"
+
+
+@pytest.mark.parametrize("source", ["agent", "jobs.psv"])
+def test_each_way_to_fail_has_its_reason(seen, bench, source):
+    if source != "agent":
+        bench("import", seen.folder / source)
+    runs = seen.live if source == "agent" else stored(bench.folder)
+    reasons = [reason_of(runs[name][0]) for name in ("exit", "cancelled", "timeout", "greedy")]
+    # The agent's own samples can miss the peak for which Slurm killed the job.
+    assert reasons[:3] == ["exit_code", "cancelled", "time_limit"]
+    assert reasons[3] == "out_of_memory" or (source, reasons[3]) == ("agent", "signal")
+
+
+def test_the_efficiencies_are_those_of_seffs_formula(seen, bench):
+    bench("import", seen.folder / "jobs.psv")
+    minutes, seconds = map(float, seen.seff["job"]["TotalCPU"].split(":"))
+    run = bench.runs()["busy"]
+    assert run["cpu_efficiency"] == pytest.approx((60 * minutes + seconds) / int(seen.seff["job"]["CPUTimeRAW"]), 1e-3)
+    requested = int(seen.seff["job"]["ReqMem"].removesuffix("M")) * MIB
+    assert run["memory_efficiency"] == pytest.approx(int(seen.seff["batch"]["MaxRSS"]) / requested, 1e-3)
 
 
 def test_the_agent_sees_the_same_in_the_spelling_of_current_releases(seen):

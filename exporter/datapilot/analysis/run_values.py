@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from datapilot.analysis.cost import NoCostError, cost_parts
 from datapilot.analysis.prices import Prices
-from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
+from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_METRICS
 from datapilot.store import steps
 from datapilot.store.studies import NodeUse, node_uses
 from datapilot.store.summary import RunSummary
@@ -31,6 +31,7 @@ CRITERIA = {
         WALL,
         COST,
         *(Criterion(m.column, m.title, m.unit) for m in JOB_METRICS),
+        *(Criterion(m.column, m.title, m.unit, higher_is_better=m.unit == "ratio") for m in EFFICIENCY),
         *(Criterion(f"rclone_{m.column}", f"Rclone: {m.title}", m.unit) for m in DAEMON_MEASURES if m.kind != "gauge"),
     )
 }
@@ -104,7 +105,7 @@ class RunValues:
         elif criterion.key.startswith("rclone_"):
             value = run.rclone.get(criterion.key.removeprefix("rclone_"))
         else:
-            value = run.totals.get(criterion.key)
+            value = run.totals.get(criterion.key, run.efficiency.get(criterion.key))
         return not_recorded(criterion) if value is None else value
 
     def value(self, run: RunSummary, criterion: Criterion) -> float | None:

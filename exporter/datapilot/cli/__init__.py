@@ -26,6 +26,7 @@ COMMANDS = {
     "push": ("push", "Send records that wait in this node's spool to the exporter."),
     "nextflow-config": ("nextflow_config", "Print Nextflow settings for a full trace."),
     "runs": ("runs", "List, show, label and delete runs."),
+    "explain": ("explain", "Say why a run failed, what it wasted, and what held it back."),
     "report": ("report", "Write the comparison as one HTML file."),
     "compare": ("compare", "Rank compute and storage providers, with their uncertainty."),
     "predict": ("predict", "Estimate time and memory for a run or its jobs."),

@@ -1,16 +1,21 @@
 """datapilot runs"""
 
+import time
+from collections.abc import Iterable
 from typing import Any
 
 import click
 
+from datapilot.analysis.explanation.document import progress_row
+from datapilot.analysis.explanation.progress import Forecaster, Progress
+from datapilot.analysis.explanation.sentences import brief_progress
 from datapilot.cli import options, output
 from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
 from datapilot.identity.attempts import link_attempts
 from datapilot.model.labels import RUN_LABELS, UNKNOWN
-from datapilot.model.measures import BY_COLUMN, DAEMON_MEASURES, JOB_METRICS
-from datapilot.model.records import OPEN_JOB_STATUSES, RUN_STATUSES
+from datapilot.model.measures import BY_COLUMN, DAEMON_MEASURES, EFFICIENCY, JOB_METRICS
+from datapilot.model.records import OPEN_JOB_STATUSES, PROGRESS_KEYS, RUN_STATUSES
 from datapilot.model.units import counted, readable
 from datapilot.store import jobs, runs, selection, steps, tables
 from datapilot.store.settle import settle, settled
@@ -36,6 +41,7 @@ USAGE_COLUMNS = tuple(
 )
 JOB_COLUMNS = (
     *(Column(name, name.replace("_", " ").capitalize()) for name in ("job", "attempt", "status", "exit_code", "node")),
+    Column("failure_reason", "Reason"),
     *USAGE_COLUMNS,
 )
 
@@ -67,11 +73,22 @@ def list_runs(
             hint = "Add some with `datapilot import` or `datapilot job`."
             output.say("No run matches." if filters else f"No runs in {place.data_dir} yet. {hint}")
             return
-        found = map(tables.run_row, selection.one_by_one(db, ids[::-1]))
-        rows = (row | {"started": _minute(row["started_at"])} for row in found)
-        output.print_rows(rows, tables.RUN_KEYS, RUN_COLUMNS, table_format)
+        forecaster, now = Forecaster(), time.time()
+        rows: Iterable[dict[str, Any]] = (
+            _listed_row(run, forecaster.progress_of(db, run, now)) for run in selection.one_by_one(db, ids[::-1])
+        )
+        columns: tuple[Column, ...] = RUN_COLUMNS
+        if table_format == "table":
+            rows = list(rows)
+            columns += (Column("progress", "Progress (UTC)"),) if any(row["progress"] for row in rows) else ()
+        output.print_rows(rows, (*tables.RUN_KEYS, *PROGRESS_KEYS), columns, table_format)
         if (total := selection.count(db, filters)) > len(ids):
             output.say(f"These are the newest {len(ids):,} of {total:,} runs. Filter them, or raise --limit.")
+
+
+def _listed_row(run: RunSummary, progress: Progress | None) -> dict[str, Any]:
+    row = tables.run_row(run) | (progress_row(progress) if progress else {})
+    return row | {"started": _minute(row["started_at"]), "progress": brief_progress(progress)}
 
 
 def _minute(iso_time: str | None) -> str | None:
@@ -119,6 +136,7 @@ def _describe(run: RunSummary) -> None:
     for attempts, count in run.retried_jobs.items():
         facts[f"Took {attempts} attempts"] = counted(count, "job")
     facts |= {m.title: readable(run.totals.get(m.column), m.unit) for m in JOB_METRICS}
+    facts |= {m.title: readable(run.efficiency[m.column], m.unit) for m in EFFICIENCY if m.column in run.efficiency}
     for role, found in run.files.items():
         facts[f"{role.capitalize()} files"] = f"{readable(found.files, 'count')}, {readable(found.size_bytes, 'bytes')}"
     if run.daemons:

@@ -79,7 +79,7 @@ def command(
         return
 
     def script_of(trial: Trial) -> str:
-        return trials.script(sweep, trial, flags, state.outcome(trial), keep_files=keep_files)
+        return trials.script(sweep, trial, flags, state.outcome(trial), state.run_id_file(trial), keep_files=keep_files)
 
     try:
         with state.held() as lock:
@@ -87,7 +87,7 @@ def command(
             state.note_steps()
             to_run = [trial for trial in planned if state.exit_status(trial) != 0]
             if sbatch:
-                ended = executors.Slurm(sweep, state).run(to_run, script_of, parallel or 1)
+                ended = executors.Slurm(sweep, state, flags).run(to_run, script_of, parallel or 1)
             else:
                 ended = executors.run_locally(to_run, script_of, state, lock)
             _follow(ended, state, len(planned) - len(to_run), len(planned), leaves_jobs=sbatch)

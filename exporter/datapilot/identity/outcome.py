@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from datapilot.identity.attempts import link_attempts
 from datapilot.identity.facts import Facts, best_statement, progress, span_of
+from datapilot.identity.failures import reason_of
+from datapilot.identity.reservation import Reservation, request_in, reservation_of
 from datapilot.model.measures import BY_COLUMN, JOB_METRICS, NETWORK
 from datapilot.model.records import OPEN_JOB_STATUSES, Job, Quality, Run, RunTable
 
@@ -34,6 +36,7 @@ class Tally(NamedTuple):
     last_ended: float | None
     has_unmeasured_reuse: bool
     """Snakemake and cwltool keep no figures of the jobs that they reuse."""
+    reservation: Reservation
 
 
 class Failure(NamedTuple):
@@ -49,6 +52,7 @@ class Failure(NamedTuple):
     exit_code: int | None
     at: float | None
     """When a live report of it arrived, so that a node's wrong clock cannot hide it. Else its end."""
+    reason: str | None = None
 
 
 class Trouble(NamedTuple):
@@ -59,6 +63,7 @@ class Trouble(NamedTuple):
     are_retries_uncounted: bool = False
     endings: Sequence[str] = ()
     """The statuses of last attempts that went wrong and were not ignored."""
+    failed_by_reason: Mapping[str, int] = {}
     failures: Sequence[Failure] = ()
 
 
@@ -91,9 +96,11 @@ def tally_of(jobs: Sequence[Job]) -> Tally:
         job.status == "cached" and job.quality == Quality.MEASURED and "work_seconds" not in job.measures
         for job in jobs
     )
-    return Tally(
-        by_status, combine([job.measures for job in jobs]), completed_with, *span_of(jobs), is_reuse_unmeasured
-    )
+    measures = [job.measures for job in jobs]
+    totals = combine(measures)
+    has_requests = "cpus" in totals or "memory_bytes" in totals
+    reservation = reservation_of(map(request_in, measures)) if has_requests else Reservation()
+    return Tally(by_status, totals, completed_with, *span_of(jobs), is_reuse_unmeasured, reservation)
 
 
 def added(one: Tally, other: Tally) -> Tally:
@@ -104,6 +111,7 @@ def added(one: Tally, other: Tally) -> Tally:
         min(filter(None, (one.first_began, other.first_began)), default=None),
         max(filter(None, (one.last_ended, other.last_ended)), default=None),
         one.has_unmeasured_reuse or other.has_unmeasured_reuse,
+        one.reservation.plus(other.reservation),
     )
 
 
@@ -120,7 +128,7 @@ def trouble_in(jobs: Sequence[Job], heard_at: Mapping[str, float | None]) -> Tro
     for attempt in attempts:
         if (job := attempt.job).status in ("failed", "lost"):
             identity = (attempt.label, job.step, attempt.number_label, job.status, attempt.handling)
-            failure = Failure(*identity, job.node, job.exit_code, heard_at.get(job.id) or job.ended_at)
+            failure = Failure(*identity, job.node, job.exit_code, heard_at.get(job.id) or job.ended_at, reason_of(job))
             by_kind.setdefault((attempt.handling, job.status), []).append(failure)
     # Each kind keeps its share, so that a storm of retries cannot hide a final failure.
     share = MAX_FAILURES_KEPT // max(len(by_kind), 1)
@@ -129,8 +137,13 @@ def trouble_in(jobs: Sequence[Job], heard_at: Mapping[str, float | None]) -> Tro
         {str(number): count for number, count in sorted(numbers.items()) if number > 1},
         any(attempt.number is None for attempt in attempts),
         sorted({attempt.job.status for attempt in attempts if attempt.ends_run}),
+        failed_by_reason(attempt.job for attempt in attempts),
         [f for kind in sorted(by_kind) for f in sorted(by_kind[kind], key=lambda f: (-(f.at or 0), f[:3]))[:share]],
     )
+
+
+def failed_by_reason(jobs: Iterable[Job]) -> dict[str, int]:
+    return dict(sorted(Counter(filter(None, map(reason_of, jobs))).items()))
 
 
 def current_table(facts: Facts, tally: Tally) -> RunTable | None:
@@ -146,9 +159,19 @@ def outcome_of(facts: Facts, tally: Tally, trouble: Trouble) -> Run:
     if (copy := statements.pop("table", None)) is not None and current_table(facts, tally):
         statements["table"] = _beyond_jobs(copy, tally, facts) if tally.jobs_by_status else copy
     run = best_statement(statements) if statements else Run()
+    if run.status == "lost" and _was_killed(trouble):
+        run = run._replace(status="failed", ended_at=None)
     status = facts.edits.get("status") or run.status or _status_by_jobs(tally, trouble)
     ended_at = None if status == "running" else run.ended_at or tally.last_ended
     return run._replace(status=status, started_at=run.started_at or tally.first_began, ended_at=ended_at)
+
+
+def _was_killed(trouble: Trouble) -> bool:
+    """A scheduler that ends an allocation at a limit also kills the wrapper that would have said so."""
+    return "lost" not in trouble.endings and any(
+        failure.handling == "final" and failure.reason in ("out_of_memory", "time_limit")
+        for failure in trouble.failures
+    )
 
 
 def _beyond_jobs(copy: Run, tally: Tally, facts: Facts) -> Run:

@@ -54,6 +54,11 @@ class Comparisons:
         self._result: Compared | None = None
         self._jobs_left = 0.0
 
+    @property
+    def prices(self) -> Prices | None:
+        """As of the last scrape."""
+        return self._values.prices if self._values else None
+
     def scrape(self, db: sqlite3.Connection) -> Compared:
         """Inside the caller's read transaction, on a settled ledger."""
         prices, state = self._price_file.current(), rankings.state(db)

@@ -8,6 +8,7 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from datapilot.metrics.comparisons import Comparisons
+from datapilot.metrics.explanations import Explanations
 from datapilot.metrics.exposition import Exposition, compressed
 from datapilot.metrics.folding import Limits
 from datapilot.metrics.health import MAX_OWN_SERIES, Health
@@ -26,13 +27,18 @@ class Exporter:
         self._snapshots = Snapshots(limits.max_series)
         self._exposition = Exposition(limits)
         self._comparisons = Comparisons(limits.comparison_series)
+        self._explanations = Explanations(limits.explanation_series)
         self._with_process_metrics = with_process_metrics
 
     def gzip_members(self, ledger: Ledger) -> list[bytes]:
         with settled(ledger) as db:
             snapshot = self._snapshots.take(db)
             compared = self._comparisons.scrape(db)
-            scrape = self._exposition.scrape(db, snapshot, compared.series + MAX_OWN_SERIES)
+            explained = self._explanations.scrape(db, snapshot.runs, self._comparisons.prices)
+            scrape = self._exposition.scrape(db, snapshot, compared.series + explained.series + MAX_OWN_SERIES)
+            scrape = scrape._replace(
+                members=[*scrape.members, *explained.members], series=scrape.series + explained.series
+            )
             taken, refused = counter(db, "records_taken"), counter(db, "records_refused")
         waiting = intake.backlog(self._spool_dir)
         oldest = None

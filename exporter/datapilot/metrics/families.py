@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Metric, generate_latest
 
-from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS, Measure
+from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_METRICS, Measure
 
 JOB_LABELS = ("job", "step", "attempt")
 DAEMON_LABELS = ("job", "node", "pid", "started")
 TOP_STEPS = 5
+EFFICIENCY_NAMES = {f"run_{m.column}{'_ratio' if m.unit == 'ratio' else ''}": m for m in EFFICIENCY}
 
 
 class Family(NamedTuple):
@@ -46,6 +47,8 @@ FAMILIES = (
     _gauge("run_rclone_non_disk_read_bytes", "All reads of the run's Rclone daemons less their disk reads."),
     _gauge("run_rclone_non_disk_written_bytes", "All writes of the run's Rclone daemons less their disk writes."),
     _gauge("run_jobs", "Jobs of the run by status. Every attempt counts.", "status"),
+    _gauge("run_failed_jobs", "Failed, cancelled and lost attempts whose reason is known.", "reason"),
+    *(Family(f"datapilot_{name}", "gauge", (), measure.meaning) for name, measure in EFFICIENCY_NAMES.items()),
     _gauge("run_retried_jobs", "Jobs that were tried more than once, by attempts taken.", "attempts"),
     _gauge("run_file_size_bytes", "Size of the run's inputs, intermediates or outputs.", "role"),
     _gauge("run_files", "Number of the run's input, intermediate or output files.", "role"),
@@ -60,6 +63,7 @@ FAMILIES = (
         "When a job failed or was lost, for the last day's latest failures of each run, folded or not.",
         *(*JOB_LABELS, "status", "handling", "node", "exit_code"),
     ),
+    _gauge("job_failure_info", "Why a job with a failure timestamp failed.", *JOB_LABELS, "reason"),
     *(_of_measure(measure, "job", JOB_LABELS) for measure in JOB_METRICS),
     _gauge("rclone_info", "An Rclone daemon that is not folded.", *DAEMON_LABELS, "mount_point", "shared"),
     *(_of_measure(measure, "rclone", DAEMON_LABELS) for measure in DAEMON_MEASURES),

@@ -23,6 +23,10 @@ class Limits(NamedTuple):
     keep_steps: Sequence[str] = DEFAULT_KEPT_STEPS
 
     @property
+    def explanation_series(self) -> int:
+        return self.max_series // 100
+
+    @property
     def comparison_series(self) -> int:
         return self.max_series // 20
 

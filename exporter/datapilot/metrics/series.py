@@ -11,7 +11,7 @@ from datapilot.analysis.consistency import findings
 from datapilot.analysis.wording import distinct_names
 from datapilot.identity.attempts import Attempt
 from datapilot.identity.outcome import Failure
-from datapilot.metrics.families import TOP_STEPS, label_text, number_text
+from datapilot.metrics.families import EFFICIENCY_NAMES, TOP_STEPS, label_text, number_text
 from datapilot.metrics.snapshot import Doubts
 from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
 from datapilot.store.steps import OTHER_STEPS, StepTotals
@@ -73,6 +73,8 @@ class RunSeries:
         self._add("run_pending_since_timestamp_seconds", run.pending_since)
         for status, count in run.jobs_by_status.items():
             self._add("run_jobs", count, status=status)
+        for name, measure in EFFICIENCY_NAMES.items():
+            self._add(name, run.efficiency.get(measure.column))
         for attempts, count in run.retried_jobs.items():
             self._add("run_retried_jobs", count, attempts=attempts)
         for role, file_set in run.files.items():
@@ -80,8 +82,17 @@ class RunSeries:
             self._add("run_files", file_set.files, role=role)
         for reason in run.caveats:
             self._add("run_caveat_info", 1, reason=reason)
+        self._add_failures(failures)
+
+    def _add_failures(self, failures: Iterable[Failure]) -> None:
+        for reason, count in self._run.failed_by_reason.items():
+            self._add("run_failed_jobs", count, reason=reason)
         for failure in failures:
             labels = failure._asdict()
+            if reason := labels.pop("reason"):
+                self._add(
+                    "job_failure_info", 1, job=failure.job, step=failure.step, attempt=failure.attempt, reason=reason
+                )
             self._add("job_failure_timestamp_seconds", labels.pop("at"), **labels)
 
     def add_findings(self, doubts: Doubts) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Unit = Literal["seconds", "bytes", "count"]
+Unit = Literal["seconds", "bytes", "count", "ratio"]
 
 
 class Measure(NamedTuple):
@@ -31,6 +31,10 @@ def _memory(column: str, title: str, meaning: str) -> Measure:
 
 def _counter(column: str, title: str, unit: Unit, meaning: str) -> Measure:
     return Measure(column, title, unit, "sum", "counter", meaning)
+
+
+def _of_run(column: str, title: str, unit: Unit, meaning: str) -> Measure:
+    return Measure(column, title, unit, "sum", "fact", meaning)
 
 
 TIMES = (
@@ -85,5 +89,14 @@ DAEMON_MEASURES = (
     _counter("errors", "Errors", "count", "Errors, by Rclone's own count."),
     Measure("pending_uploads", "Pending uploads", "count", "sum", "gauge", "Files not yet uploaded."),
 )
+
+EFFICIENCY = (
+    _of_run("reserved_core_seconds", "Reserved core time", "seconds", "Requested CPUs times time on the node, summed."),
+    _of_run("cpu_efficiency", "CPU efficiency", "ratio", "CPU time over reserved core time, of the jobs with both."),
+    _of_run(
+        "memory_efficiency", "Memory efficiency", "ratio", "Peak over requested memory, summed over jobs with both."
+    ),
+)
+"""Figures of a whole run, which `identity.reservation` works out."""
 
 BY_COLUMN = {measure.column: measure for measure in (*JOB_MEASURES, *DAEMON_MEASURES)}

@@ -18,6 +18,8 @@ FAILURE_REASONS = (
 SCHEDULER = "scheduler"
 """The `watched_by` of an allocation as a whole, on however many nodes it ran."""
 TIMELINE_COLUMNS = ("cpu_seconds", "resident_memory_bytes", "virtual_memory_bytes", "read_bytes", "written_bytes")
+PROGRESS_KEYS = ("progress_ratio", "expected_end_at", "earliest_end_at", "latest_end_at")
+"""What `runs list` adds for a running run. It is a guess of the moment, so no import keeps it."""
 ROLES = ("input", "intermediate", "output")
 
 
@@ -76,11 +78,11 @@ class Job(NamedTuple):
     sequence: int = 0
     """Rises with each report of a live job, so that a late one changes nothing."""
     details: Mapping[str, Any] | None = None
-    """Descriptive facts as JSON, such as image, cpu_model, host_cores, host_memory_bytes and instance_type."""
+    """Descriptive facts as JSON, such as image, cpu_model, host_cores and instance_type, and the path of its log."""
     timeline: Sequence[Sequence[float | None]] | None = None
     """Samples: the seconds since the job's start, then TIMELINE_COLUMNS."""
     failure_reason: str | None = None
-    """One of FAILURE_REASONS, where the source states it."""
+    """One of FAILURE_REASONS, where the source states it. `identity.failures` works out the rest."""
     likeness: str | None = None
     """A digest of the job, where its source has no key. Two jobs can share one by chance."""
     scheduler_job: str | None = None
@@ -186,6 +188,7 @@ class RunTable(NamedTuple):
     """A key of one of its jobs, by which the totals and the jobs find each other."""
     same_jobs_as: Sequence[str] = ()
     """The names of runs that share jobs with this one."""
+    efficiency: Mapping[str, float] = {}
 
 
 class Launch(NamedTuple):

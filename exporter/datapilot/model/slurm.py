@@ -139,7 +139,7 @@ def job_from(allocation: Allocation, usage: Mapping[str, float], watched_by: str
         quality=int(Quality.ROUNDED if zoneless or not allocation.submitted_at else Quality.REPORTED),
         details={"slurm": {name: value for name, value in described.items() if value}},
         fingerprint=task[1] if task else None,
-        failure_reason=FAILURE_REASONS_BY_STATE.get(allocation.state),
+        failure_reason=_failure_reason(allocation, usage),
         scheduler_job=allocation.job,
         array_task=allocation.array_task,
         cluster=allocation.cluster,
@@ -147,6 +147,15 @@ def job_from(allocation: Allocation, usage: Mapping[str, float], watched_by: str
         watched_by=watched_by,
         provisional=step.startswith(NEXTFLOW_PREFIX),
     )
+
+
+def _failure_reason(allocation: Allocation, usage: Mapping[str, float]) -> str | None:
+    # Without cgroups, Slurm kills a job that it samples above its memory, and only calls it FAILED.
+    # sacct takes 128 off the exit code of a shell that lost its command in that way.
+    was_killed = allocation.state == "FAILED" and allocation.exit_code in (9, 137)
+    if was_killed and 0 < (allocation.memory_bytes or 0) < usage.get("peak_resident_memory_bytes", 0):
+        return "out_of_memory"
+    return FAILURE_REASONS_BY_STATE.get(allocation.state)
 
 
 def _spans(allocation: Allocation) -> dict[str, float]:

@@ -12,6 +12,8 @@ def readable(value: float | None, unit: Unit) -> str:
         return MISSING
     if unit == "seconds":
         return _readable_span(value)
+    if unit == "ratio":
+        return f"{value:.1%}" if 0 < value < 0.01 else f"{value:.0%}"
     if unit == "bytes":
         return _readable_size(value)
     return f"{value:,.0f}" if value == round(value) else f"{value:,.1f}"

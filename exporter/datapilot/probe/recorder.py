@@ -6,7 +6,7 @@ import os
 import time
 
 from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
-from datapilot.probe import child, procfs
+from datapilot.probe import child, memory_kills, procfs
 from datapilot.probe.delivery import Delivery
 from datapilot.probe.timeline import Timeline
 from datapilot.wire import spool
@@ -37,6 +37,8 @@ MEASURED = 4
 FIRST_RECORD_SECONDS = 0.1
 """A job that ends sooner needs only its last record."""
 CATCH_UP_SECONDS = 1
+KILLED = 137
+"""The exit code of a job, or of its shell, after SIGKILL."""
 SPOOLED = 2
 """Tells the wrapper that its last record is safe, although not yet pushed."""
 CONTAINER_CLIENTS = ("docker", "podman", "podman-remote", "nerdctl")
@@ -100,6 +102,8 @@ class Recorder:
         self._on_node_at: float | None = None
         self._facts: Figures = dict(described["facts"]) if described else {}
         self._details: dict[str, object] = dict(described["details"]) if described else {}
+        self._details = _log() | self._details
+        self._memory_kills: int | None = None
         self._statuses = described["statuses"] if described else {}
         self._timeline = Timeline()
         self._container: ContainerWatch | None = None
@@ -123,6 +127,7 @@ class Recorder:
     def work(self, wrapper: Link) -> None:
         if self._container:
             self._container.start()
+        self._memory_kills = memory_kills.count()
         delivery = Delivery(self._context)
         self._read_daemons({})
         wrapper.send(True)
@@ -202,6 +207,7 @@ class Recorder:
         return self._job | {
             "status": status if exit_code is None else self._statuses.get(exit_code, status),
             "exit_code": exit_code,
+            "failure_reason": "out_of_memory" if exit_code == KILLED and self._saw_memory_kill() else None,
             "submitted_at": submitted_at,
             "started_at": started_at,
             "ended_at": began_at + elapsed if ended else None,
@@ -209,6 +215,10 @@ class Recorder:
             "details": (self._details | USAGE_UNKNOWN if measures is None and ended else self._details) or None,
             "timeline": None if measures is None else self._timeline.points() or None,
         }
+
+    def _saw_memory_kill(self) -> bool:
+        """Others can share the cgroup, so this is evidence only against a job that was itself killed."""
+        return self._memory_kills is not None and (memory_kills.count() or 0) > self._memory_kills
 
     def _marked_after(self, began_at: float, elapsed: float) -> float | None:
         try:
@@ -230,6 +240,16 @@ def _newest(wrapper: Link, *, patience: float) -> Progress | None:
             child.forget_signal(message[1]["signal"])
         elif message is not None:
             newest, patience = message, patience if message[0] == "running" and newest is None else 0
+
+
+def _log() -> dict[str, object]:
+    """The file that takes the job's standard error, if a file does. Its link is read without touching it."""
+    try:
+        path = os.readlink("/proc/self/fd/2")
+    except OSError:
+        return {}
+    is_file = path.startswith("/") and not path.startswith(("/dev/", "/memfd:")) and not path.endswith(" (deleted)")
+    return {"log": path} if is_file and path.isprintable() else {}
 
 
 def _attempt(text: str | None) -> int | None:

@@ -6,7 +6,10 @@ from typing import Any
 
 from datapilot.identity.allocations import is_same_attempt
 from datapilot.identity.facts import Facts, Speaker, with_tasks
+from datapilot.identity.failures import evident_reason
 from datapilot.identity.labels import Claim, Weight
+from datapilot.identity.outcome import Failure, failed_by_reason
+from datapilot.identity.reservation import request_in, reservation_of
 from datapilot.model.labels import GROUP_LABELS, UNKNOWN
 from datapilot.model.records import Job, Quality, Run, RunTable
 from datapilot.model.slurm import is_own_run_name
@@ -27,6 +30,7 @@ def convert(db: sqlite3.Connection) -> None:
         own = _upgrade_jobs(db, run, is_pruned=row["pruned"])
         facts = with_tasks(_facts(row, own, totals[0] if totals else None), own)
         summary = json.loads(row["summary"] or "null") or {"jobs_by_status": {}, "caveats": [], "totals": {}}
+        summary |= _explained(own, summary.get("failures", []))
         columns = runs.columns_of(facts) | {
             "summary": json.dumps(summary | ({"itemised": False} if totals or row["pruned"] else {})),
             "started_at": summary.get("started_at"),
@@ -41,6 +45,20 @@ def convert(db: sqlite3.Connection) -> None:
             "unsettled": runs.HAS_CHANGED if row["unsettled"] or not summary["totals"] else 0,
         }
         db.execute(f"UPDATE runs SET {', '.join(f'{c} = ?' for c in columns)} WHERE id = ?", (*columns.values(), run))
+
+
+def _explained(own: list[Job], listed: list[list[Any]]) -> dict[str, Any]:
+    """The parts of a summary that format 1 lacked."""
+    failures = [Failure(*failure) for failure in listed]
+    stated = {(job.name, job.exit_code): job.failure_reason for job in own if job.failure_reason}
+    return {
+        "efficiency": reservation_of(request_in(job.measures) for job in own).figures(),
+        "failed_by_reason": failed_by_reason(own),
+        "failures": [
+            one._replace(reason=stated.get((one.job, one.exit_code)) or evident_reason(one.status, one.exit_code))
+            for one in failures
+        ],
+    }
 
 
 def _upgrade_jobs(db: sqlite3.Connection, run: int, *, is_pruned: bool) -> list[Job]:

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from datapilot.model.labels import RUN_LABELS
-from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
+from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_METRICS
 from datapilot.store.summary import RunSummary, summaries_of
 
 FIGURES = {
     **{m.column: f"json_extract(summary, '$.totals.{m.column}')" for m in JOB_METRICS},
     **{f"rclone_{m.column}": f"json_extract(summary, '$.rclone.{m.column}')" for m in DAEMON_MEASURES},
+    **{m.column: f"json_extract(summary, '$.efficiency.{m.column}')" for m in EFFICIENCY},
     "wall_seconds": "whole_wall_seconds",
     "work_seconds": "total_work_seconds",
 }

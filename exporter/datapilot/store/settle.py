@@ -20,6 +20,7 @@ from datapilot.identity.outcome import (
     tally_of,
     trouble_in,
 )
+from datapilot.identity.reservation import Reservation
 from datapilot.model.records import OPEN_JOB_STATUSES, ROLES, FileSet, Job, RunTable
 from datapilot.store import daemons, jobs, overlaps, rankings, runs, steps
 from datapilot.store.counters import add_to_counter
@@ -94,7 +95,11 @@ def note_changes(db: sqlite3.Connection, run: int, changes: Sequence[tuple[Job |
     if any(map(is_troubled, touched)) or jobs.any_troubled(db, run, (job.name for job in touched)):
         trouble = None
     steps.add(db, [(run, part) for part in steps.totals_of(fresh)])
-    runs.update(db, run, tally=_compact((added(Tally(*tally), tally_of(fresh)), trouble)))
+    runs.update(db, run, tally=_compact((added(_tally_from(tally), tally_of(fresh)), trouble)))
+
+
+def _tally_from(kept: list[Any]) -> Tally:
+    return Tally._make((*kept[:-1], Reservation(*kept[-1])))
 
 
 def _as_tallied(job: Job) -> tuple[object, ...]:
@@ -149,7 +154,7 @@ def _of_stored(db: sqlite3.Connection, facts: Facts, row: sqlite3.Row) -> dict[s
             trouble = Trouble._make((*trouble[:-1], [Failure(*failure) for failure in trouble[-1]]))
         else:
             trouble = trouble_in(jobs.named(db, run, (name for name, *_ in troubled)), heard_at)
-        counted = _Jobs(Tally(*tally), jobs.still_open(db, run), trouble)
+        counted = _Jobs(_tally_from(tally), jobs.still_open(db, run), trouble)
     columns = _derived(facts, counted, by_step, (db, row))
     if tally is None:
         steps.replace(db, run, by_step)
@@ -194,6 +199,8 @@ def _derived(
         "jobs_by_status": dict(sorted(tally.jobs_by_status.items())),
         "retried_jobs": trouble.retried_jobs,
         "failures": trouble.failures,
+        "failed_by_reason": trouble.failed_by_reason,
+        "efficiency": tally.reservation.figures(),
         "pending_since": min((j.began_at for j in still_open if j.status == "pending" and j.began_at), default=None),
         "upload_seconds": run.upload_seconds,
         "caveats": [name for name, applies in caveats.items() if applies],
@@ -272,9 +279,10 @@ def _add_table(table: RunTable, summary: dict[str, Any], by_step: list[StepTotal
     if table.totals is not None and is_current:
         if not summary["jobs_by_status"] or progress(summary["jobs_by_status"]) < progress(table.jobs_by_status):
             summary |= {"jobs_by_status": table.jobs_by_status, "retried_jobs": table.retried_jobs, "totals": {}}
-            summary |= {"caveats": [], "itemised": False}
+            summary |= {"caveats": [], "itemised": False, "efficiency": {}}
             stated = set(CAVEATS) - {"counted_elsewhere", "nothing_measured"}
             by_step.clear()
+        summary["efficiency"] = {**table.efficiency, **summary["efficiency"]}
         if lacking := {column: value for column, value in table.totals.items() if column not in summary["totals"]}:
             summary |= {"totals": summary["totals"] | lacking, "itemised": False}
             by_step.append(StepTotals(OTHER_STEPS, 0 if by_step else sum(table.jobs_by_status.values()), lacking))

@@ -67,6 +67,10 @@ class RunSummary(NamedTuple):
     """Its jobs in the ledger add up to its totals. Those of a pruned run, or of one from a run table, do not."""
     failed_at: float | None = None
     """When live reports told the ledger that it had failed or was lost."""
+    failed_by_reason: Mapping[str, int] = {}
+    """Every attempt whose reason is known."""
+    efficiency: Mapping[str, float] = {}
+    """By column of `measures.EFFICIENCY`."""
 
     @property
     def job_count(self) -> int:

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from datapilot.identity.attempts import Attempt
+from datapilot.identity.failures import reason_of
 from datapilot.model.labels import RUN_LABELS
-from datapilot.model.measures import DAEMON_MEASURES, JOB_COLUMNS, JOB_METRICS
+from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_COLUMNS, JOB_METRICS
 from datapilot.model.records import JOB_STATUSES, ROLES, Labels
 from datapilot.model.units import iso_time
 from datapilot.store.summary import RunSummary
@@ -17,10 +18,11 @@ RUN_KEYS = (
     *(f"rclone_{measure.column}" for measure in DAEMON_MEASURES),
     *(f"{role}_{what}" for role in ROLES for what in ("bytes", "files")),
     *("caveats", "upload_seconds"),
+    *(measure.column for measure in EFFICIENCY),
 )
 JOB_KEYS = (
     *(*RUN_LABELS, "job", "step", "attempt", "status", "exit_code", "node"),
-    *("submitted_at", "started_at", "ended_at", *JOB_COLUMNS),
+    *("submitted_at", "started_at", "ended_at", *JOB_COLUMNS, "failure_reason"),
 )
 
 
@@ -41,6 +43,7 @@ def run_row(run: RunSummary) -> dict[str, Any]:
         **{f"rclone_{column}": value for column, value in run.rclone.items()},
         **{f"{role}_bytes": file_set.size_bytes for role, file_set in run.files.items()},
         **{f"{role}_files": file_set.files for role, file_set in run.files.items()},
+        **run.efficiency,
         "caveats": " ".join(run.caveats),
     }
     return {key: row.get(key) for key in RUN_KEYS}
@@ -62,6 +65,7 @@ def job_row(labels: Labels, attempt: Attempt) -> dict[str, Any]:
         "ended_at": iso_time(job.ended_at),
         **{column: job.measures.get(column) for column in JOB_COLUMNS},
         "average_cpu_cores": average_cpu_cores(job.measures),
+        "failure_reason": reason_of(job),
     }
 
 

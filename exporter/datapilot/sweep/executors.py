@@ -6,10 +6,11 @@ import signal
 import subprocess
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO
 
 from datapilot.errors import DatapilotError
+from datapilot.sweep import killed
 from datapilot.sweep.definition import Definition
 from datapilot.sweep.state import State
 from datapilot.sweep.trials import Trial
@@ -67,8 +68,9 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 class Slurm:
     """Jobs are known by their names, so a sweep that is started again finds those it left in the queue."""
 
-    def __init__(self, sweep: Definition, state: State) -> None:
-        self._sweep, self._state = sweep, state
+    def __init__(self, sweep: Definition, state: State, flags: Mapping[str, str]) -> None:
+        self._sweep, self._state, self._flags = sweep, state, flags
+        self._job_ids: dict[str, str] = {}
 
     def _call(self, *command: str, script: str = "") -> str:
         # SQUEUE_* variables would hide jobs, and an outer allocation's request would leak into the trial's.
@@ -95,8 +97,11 @@ class Slurm:
         return result.stdout.decode(errors="replace")
 
     def _queued(self) -> set[str]:
-        listing = self._call("squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%j")
-        return {name.removeprefix("sweep-") for name in listing.split()}
+        listing = self._call("squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%i %j")
+        rows = (line.strip().partition(" sweep-") for line in listing.splitlines())
+        queued = {key: job for job, _, key in rows if key}
+        self._job_ids |= queued
+        return set(queued)
 
     def _queued_patiently(self) -> set[str]:
         # A controller that does not answer says nothing about the jobs.
@@ -109,13 +114,14 @@ class Slurm:
     def _submit(self, trial: Trial, script: str) -> None:
         self._state.forget([trial])
         requests = {"cpus-per-task": trial.cpus, "mem": trial.memory_mebibytes and f"{trial.memory_mebibytes}M"}
-        self._call(
-            *("sbatch", "--nodes=1", "--ntasks=1", *self._sweep.sbatch),
+        answer = self._call(
+            *("sbatch", "--parsable", "--nodes=1", "--ntasks=1", *self._sweep.sbatch),
             *(f"--{name}={value}" for name, value in requests.items() if value),
             *(f"--job-name=sweep-{trial.key}", f"--chdir={self._sweep.path.parent}", "--open-mode=truncate"),
             f"--output={str(self._state.log(trial)).replace('%', '%%')}",
             script=script,
         )
+        self._job_ids[trial.key] = answer.strip().partition(";")[0]
 
     def run(self, trials: Sequence[Trial], script_of: ScriptOf, at_once: int) -> Iterator[Trial]:
         queued = self._queued()
@@ -137,5 +143,7 @@ class Slurm:
                 gone_since = active[trial] = active[trial] or now
                 if self._state.exit_status(trial) is not None or now - gone_since > OUTCOME_PATIENCE_SECONDS:
                     del active[trial]
+                    if self._state.exit_status(trial) != 0 and trial.key in self._job_ids:
+                        killed.record_end(trial, self._job_ids[trial.key], self._state, self._flags)
                     pause = POLL_SECONDS[0]
                     yield trial

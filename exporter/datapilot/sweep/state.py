@@ -29,6 +29,16 @@ class State:
     def outcome(self, trial: Trial) -> Path:
         return self.folder / f"{trial.key}.status"
 
+    def run_id_file(self, trial: Trial) -> Path:
+        return self.folder / f"{trial.key}.run"
+
+    def run_id(self, trial: Trial) -> str | None:
+        """Of the trial's latest start, if that got as far as its first step."""
+        try:
+            return self.run_id_file(trial).read_text().strip() or None
+        except (OSError, ValueError):
+            return None
+
     def exit_status(self, trial: Trial) -> int | None:
         """None for a trial that has not run to its end."""
         try:
@@ -43,6 +53,7 @@ class State:
     def forget(self, trials: Sequence[Trial]) -> None:
         for trial in trials:
             self.outcome(trial).unlink(missing_ok=True)
+            self.run_id_file(trial).unlink(missing_ok=True)
 
     def refuse_changed_steps(self, trials: Sequence[Trial]) -> None:
         is_changed = self._steps_file.exists() and self._steps_file.read_text() != self._steps

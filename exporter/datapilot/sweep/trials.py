@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 from datapilot.errors import InputError
 from datapilot.model.labels import checked_label
 from datapilot.model.records import Labels
+from datapilot.probe.context import RUN_ID_VARIABLE
 from datapilot.sweep.definition import MEBIBYTE, Definition, Input, Storage
 
 T = TypeVar("T")
@@ -105,7 +106,9 @@ def variables(trial: Trial) -> dict[str, str]:
     return {name: str(value) for name, value in values.items() if value is not None}
 
 
-def script(sweep: Definition, trial: Trial, flags: Mapping[str, str], outcome: Path, *, keep_files: bool) -> str:
+def script(
+    sweep: Definition, trial: Trial, flags: Mapping[str, str], outcome: Path, run_id_file: Path, *, keep_files: bool
+) -> str:
     """`flags` are for `datapilot run`. The script writes its exit status to `outcome`, unless it is interrupted."""
     facts = {"cpus": trial.cpus, "memory_bytes": trial.memory_bytes, "threads": trial.threads}
     known = json.dumps({name: value for name, value in facts.items() if value})
@@ -114,10 +117,11 @@ def script(sweep: Definition, trial: Trial, flags: Mapping[str, str], outcome: P
     if trial.input:
         options["inputs"] = str(trial.input.path)
     run = [*PYTHON, "datapilot", "run", *(f"--{key.replace('_', '-')}={value}" for key, value in options.items())]
+    note_run = f'echo "${RUN_ID_VARIABLE}" >{shlex.quote(str(run_id_file))}'
     return _SCRIPT.format(
         exports="\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables(trial).items()),
         home=shlex.quote(str(sweep.path.parent)),
-        run=shlex.join([*run, "--", "/bin/sh", "-c", " && ".join(steps)]),
+        run=shlex.join([*run, "--", "/bin/sh", "-c", f"{note_run}; {' && '.join(steps)}"]),
         tidy=":" if keep_files else 'rm -rf "$SWEEP_DIR"',
         outcome=shlex.quote(str(outcome)),
     )

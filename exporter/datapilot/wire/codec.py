@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from datapilot.errors import InputError, excerpt
 from datapilot.model.labels import RUN_LABELS, UNKNOWN, checked_label, tidy_name
-from datapilot.model.measures import DAEMON_MEASURES, JOB_MEASURES, Measure
+from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_MEASURES, Measure
 from datapilot.model.records import (
     FAILURE_ACTIONS,
     FAILURE_REASONS,
@@ -174,6 +174,7 @@ CHECKS: dict[type, dict[str, Check]] = {
         "retried_jobs": _counts(lambda key: key.isdecimal() and len(key) < 8),
         "totals": _measures(JOB_MEASURES),
         "rclone": _measures(DAEMON_MEASURES),
+        "efficiency": _measures(EFFICIENCY),
         "files": _counts(bool),
         **dict.fromkeys(("caveats", "same_jobs_as"), _texts),
         "job_key": lambda value: value and _text(value),

@@ -78,6 +78,7 @@ def _described(job: Any, asked_for_memory: bool) -> Step:
     methods = {method.name for method in job.dag.workflow.deployment_settings.deployment_method}
     return _named(job)._replace(
         attempt=job.attempt,
+        log=next((os.path.abspath(path) for path in job.log), None),
         facts={
             "cpus": job.threads,
             "threads": job.threads,

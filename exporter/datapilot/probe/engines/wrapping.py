@@ -36,6 +36,7 @@ class Step(NamedTuple):
     facts: Mapping[str, float | None] = {}
     image: str | None = None
     statuses: Mapping[int, str] = {}
+    log: str | None = None
     id: str | None = None
     fingerprint: str | None = None
 
@@ -46,7 +47,7 @@ class Step(NamedTuple):
         """In plain types: engines hand out subclasses, which `marshal` refuses."""
         return {
             "facts": {column: float(value) for column, value in self.facts.items() if value is not None},
-            "details": host.details() | ({"image": str(self.image)} if self.image else {}),
+            "details": host.details() | {name: str(v) for name, v in (("image", self.image), ("log", self.log)) if v},
             "statuses": {int(code): status for code, status in self.statuses.items()},
             "keys": {name: key for name, key in (("id", self.id), ("fingerprint", self.fingerprint)) if key},
         }

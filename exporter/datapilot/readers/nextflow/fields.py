@@ -1,5 +1,6 @@
 """Nextflow's task fields (TraceRecord.groovy) as jobs. Traces, reports and weblogs share them."""
 
+import contextlib
 import re
 import zlib
 from collections.abc import Callable, Collection, Sequence
@@ -38,6 +39,8 @@ INSTANTS = ("submit", "start", "complete")
 SPANS = ("duration", "realtime")
 TEXTS = ("task_id", "hash", "name", "process", "tag", "status", "hostname", "error_action")
 READ = (*TEXTS, "exit", "attempt", "%cpu", *INSTANTS, *SPANS, *SIZES, *COUNTS)
+WITH_EVIDENCE = (*READ, "time", "workdir")
+"""These two are looked at only for a failed task, and only if they make sense."""
 UNREAD = (
     *("native_id", "module", "container", "queue", "scratch", "workdir", "script", "env", "cpu_model"),
     *("%mem", "time", "disk", "accelerator", "accelerator_type"),
@@ -57,7 +60,11 @@ STATUSES = {
     "submitted": "pending",
 }
 ACTIONS = {"retry": "retry", "ignore": "ignore", "terminate": "stop", "finish": "stop"}
+MAX_PATH_LENGTH = 4096
 UNKNOWN_EXIT = 2**31 - 1
+WARNED_EXIT = 140
+"""After SIGUSR2, which Nextflow asks Slurm to send 30 s ahead of the time limit. It can come a minute earlier still."""
+WARNING_SECONDS = 90
 ROUNDING_MILLISECONDS = 1000
 CLOCK_CHANGE_MILLISECONDS = 1_799_000
 """Daylight saving moves the clocks by half an hour or more."""
@@ -212,7 +219,24 @@ def jobs_from(table: Table, instants: Instants, *, live: bool = False) -> list[J
         )
         if (realtime or 0) < 0 or (duration or 0) < 0 or not (submit or 0) <= (start or submit or 0) <= (end or inf):
             jobs[-1] = instants.without_backward_times(jobs[-1])
+    if failed := [place for place, job in enumerate(jobs) if job.status == "failed"]:
+        limits, folders = table.cells("time"), table.cells("workdir")
+        for place in failed:
+            jobs[place] = _with_evidence(jobs[place], limits[place].strip(), folders[place].strip())
     return jobs
+
+
+def _with_evidence(job: Job, limit: str, folder: str) -> Job:
+    """What a failed task's requested time and folder add."""
+    if "/" in folder and folder.isprintable() and len(folder) < MAX_PATH_LENGTH:
+        job = job._replace(details={"log": f"{folder}/.command.log"})
+    held = job.measures.get("execution_seconds", job.measures.get("work_seconds"))
+    with contextlib.suppress(ValueError):
+        if held is not None and job.exit_code in (None, 137, 143, WARNED_EXIT):
+            early = WARNING_SECONDS if job.exit_code == WARNED_EXIT else rounding_seconds(held)
+            if 0 < values.span_milliseconds(limit) / 1000 <= held + early:
+                return job._replace(failure_reason="time_limit")
+    return job
 
 
 def _figures(table: Table) -> list[dict[str, float]]:

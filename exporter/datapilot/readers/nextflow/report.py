@@ -82,8 +82,10 @@ def _jobs(source: Source, tasks: object, line: int) -> tuple[list[Job], list[str
         raise source.error("its task data is not a list of tasks", line)
     check_row_count(source, len(tasks), line)
     # Nextflow writes all tasks on the line after the assignment.
-    rows = [(line + 1, [str(task.get(name, "-")) for name in fields.READ]) for task in tasks]
-    table = Table(source.path, fields.READ, [(n, ["-" if c == "None" else c for c in cells]) for n, cells in rows])
+    rows = [(line + 1, [str(task.get(name, "-")) for name in fields.WITH_EVIDENCE]) for task in tasks]
+    table = Table(
+        source.path, fields.WITH_EVIDENCE, [(n, ["-" if c == "None" else c for c in cells]) for n, cells in rows]
+    )
     instants = fields.instants_of(table, None)
     jobs, _ = fields.distinct(fields.jobs_from(table, instants))
     return jobs, [*fields.advice(fields.READ, jobs), *instants.notes()] if jobs else []

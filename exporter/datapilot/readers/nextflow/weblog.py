@@ -28,8 +28,8 @@ def reports_from(event: Mapping[str, Any], labels: Labels, run_id: str | None) -
     if kind.startswith("process_"):
         if not isinstance(task := event.get("trace"), dict):
             raise InputError(SOURCE, f"is {kind}, but has no trace")
-        row = ["-" if task.get(field) is None else str(task[field]) for field in fields.READ]
-        records += fields.jobs_from(Table(SOURCE, fields.READ, [(1, row)]), Instants(None), live=True)
+        row = ["-" if task.get(field) is None else str(task[field]) for field in fields.WITH_EVIDENCE]
+        records += fields.jobs_from(Table(SOURCE, fields.WITH_EVIDENCE, [(1, row)]), Instants(None), live=True)
     labels = labels._replace(run=name) if labels.run == UNKNOWN else labels
     silence = None if run_id else LOST_AFTER_SECONDS
     return [Report(labels, r, run_id or launch, lost_after=silence if r is run else None) for r in records]

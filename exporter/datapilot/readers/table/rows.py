@@ -8,11 +8,14 @@ from itertools import chain
 from typing import Any
 
 from datapilot.errors import InputError, excerpt
+from datapilot.identity.failures import evident_reason
 from datapilot.model.labels import MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN, checked_label, tidy_name
-from datapilot.model.measures import DAEMON_MEASURES, JOB_COLUMNS, JOB_MEASURES, JOB_METRICS, Measure
+from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_COLUMNS, JOB_MEASURES, JOB_METRICS, Measure
 from datapilot.model.records import (
     FAILURE_ACTIONS,
+    FAILURE_REASONS,
     JOB_STATUSES,
+    PROGRESS_KEYS,
     ROLES,
     RUN_STATUSES,
     Job,
@@ -38,18 +41,18 @@ _FILES = (
     *(Measure(f"{role}_bytes", role, "bytes", "sum", "fact", "") for role in ROLES),
     *(Measure(f"{role}_files", role, "count", "sum", "fact", "") for role in ROLES),
 )
-_RUN_FIGURES = (*JOB_METRICS, *_RCLONE, *_FILES, _WALL, _UPLOAD)
+_RUN_FIGURES = (*JOB_METRICS, *_RCLONE, *_FILES, _WALL, _UPLOAD, *EFFICIENCY)
 
 FIGURES = frozenset((*JOB_COLUMNS, *(measure.column for measure in _RUN_FIGURES)))
 JOB_TABLE = frozenset(
     (
         *(*RUN_LABELS, "job", "step", "attempt", "status", "exit_code", "node", *_JOB_TIMES, *JOB_COLUMNS),
-        *("on_failure", "details", "timeline", "origin", *(f"run_{name}" for name in _RUN_FACTS)),
+        *("on_failure", "failure_reason", "details", "timeline", "origin", *(f"run_{name}" for name in _RUN_FACTS)),
     )
 )
 RUN_TABLE = frozenset(
     (*RUN_LABELS, *_RUN_FACTS, *_JOB_COUNTS, "retried_jobs", "compared", "caveats", *(m.column for m in _RUN_FIGURES))
-)
+).union(PROGRESS_KEYS)
 
 _SUCCESS = ("completed", "complete", "succeeded", "success", "successful", "ok", "done", "finished")
 _FAILURE = dict.fromkeys(("fail", "failure", "error", "timeout"), "failed")
@@ -60,7 +63,7 @@ _run_status = cells.one_of(RUN_STATUSES, dict.fromkeys(_SUCCESS, "succeeded") | 
 _count = integer_between(0, MAX_NUMBER)
 _SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 ORIGIN_FIELDS = (
-    *("id", "name", "task_id", "fingerprint", "likeness", "quality", "sequence", "failure_reason"),
+    *("id", "name", "task_id", "fingerprint", "likeness", "quality", "sequence"),
     *("scheduler_job", "array_task", "cluster", "nodes", "watched_by", "provisional"),
 )
 """The fields of a job that have no column."""
@@ -157,6 +160,7 @@ def _from_job_table(table: Table, instants: Instants, blank: Launch) -> list[Lau
             "node": lambda cell: cells.text(cell) or None,
             **dict.fromkeys(_JOB_TIMES, cells.instant(instants)),
             "on_failure": cells.one_of(FAILURE_ACTIONS, {"ignored": "ignore", "retried": "retry"}),
+            "failure_reason": cells.one_of(FAILURE_REASONS, {"oom": "out_of_memory", "timeout": "time_limit"}),
             **dict.fromkeys(("details", "origin"), cells.document(dict)),
             "timeline": cells.document(list),
         },
@@ -190,6 +194,9 @@ def _from_job_table(table: Table, instants: Instants, blank: Launch) -> list[Lau
 
 def _job(name: str, step: str, figures: dict[str, float], given: dict[str, Any], namesake: int) -> Job:
     fields = {"status": "failed" if given.get("exit_code") else "completed", **given}
+    # Kept as if a source had stated it, this would stand in the way of a scheduler's better reason.
+    if fields.get("failure_reason") == evident_reason(fields["status"], fields.get("exit_code")):
+        fields.pop("failure_reason", None)
     if (origin := fields.pop("origin", None)) is not None:
         derived = origin["derived"] if isinstance(origin.get("derived"), list) else ()
         kept = {key: origin[key] for key in ORIGIN_FIELDS if key in origin}
@@ -248,6 +255,7 @@ def _from_run_table(table: Table, instants: Instants, blank: Launch) -> list[Lau
             "totals": {m.column: row[m.column] for m in JOB_METRICS if m.column in row},
             "jobs_by_status": counts or ({"completed": facts["jobs"]} if facts.get("jobs") else {}),
             "rclone": {m.column.removeprefix("rclone_"): row[m.column] for m in _RCLONE if m.column in row},
+            "efficiency": {m.column: row[m.column] for m in EFFICIENCY if m.column in row},
             "files": {m.column: round(row[m.column]) for m in _FILES if m.column in row},
             "caveats": others[index].get("caveats", "").split(),
         }
