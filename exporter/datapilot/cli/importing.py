@@ -24,6 +24,7 @@ from datapilot.tables.instants import timezone_named
 
 FOLLOW_INTERVAL_SECONDS = 2
 NAMES_PER_NOTE = 3
+RUNS_IN_TABLE = 1000
 KEYS = (*RUN_LABELS, "status", "jobs", "change", "files")
 COLUMNS = (
     *(Column(name, name.capitalize()) for name in (*RUN_LABELS, "status")),
@@ -135,7 +136,10 @@ def _rows(runs: Sequence[Imported]) -> Iterator[output.Row]:
 
 def _summarise(outcome: Outcome, table_format: str) -> None:
     if outcome.runs or table_format != "table":
-        output.print_rows(_rows(outcome.runs), KEYS, COLUMNS, table_format)
+        shown = outcome.runs[-RUNS_IN_TABLE:] if table_format == "table" else outcome.runs
+        output.print_rows(_rows(shown), KEYS, COLUMNS, table_format)
+        if len(shown) < len(outcome.runs):
+            output.say(f"These are the last {len(shown):,} runs. With --format csv, all are listed.")
     sys.stdout.flush()
     for note, names in outcome.notes.items():
         more = f" and {len(names) - NAMES_PER_NOTE:,} more" if len(names) > NAMES_PER_NOTE else ""

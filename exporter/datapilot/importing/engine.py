@@ -235,11 +235,10 @@ def _batches(files: Iterable[_File]) -> Iterator[list[_File]]:
 def _near_labels(runs: Sequence[Imported]) -> dict[str, list[str]]:
     """Labels that differ only in case or punctuation split one group's mean in two."""
     spellings: dict[tuple[str, str], dict[str, str]] = {}
-    for run in runs:
-        for name in GROUP_LABELS:
-            value = getattr(run.labels, name)
+    for name in GROUP_LABELS:
+        for value, run in {getattr(run.labels, name): run.labels.run for run in runs}.items():
             letters = "".join(filter(str.isalnum, value.casefold()))
-            spellings.setdefault((name, letters), {}).setdefault(value, run.labels.run)
+            spellings.setdefault((name, letters), {})[value] = run
     advice = "make separate groups. If they are one, use `datapilot runs label`."
     return {
         f"The {name} labels {' and '.join(found)} {advice}": list(found.values())
