@@ -64,6 +64,12 @@ def test_any_mixture_gives_one_ledger_in_any_order_and_with_repeats(bench, clerk
             assert after(clerk, told, order) == expected, (mixture, order)
 
 
+def test_jobs_find_the_totals_that_are_still_waiting_for_them(bench, clerk):
+    told = with_exports(bench, clerk, sources.slurm_script)
+    for order in permutations(("run table", "part of sacct", "command a", "command b")):
+        assert figures(after(clerk, told, order)) == WHOLE[sources.slurm_script], order
+
+
 def test_a_third_source_joins_two_stored_runs(bench, clerk):
     told = sources.nextflow(bench)
     told |= clerk.export(bench.folder, [told["trace"]])

@@ -23,6 +23,12 @@ class Account(NamedTuple):
     facts: Facts
     jobs: Sequence[Job]
 
+    @property
+    def unmet_totals(self) -> RunTable | None:
+        """The run table that describes it, while its jobs are still to come."""
+        table = self.facts.table
+        return table if table and table.totals is not None and len(self.jobs) < (table.jobs or 1) else None
+
 
 def key_of(job: Job) -> str:
     """The key by which a run table names a job."""
@@ -42,8 +48,8 @@ def must_stay_apart(one: Facts, other: Facts) -> bool:
 
 def look_like_one_run(stored: Account, arrived: Account) -> bool:
     for totals, other in ((stored, arrived), (arrived, stored)):
-        if totals.facts.table and totals.facts.table.totals is not None and not totals.jobs:
-            return _totals_describe(totals.facts.table, totals.facts, other)
+        if (table := totals.unmet_totals) and _totals_describe(table, totals.facts, other):
+            return True
     if arrived.facts.table and arrived.facts.table.typed and stored.facts.table and stored.facts.table.typed:
         is_renamed = stored.facts.is_named and arrived.facts.name.weight == Weight.SOURCE
         is_named_alike = arrived.facts.is_named and stored.facts.answers_to(arrived.facts.name.value)

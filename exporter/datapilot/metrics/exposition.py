@@ -3,8 +3,8 @@
 import gzip
 import sqlite3
 import time
-from collections.abc import Iterable, Mapping
-from itertools import groupby
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from math import fsum
 from typing import NamedTuple
 
@@ -82,7 +82,7 @@ class Exposition:
         shown = {run.id: self._detailed.get(run.id) or self._folded[run.id] for run in exposed}
 
         blocks = {}
-        for _, members in groupby(exposed, key=self._block_of):
+        for members in self._in_blocks(exposed):
             parts = [shown[run.id] for run in members]
             key = tuple(part.version for part in parts)
             blocks[key] = self._blocks.get(key) or _compress_by_metric(parts)
@@ -102,10 +102,20 @@ class Exposition:
         }
         return Scrape(body, sum(part.series for part in shown.values()) + len(providers[1:]), exposure)
 
-    def _block_of(self, run: RunSummary) -> int:
-        # Large or changing runs stand alone.
-        alone = run.status == "running" or (run.id in self._detailed and run.job_count > RUNS_PER_BLOCK)
-        return -run.id if alone else run.id // RUNS_PER_BLOCK
+    def _in_blocks(self, runs: Iterable[RunSummary]) -> Iterator[list[RunSummary]]:
+        """A block ends where a run's own id says so. One run that comes or goes then changes only its block."""
+        block: list[RunSummary] = []
+        for run in runs:
+            # Large or changing runs stand alone.
+            if run.status == "running" or (run.id in self._detailed and run.job_count > RUNS_PER_BLOCK):
+                yield from (block, [run])
+                block = []
+                continue
+            block.append(run)
+            if zlib.crc32(str(run.id).encode()) % RUNS_PER_BLOCK == 0:
+                yield block
+                block = []
+        yield block
 
     def _render(
         self, db: sqlite3.Connection, run: RunSummary, detail: Detail, since: float, kept: dict[int, Rendered]

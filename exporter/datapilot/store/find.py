@@ -124,6 +124,10 @@ def inside(db: sqlite3.Connection, allocations: Sequence[Job]) -> list[tuple[int
     return _rows(db, lookups, " AND watched_by IS NULL AND status != 'cached'")
 
 
+def beside_in_allocation(db: sqlite3.Connection, job: Job) -> list[int]:
+    return [run for run, _ in _rows(db, _by_allocation([job], ""), f" AND watched_by IS NULL LIMIT {CLOSEST_RUNS}")]
+
+
 def _runs(db: sqlite3.Connection, condition: str, *parameters: object) -> list[int]:
     return [run for (run,) in db.execute(f"SELECT id FROM runs WHERE {condition}", parameters)]
 

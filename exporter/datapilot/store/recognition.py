@@ -65,7 +65,9 @@ class Recognition:
             stored = self._account(run)
             own = Account(known, arrived) if facts.source or not same else self._account(same[0], known, arrived)
             # A file's first rows can be those of two launches, which that does not make one.
-            is_distinctive = not same or not stored.jobs or not facts.source or holds_all_of(arrived, stored.jobs)
+            is_distinctive = not (same and stored.jobs and arrived and facts.source) or holds_all_of(
+                arrived, stored.jobs
+            )
             if is_distinctive and self._look_alike(stored, own) and (run not in taken or not _is_typed(facts)):
                 admit(run)
             elif share_a_job(stored, own):
@@ -99,7 +101,7 @@ class Recognition:
 
     @staticmethod
     def _look_alike(stored: Account, arrived: Account) -> bool:
-        has_totals = any(side.facts.table and not side.jobs for side in (stored, arrived))
+        has_totals = bool(stored.unmet_totals or arrived.unmet_totals)
         # A live run's first jobs, if they are cached, are just those of the launch that it resumes.
         is_undecided = any(
             side.facts.run_id and not side.facts.source and all(job.status == "cached" for job in side.jobs)
@@ -111,10 +113,13 @@ class Recognition:
     def _by_name(self, known: Facts, facts: Facts, arrived: Sequence[Job], *, is_found: bool) -> list[int]:
         if facts.whole:
             began = best_statement(facts.statements).started_at or span_of(arrived)[0]
-            return [] if is_found else self.gathered_under(known, began)
+            return [] if is_found and not facts.source else self.gathered_under(known, began)
         namesakes = find.namesakes(self._db, facts.name.value)
         if not facts.is_named and facts.source and not (arrived and arrived[0].watched_by):
             namesakes = [run for run in find.from_source(self._db, facts.source) if not self._facts(run).whole]
+        elif not facts.is_named and arrived and arrived[0].allocation:
+            # The run of its allocation's other commands may have got its name from a table.
+            namesakes += [run for run in find.beside_in_allocation(self._db, arrived[0]) if self._facts(run).table]
         # A job stays in the run where it began, although a newer one now has the name.
         holders = find.holding(self._db, namesakes, arrived[0].id) if arrived and len(namesakes) > 1 else []
         fitting = (run for run in (*holders, *namesakes) if self._gathers(run, facts, arrived))
