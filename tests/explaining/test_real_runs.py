@@ -3,13 +3,15 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.engines.conftest import podman  # noqa: F401
 from tests.engines.support import IMAGE
+from tests.nextflow.support import jobs_of, nextflow_site
 from tests.support.slurm import slurm_cluster
-from tests.support.tools import DATAPILOT, PROJECT
+from tests.support.tools import DATAPILOT, PROJECT, wait_for
 
 HOG = f"{sys.executable} -c 'import time; held = b\"x\" * (400 << 20); time.sleep(100)'"
 
@@ -95,3 +97,60 @@ def test_the_chain_of_a_real_snakemake_run_is_its_longest_path(site, explained):
     assert [link["step"] for link in wall_time["chain"]] == ["first", "slow", "merge"]
     assert sum(wall_time["split"].values()) == pytest.approx(wall_time["wall_seconds"], abs=1e-4)
     assert (wall_time["steps"][0]["step"], wall_time["steps"][0]["state"]) == ("slow", "waiting")
+
+
+def process(name, script, *declarations):
+    return "\n".join((f"process {name} {{", *declarations, "script:", f'"""{script} """', "}\n"))
+
+
+PASSING, IGNORED = ("input: val x", "output: val x"), "errorStrategy 'ignore'"
+PIPELINE = (
+    process("FIRST", "true", "output: val 1")
+    + process("QUICK", "touch $launchDir/quick", *PASSING)
+    + process("SLOW", "until [ -e $launchDir/quick ]; do sleep 0.1; done; sleep 3", *PASSING)
+    + process("LAST", "exit 4", "input:", "val a", "val b")
+    + process("LATE", "sleep 60", "time '1s'", IGNORED, "input: val x")
+    + process("CRASH", r"kill -SEGV \$\$", IGNORED, "input: val x")
+    + "workflow { x = FIRST(); LATE(x); CRASH(x); LAST(QUICK(x), SLOW(x)) }"
+)
+
+
+def reasons_by_step(site):
+    return {job["step"]: job["failure_reason"] for job in jobs_of(site, "r") if job["status"] != "completed"}
+
+
+def test_a_real_nextflow_run_has_its_reasons_its_log_and_its_chain(tmp_path):
+    site = nextflow_site(tmp_path)
+    site.write("main.nf", PIPELINE)
+    site.write("nextflow.config", "executor.cpus = 8\n")
+    site("run", "--run=r", "--", "nextflow", "run", "main.nf", check=False)
+    assert reasons_by_step(site) == {"LATE": "time_limit", "CRASH": "signal", "LAST": "exit_code"}
+    found = explain(site, "r")
+    first = found["failure"]["first"]
+    assert (first["step"], first["exit_code"], found["failure"]["ignored_jobs"]) == ("LAST", 4, 2)
+    assert "exit 4" in Path(first["log"]).with_name(".command.sh").read_text()
+    assert [link["step"] for link in found["wall_time"]["chain"]] == ["FIRST", "SLOW", "LAST"]
+
+
+ON_SLURM = (
+    process("GREEDY", HOG, "memory '100 MB'")
+    + process("LATE", "touch $launchDir/late; sleep 200", "time '10m'")
+    + process("CANCELLED", "touch $launchDir/cancelled; sleep 200")
+    + "workflow { GREEDY(); LATE(); CANCELLED() }"
+)
+
+
+def test_nextflows_tasks_on_slurm_have_slurms_reasons(tmp_path, cluster):
+    site = nextflow_site(tmp_path)
+    site.write("main.nf", ON_SLURM)
+    settings = "process.executor = 'slurm'\nprocess.errorStrategy = 'ignore'\n"
+    polling = "executor { pollInterval = '1s'; queueStatInterval = '1s'; exitReadTimeout = '2s' }\n"
+    site.write("nextflow.config", settings + polling)
+    launch = (DATAPILOT, "run", "--run=r", "--", "nextflow", "run", "main.nf")
+    with cluster.running(*launch, env=site.environment, cwd=site.folder) as run:
+        wait_for(lambda: (tmp_path / "late").exists() and (tmp_path / "cancelled").exists(), "the tasks", 150)
+        cluster.run("scancel", "--name=nf-CANCELLED")
+        late = cluster.run("squeue", "--noheader", "--name=nf-LATE", "--format=%i").strip()
+        cluster.run("scontrol", "update", f"JobId={late}", "EndTime=now+40")
+        wait_for(lambda: not run.is_running(), "Nextflow's end", 150)
+    assert reasons_by_step(site) == {"GREEDY": "out_of_memory", "LATE": "time_limit", "CANCELLED": "cancelled"}

@@ -22,7 +22,8 @@ _TASK_LINES = tuple(
             rf"\[{_HASH}\] NOTE: .* -- (?:Execution is|Error is) (?P<event>retried|ignored)(?: \((?P<tries>\d+)\))?$",
             rf"\[[A-Z]+\] (?P<event>submitted) process (?P<name>.+) > jobId: (?P<native_id>[^;]+); {_FOLDER}",
             r"Task (?P<event>completed) > TaskHandler\[(?:jobId: (?P<native_id>[^;]+); )?id: (?P<task_id>\d+);"
-            rf" name: (?P<name>.+); status: \w+; exit: (?P<exit>[^;]+); error: .*{_FOLDER}",
+            rf" name: (?P<name>.+); status: \w+; exit: (?P<exit>[^;]+);"
+            rf" error: (?P<timed_out>\S+ Process exceeded running time limit)?.*{_FOLDER}",
         ),
     )
 )

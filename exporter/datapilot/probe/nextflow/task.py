@@ -5,6 +5,7 @@ from pathlib import Path
 
 from datapilot.model.records import Job, Quality
 from datapilot.model.slurm import Allocation
+from datapilot.probe import slurm_log
 from datapilot.probe.nextflow import slurm_times, staging, task_folder
 from datapilot.probe.nextflow.log import LaunchLog, TaskEvent
 from datapilot.readers.nextflow import fields
@@ -30,6 +31,7 @@ class Task:
     given: set[str] | None = None
     """The pipeline's inputs among the task's."""
     missed_the_hook: bool = False
+    _timed_out: bool = False
     _folder: Path | None = None
     _earlier_slurm_id: str = ""
 
@@ -43,6 +45,7 @@ class Task:
             self._earlier_slurm_id = task_folder.read_note(self.folder).get("slurm_job", "") if self.folder else ""
         elif kind == "completed":
             self.logged |= {"complete": milliseconds}
+            self._timed_out = "timed_out" in event.facts
             self.logged.setdefault("status", "completed" if self.logged["exit"] == "0" else "failed")
         elif kind in ERROR_ACTIONS:
             self.logged |= {"status": "failed", "error_action": ERROR_ACTIONS[kind]}
@@ -82,6 +85,8 @@ class Task:
             job = slurm_times.marked(job, self.slurm_id)
         if self.slurm:
             job = slurm_times.timed_by(job, self.slurm)
+        if job.status == "failed":
+            job = self._with_cause(job)
         if self.is_cached:
             # Its Slurm job belongs to the run that submitted it.
             job = job._replace(details=None, scheduler_job=None, array_task=None, cluster=None)
@@ -90,6 +95,16 @@ class Task:
         return job._replace(
             id=self.id, sequence=self.reports, quality=int(Quality.REPORTED) if is_exact else job.quality
         )
+
+    def _with_cause(self, job: Job) -> Job:
+        log = self.folder and self.folder / ".command.log"
+        # Nextflow asks Slurm for the signal that gives this exit code, so the job ends before Slurm calls it TIMEOUT.
+        was_warned = self.slurm_id and job.exit_code == fields.WARNED_EXIT
+        reason = "time_limit" if self._timed_out or was_warned else job.failure_reason
+        if log and self.slurm_id:
+            reason = slurm_log.reason_in(log) or reason
+        details = {**(job.details or {}), "log": str(log)} if log and str(log).isprintable() else job.details
+        return job._replace(failure_reason=reason, details=details)
 
     def _from_log(self) -> Job:
         cells = {"status": "running" if self.began_at else "submitted"} | self.logged
