@@ -1,5 +1,5 @@
 # docker compose up -d                  an empty installation
-# docker compose --profile demo up      the same, with measured example runs
+# docker compose --profile demo up      the same, with example runs
 #
 # Every port is on loopback. docs/operating.md lists the variables.
 name: datapilot
@@ -116,9 +116,13 @@ services:
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/home.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      # The image brings the Prometheus plugin. A failed update would unload it, and no other plugin is needed.
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
       GF_PLUGINS_PREINSTALL_AUTO_UPDATE: "false"
     volumes:
-      - ./grafana/provisioning:/etc/grafana/provisioning:ro,z
+      # One by one, since Grafana logs an error for each of the image's other provisioning folders that is hidden.
+      - ./grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro,z
+      - ./grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro,z
       - ./grafana/dashboards:/etc/grafana/dashboards:ro,z
       - grafana:/var/lib/grafana
     ports:

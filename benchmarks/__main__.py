@@ -11,6 +11,7 @@ NAMES = (
     "nextflow",
     "mounts",
     "scale",
+    "queries",
     "history",
     "report",
     "comparisons",

@@ -3,7 +3,7 @@
 import itertools
 import random
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
@@ -16,6 +16,7 @@ FIRST_START = 1_700_000_000
 GIB = 2**30
 PIPELINES = ("rnaseq", "smrnaseq", "atacseq")
 SAMPLES = (2, 8, 16, 64)
+WORKLOADS = tuple(itertools.product(PIPELINES, map(str, SAMPLES)))
 # Each provider's effect on the time that a job takes.
 COMPUTE = {"national": 1.0, "university": 1.25, "cloud": 0.85}
 STORAGE = {"local": 1.0, "blob": 1.3, "files": 1.6, "webdav": 2.2}
@@ -25,15 +26,17 @@ FAILED_RUN_CHANCE = 0.02
 RUNS_PER_COMMIT = 100
 
 
-def fill(data_dir: Path, run_count: int, jobs_per_run: int, seed: int = 0) -> None:
-    """Add finished runs with every measure: run-0, run-1 and so on, in turn over 144 combinations of labels."""
+def fill(
+    data_dir: Path, run_count: int, jobs_per_run: int, seed: int = 0, workloads: Sequence[tuple[str, str]] = WORKLOADS
+) -> None:
+    """Add finished runs with every measure: run-0, run-1 and so on, in turn over each workload on 12 providers."""
     rng = random.Random(seed)
-    combinations = itertools.cycle(itertools.product(PIPELINES, map(str, SAMPLES), COMPUTE, STORAGE))
+    combinations = itertools.cycle(itertools.product(workloads, COMPUTE, STORAGE))
     with Ledger(data_dir) as ledger:
         for first in range(0, run_count, RUNS_PER_COMMIT):
             with ledger.writing() as db:
                 for number in range(first, min(first + RUNS_PER_COMMIT, run_count)):
-                    pipeline, samples, compute, storage = next(combinations)
+                    (pipeline, samples), compute, storage = next(combinations)
                     labels = Labels(f"run-{number}", pipeline, compute, storage, samples)
                     _add_run(db, rng, labels, FIRST_START + 3600 * number + rng.uniform(0, 3000), jobs_per_run)
                 settle(db)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from grafana.generator import consistency, home, report_groups, rules, run, where
+from grafana.generator import home, report_groups, rules, run, where
 
 PROJECT = Path(__file__).resolve().parents[2]
 DASHBOARDS = {
@@ -13,7 +13,7 @@ DASHBOARDS = {
     "where": where.dashboard,
     "main": report_groups.main,
     "additional": report_groups.additional,
-    "consistency": consistency.dashboard,
+    "consistency": report_groups.consistency,
     "run": run.dashboard,
 }
 

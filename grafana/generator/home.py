@@ -1,88 +1,157 @@
-"""The home dashboard: what runs now, what failed, and the latest runs."""
+"""The home dashboard: what is running and how far it is, what failed, and where to run."""
 
 from grafana_foundation_sdk.builders.dashboard import Panel
 from grafana_foundation_sdk.models import dashboard as models
 
-from datapilot.model.labels import RUN_LABELS
-from grafana.generator import layout, notices, panels
-from grafana.generator.layout import Band
-from grafana.generator.panels import About
-from grafana.generator.promql import COMPARED, RUN, Scope, among, rewritten
-from grafana.generator.tables import Column, run_table
-from grafana.generator.variables import LATEST
+from datapilot.metrics.comparison_series import PREFIX
+from datapilot.model.labels import GROUP_LABELS
+from grafana.generator import layout, notices, variables, where
+from grafana.generator.notices import count_of
+from grafana.generator.panels import About, Number
+from grafana.generator.promql import (
+    COMPARED,
+    EXPORTER,
+    RUN,
+    Scope,
+    among,
+    call,
+    either,
+    joined,
+    lines,
+    with_job_name,
+    without,
+)
+from grafana.generator.scrape import LATEST, SCRAPED
+from grafana.generator.tables import Column, moment, or_else, run_table, table
+from grafana.generator.variables import Facet
 
 ROWS_SHOWN = 50
-_RUNNING = LATEST.runs('status="running"')
-_BROKEN = 'status=~"failed|lost"'
+_RUNNING = LATEST.of_run("info", 'status="running"')
+_BROKEN = LATEST.of_run("info", 'status=~"failed|lost"')
+_ENDS = LATEST.of_run("end_timestamp_seconds")
+_FAILURES = LATEST.select("datapilot_job_failure_timestamp_seconds")
 
 
-def with_job_name(values: str, by: str) -> str:
-    """Put a job's name in `job`, whether or not honor_labels is on."""
-    return f"max by ({by}) ({rewritten(values, 'job', 'exported_job', '(.+)')})"
+def wall_time_so_far(scope: Scope) -> str:
+    running = among(scope.of_run("start_timestamp_seconds"), _RUNNING)
+    return either(scope.of_run("wall_seconds"), f"scalar(max(timestamp({SCRAPED}))) - {call('', running)}")
 
 
-def run_columns(scope: Scope, runs: str) -> list[Column]:
-    """A run at a glance."""
-    return [
-        Column("Started", among(f"{scope.fact('start_timestamp_seconds')} * 1000", runs), "dateTimeAsIso"),
-        Column("Wall time", among(scope.fact("wall_seconds"), runs), "s"),
-        Column("Work", among(scope.job_total("work_seconds"), runs), "s"),
-        Column("CPU", among(scope.job_total("cpu_seconds"), runs), "s"),
-        Column("Jobs", among(scope.fact("jobs"), runs)),
-        Column("Retried jobs", among(scope.fact("retried_jobs"), runs)),
+def _jobs(statuses: str) -> str:
+    return LATEST.total("datapilot_run_jobs", f'status=~"{statuses}"', by=RUN)
+
+
+def _latest(values: str) -> str:
+    """A running run has no end, so it always stays."""
+    return without(values, f"{_ENDS} < $latest_from")
+
+
+def _strip() -> list[Panel]:
+    figures = [
+        Number("Running", count_of(_RUNNING), colour="blue"),
+        Number("Jobs running", count_of(among(_jobs("running"), _RUNNING), "sum"), colour="blue"),
+        Number("Jobs waiting", count_of(among(_jobs("pending"), _RUNNING), "sum")),
+        Number("Failed or lost", count_of(_BROKEN), colour="red"),
+        Number("Compared", count_of(LATEST.of_run("info", COMPARED))),
+        Number("All runs", count_of(LATEST.select("datapilot_exporter_runs"), "sum")),
     ]
+    about = About("Runs", "Compared runs succeeded, with no job counted twice. A lost run's wrapper fell silent.")
+    return notices.strip(about, figures)
 
 
-def _counts() -> list[Panel]:
-    running_jobs = LATEST.fact("jobs", 'status="running"')
-    counted = {
-        "Runs": ("Every run that the exporters publish.", LATEST.runs()),
-        "Compared": ("Runs that succeeded, with no job counted twice. The means take these.", LATEST.runs(COMPARED)),
-        "Running": ("Runs that have not ended.", _RUNNING),
-        "Jobs running": ("Jobs that are on a node now.", among(running_jobs, _RUNNING)),
-        "Failed or lost": ("Runs that failed, or whose wrapper fell silent.", LATEST.runs(_BROKEN)),
-        "With a caveat": ("Consistency checking lists them.", f"sgn({LATEST.fact('caveat_info')})"),
-    }
-    return [
-        panels.stat(About(title, meaning, "0"), "locale", f"sum({values})")
-        for title, (meaning, values) in counted.items()
+def _running_and_latest() -> Panel:
+    columns = [
+        Column(None, _latest(LATEST.total("datapilot_run_info", by=f"{RUN}, status"))),
+        Column("Wall time", _latest(call(f"max by ({RUN})", wall_time_so_far(LATEST))), "s"),
+        Column("Jobs done", _latest(_jobs("completed|cached")), width=86),
+        Column("Running", _latest(_jobs("running")), width=74),
+        Column("Waiting", _latest(_jobs("pending")), width=70),
+        Column("Failed", _latest(_jobs("failed|lost")), width=60),
+        Column(None, _latest(LATEST.total("datapilot_run_start_timestamp_seconds", by=RUN))),
+        Column(None, call(f"group by ({RUN})", _RUNNING)),
     ]
+    about = About(
+        "Running now, then the latest",
+        f"Every running run with its time so far, and the {ROWS_SHOWN} that ended last. An engine reports a job once it"
+        " is submitted, so a run may have more to come than are waiting.",
+    )
+    return run_table(about, ("status",), columns, height=7, width=14, order=(-8, -7))
 
 
-def _running_now() -> Panel:
-    columns = [Column(None, _RUNNING), run_columns(LATEST, _RUNNING)[0]]
-    for status in ("pending", "running", "completed", "failed"):
-        jobs = among(LATEST.fact("jobs", f'status="{status}"'), _RUNNING)
-        columns.append(Column(status.capitalize(), f"({jobs} or {_RUNNING} * 0)"))
-    about = About("Running now", "Runs that have not ended, with their jobs by status.", "Nothing is running.")
-    return run_table(about, columns, height=5, highest_first="Started")
+def _failed_runs() -> Panel:
+    rows = or_else(call(f"group by ({RUN}, status)", _BROKEN), "run", "No run has failed.")
+    columns = [
+        moment("Ended", call(f"max by ({RUN})", among(_ENDS, _BROKEN))),
+        Column("Failed jobs", among(_jobs("failed|lost"), _BROKEN), width=92),
+        Column(None, rows),
+    ]
+    about = About("Failed runs", "Runs that failed or were lost, the latest first.")
+    return run_table(about, ("status",), columns, height=7, width=10, order=(-1,))
 
 
-def _newest(title: str, meaning: str, when_empty: str, *matchers: str, height: int) -> Panel:
-    runs = LATEST.runs(*matchers)
-    newest = f"topk({ROWS_SHOWN}, {among(LATEST.fact('start_timestamp_seconds'), runs)} or {runs})"
-    # Cut at a time, not a rank: topk could break a tie differently in each column's query.
-    cut = f"({runs} unless on ({RUN}) ({LATEST.fact('start_timestamp_seconds')} < scalar(min({newest}))))"
-    columns = [Column(None, among(LATEST.runs(*matchers, keeping="status"), cut)), *run_columns(LATEST, cut)]
-    about = About(title, f"{meaning} The {ROWS_SHOWN} latest by start time, and any without one.", when_empty)
-    return run_table(about, columns, labels=(*RUN_LABELS, "status"), height=height, highest_first="Started")
+def _best_places() -> Panel:
+    first = f"{where.figure('rank', where.WALL, keeping='verdict', scope=LATEST)} == 1"
+
+    def of_the_first(name: str, keeping: str = "") -> str:
+        return lines(where.figure(name, keeping=keeping, scope=LATEST), f"and on ({where.ROW}) {first}")
+
+    columns = [
+        Column(None, joined(first, "quickest", " / ", "compute", "storage")),
+        Column("Wall time", of_the_first("wall_mean_seconds"), "s"),
+        Column(None, of_the_first("caveat_info", "caveat")),
+    ]
+    about = About(
+        "Where to run",
+        f"The lowest mean wall time for each pipeline and sample count. {where.CAVEAT_MEANING}",
+        "It needs a run that succeeded.",
+    )
+    labels = ("pipeline", "samples", "quickest", "verdict", "caveat")
+    built = table(about, labels, columns, height=9, width=14, order=("pipeline", "samples"))
+    return where.with_verdicts(built)
 
 
 def _failed_jobs() -> Panel:
     labels = ("job", "attempt", "status", "handling", "exit_code", "node")
-    failures = LATEST.select("datapilot_job_failure_timestamp_seconds")
-    when = Column("When", f"{with_job_name(failures, ', '.join((RUN, *labels)))} * 1000", "dateTimeAsIso")
+    when = or_else(
+        call(f"max by ({RUN}, {', '.join(labels)})", with_job_name(_FAILURES)), "job", "None in the last day."
+    )
     about = About(
         "Failed jobs",
         "Each run's latest failed or lost jobs of the last day, and whether they were retried, ignored or final.",
-        "No job has failed in the last day.",
     )
-    return run_table(about, [when], labels=("run", *labels), height=7, highest_first="When")
+    columns = [
+        moment("When", call(f"max by ({RUN}, {', '.join(labels)})", with_job_name(_FAILURES))),
+        Column(None, when),
+    ]
+    return run_table(about, labels, columns, height=7, order=(-1,))
+
+
+def _latest_runs() -> Panel:
+    columns = [
+        moment("Started", _latest(LATEST.total("datapilot_run_start_timestamp_seconds"))),
+        Column("Wall time", _latest(LATEST.total("datapilot_run_wall_seconds")), "s"),
+        Column("Of which uploads", _latest(LATEST.total("datapilot_run_upload_seconds")), "s"),
+        Column("Work", _latest(LATEST.job_total("work_seconds")), "s"),
+        Column(None, _latest(LATEST.of_run("info"))),
+    ]
+    about = About("Latest runs", f"The {ROWS_SHOWN} that ended last, and any without an end. Work is a sum over jobs.")
+    return run_table(about, (*GROUP_LABELS, "status"), columns, height=12, order=(-1,))
 
 
 def dashboard() -> models.Dashboard:
-    frame = layout.frame("home", "What runs now, what failed, and the latest runs.", []).refresh("1m")
-    latest = _newest("Latest runs", "Work and CPU are sums over jobs.", "No runs yet.", height=10)
-    failed = _newest("Failed runs", "Runs that failed or were lost.", "No run has failed.", _BROKEN, height=7)
-    top = [*notices.strip(notices.SETUP), *_counts(), _running_now(), latest]
-    return layout.filled(frame, top, [Band("Recent failures", [failed, _failed_jobs()])])
+    workload = f"{EXPORTER}, pipeline, samples"
+    ranked = LATEST.select(f"{PREFIX}rank", where.WALL)
+    # The one with most places to choose between, and of those the one that ran last.
+    weight = f"count by ({workload}) ({ranked}) * 1e10 + max by ({workload}) ({_ENDS})"
+    widest = Facet("widest", f"topk(1, {weight})", per_exporter=True)
+    own = [
+        variables.number(
+            "latest_from", "When the latest runs begin.", f"floor(min(topk({ROWS_SHOWN}, {_ENDS}))) or vector(0)"
+        ),
+        widest.variable(),
+        variables.time_scale("scale", LATEST.select(f"{PREFIX}wall_mean_seconds", widest.matcher)),
+    ]
+    frame = layout.frame("home", "What runs now, what failed, and where to run.", own).refresh("1m")
+    chart = where.wall_time_bars(widest, "$scale", width=10)
+    shown = [*_strip(), _running_and_latest(), _failed_runs(), _best_places(), chart, _failed_jobs(), _latest_runs()]
+    return layout.filled(frame, shown, [])

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
-from grafana_foundation_sdk.builders.dashboard import Dashboard, DashboardLink, Panel, Row
+from grafana_foundation_sdk.builders.dashboard import Dashboard, DashboardLink, Panel, Row, TimePicker
 from grafana_foundation_sdk.models import dashboard as models
 
 from datapilot.report.sections import GROUPS
-from grafana.generator import variables
+from grafana.generator import scrape, variables
 
 TITLES = {"home": "Home", "where": "Where to run", **GROUPS, "run": "Run"}
-ALL_HISTORY = "now-20y"
 
 
 class Band(NamedTuple):
@@ -20,7 +19,6 @@ class Band(NamedTuple):
     title: str
     panels: Sequence[Panel]
     collapsed: bool = False
-    per_pipeline: bool = False
 
 
 def frame(name: str, description: str, own_variables: Sequence[variables.Variable]) -> Dashboard:
@@ -32,9 +30,12 @@ def frame(name: str, description: str, own_variables: Sequence[variables.Variabl
         .readonly()
         # Panels load as they scroll into view.
         .preload(False)
-        .time(ALL_HISTORY, "now")
-        .variables([*variables.common(), *own_variables])
+        .time("now-6h", "now")
+        .variables([*scrape.finding_it(), *own_variables])
     )
+    if name not in GROUPS:
+        # These show the present, or one run's own time.
+        built.timepicker(TimePicker().hidden(True))
     for other, title in TITLES.items():
         if other != name:
             # Only the comparisons share their filters and the meaning of their time range.
@@ -57,8 +58,6 @@ def filled(dashboard: Dashboard, top: Sequence[Panel], bands: Sequence[Band]) ->
         dashboard.with_panel(panel.id(next(ids)))
     for band in bands:
         row = Row(band.title).id(next(ids))
-        if band.per_pipeline:
-            row.repeat("pipeline")
         # A collapsed row holds its panels, while those of an open row follow it.
         for panel in band.panels if band.collapsed else ():
             row.with_panel(panel.id(next(ids)))

@@ -1,63 +1,74 @@
-"""What a reader must know before trusting the figures, found from the data."""
+"""The first row of every dashboard: a few figures, faults in the set-up, and when it was all read."""
+
+from collections.abc import Mapping, Sequence
 
 from grafana_foundation_sdk.builders.dashboard import Panel
 
 from datapilot.model.labels import RUN_LABELS
 from grafana.generator import panels
-from grafana.generator.panels import About, properties
-from grafana.generator.promql import COMPARED, EXPORTER, RUN, among, labelled
+from grafana.generator.panels import About, Number, properties
+from grafana.generator.promql import EXPORTER, call, count, either, labelled, lines
+from grafana.generator.scrape import CLOCK, LATEST, SCRAPED
 from grafana.generator.tables import Column, table
-from grafana.generator.variables import CHOSEN, FILTERED, HAS_BACKTICK, LATEST, OUT_OF_RANGE, SCRAPE_CLOCK, in_range
+from grafana.generator.variables import MOST_FACETS
 
-_SCRAPED = LATEST.select(SCRAPE_CLOCK)
-_UNLISTED = " or ".join(LATEST.select("datapilot_run_info", f"{label}=~{HAS_BACKTICK}") for label in RUN_LABELS)
+_UNLISTED = "\nor ".join(LATEST.of_run("info", f'{label}=~".*`.*"') for label in RUN_LABELS if label != "samples")
 _RUNS = "datapilot_exporter_runs"
+_ALL_WELL = "No fault in the set-up."
 
-SETUP = {
-    "No exporter has been scraped. Start `datapilot serve` and check Prometheus' targets.": f"absent({_SCRAPED})",
-    "No runs yet. Add some with `datapilot import` or `datapilot run`.": f"sum({LATEST.select(_RUNS)}) == 0",
-    "Old runs are missing from every figure here. Raise the exporter's --max-series.": (
-        f"""sum({LATEST.select(_RUNS, 'exposure="omitted"')}) > 0"""
+Notices = Mapping[str, tuple[str, str]]
+"""By a short key: the words, and a query that has a result while they apply."""
+
+SETUP: Notices = {
+    "unscraped": (
+        "No exporter has been scraped. Start `datapilot serve` and check Prometheus' targets.",
+        f"absent({SCRAPED})",
     ),
-    "Exporters seen in the last week no longer answer. Their runs are missing from every figure.": (
-        f"count(last_over_time({SCRAPE_CLOCK}[7d]{LATEST.pin}) unless on ({EXPORTER}) {_SCRAPED})"
+    "empty": ("No runs yet. Add some with `datapilot import` or `datapilot run`.", f"sum({LATEST.select(_RUNS)}) == 0"),
+    "omitted": (
+        "Old runs are missing from the charts. Raise the exporter's --max-series.",
+        f"""{LATEST.select(_RUNS, 'exposure="omitted"')} > 0""",
     ),
-    "Set honor_labels: true in the scrape config. The figures are right, but job names are in exported_job.": (
-        f"""count({LATEST.select("datapilot_exporter_build_info", 'exported_job!=""')})"""
+    "silent": (
+        "An exporter seen in the last week no longer answers. Its runs are missing.",
+        lines(f"last_over_time({CLOCK}[7d]{LATEST.pin})", f"unless on ({EXPORTER}) {SCRAPED}"),
     ),
-    "Runs with a backtick in a label are in no menu, and may be in no chart. Use `datapilot runs label`.": (
-        f"count({_UNLISTED})"
+    "arriving": (
+        "Only a part of the latest scrape has arrived, so figures are too low. Refresh.",
+        lines(f"count({LATEST.of_run('info')})", f"""< sum({LATEST.select(_RUNS, 'exposure!="omitted"')})"""),
     ),
-}
-SELECTION = {
-    "Runs left out as failed, unfinished or counted in another run. Set Runs to All runs to include them.": (
-        f"count({in_range()} unless {CHOSEN})"
+    "honor_labels": (
+        "Set honor_labels: true in the scrape config. The figures are right, but job names are in exported_job.",
+        LATEST.select("datapilot_exporter_build_info", 'exported_job!=""'),
     ),
-    "Failed, unfinished or twice-counted runs are in these means. Set Runs to Compared to leave them out.": (
-        f"count({CHOSEN} unless {FILTERED.runs(COMPARED)})"
-    ),
-    "Runs left out because they started outside the time range.": f"count({OUT_OF_RANGE})",
-    "Runs in these means have a caveat. Consistency checking lists them.": (
-        f"count({among(FILTERED.fact('caveat_info'), CHOSEN)})"
-    ),
-    "Runs with no start time count in the means whatever the time range, and have no point.": (
-        f"count({CHOSEN} unless on ({RUN}) {FILTERED.fact('start_timestamp_seconds')})"
-    ),
+    "backtick": ("A run with a backtick in a label is in no menu or chart. Use `datapilot runs label`.", _UNLISTED),
 }
 
 
-def strip(notices: dict[str, str]) -> list[Panel]:
-    """The first row of every dashboard."""
-    found = " or ".join(labelled(expression, notice=text) for text, expression in notices.items())
-    about = About(
-        "Before you compare",
-        "Faults in the set-up, and runs that the figures leave out, each with the number of runs or exporters.",
-        "Nothing to fix, and no run is left out.",
-    )
+def too_many_facets(series: str) -> Notices:
+    words = f"Only {MOST_FACETS} pipelines and sample counts get charts. Choose others in the menus."
+    return {"facets": (words, f"{call('count', count(series, 'pipeline, samples'))} > {MOST_FACETS}")}
+
+
+def count_of(series: str, how: str = "count") -> str:
+    """Zero only where an exporter has answered."""
+    return lines(call(how, series), f"or 0 * group({SCRAPED})")
+
+
+def strip(about: About, figures: Sequence[Number], own: Notices | None = None) -> list[Panel]:
+    notices = {**SETUP, **(own or {})}
+    faults = either(*(labelled(call("group", expression), "notice", key) for key, (_, expression) in notices.items()))
+    found = lines(faults, f"or on () {labelled(f'group({SCRAPED})', 'notice', 'none')}")
+    words = {key: {"text": text} for key, (text, _) in notices.items()} | {
+        "none": {"text": _ALL_WELL, "color": "green"}
+    }
+    look = {"mappings": [{"type": "value", "options": words}], "custom.cellOptions": {"type": "color-text"}}
+    about_faults = About("Before you compare", "Faults in the set-up that change what the figures cover.")
     listing = (
-        table(about, ("notice",), [Column("Count", found)], height=4, width=20)
+        table(about_faults, ("notice",), [Column(None, found)], height=3, width=10, order=())
         .options({"showHeader": False, "cellHeight": "sm"})
-        .override_by_name("Value", properties({"custom.width": 80}))
+        .override_by_name("notice", properties({**look, "color": panels.fixed_colour("orange")}))
     )
-    as_of = About("Figures as of", "The latest scrape of an exporter. Every figure is read at that moment.", "Never")
-    return [listing, panels.stat(as_of, "dateTimeFromNow", f"max(timestamp({_SCRAPED})) * 1000")]
+    as_of = About("As of", "The latest scrape of an exporter. Every figure is read at that moment.")
+    when = Number("Scraped", f"max(timestamp({SCRAPED})) * 1000", "dateTimeFromNow")
+    return [panels.numbers(about, figures, width=11), listing, panels.numbers(as_of, [when], width=3)]

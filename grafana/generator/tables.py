@@ -1,14 +1,15 @@
-"""Tables: labels on the left, then one column for each query."""
+"""Tables: labels on the left, then one column for each query. They fit a window 1,280 pixels wide."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from grafana_foundation_sdk.builders.dashboard import Panel
 
-from datapilot.model.labels import RUN_LABELS, UNKNOWN
+from datapilot.model.labels import UNKNOWN
 from grafana.generator import panels
 from grafana.generator.panels import About, properties
-from grafana.generator.variables import with_site
+from grafana.generator.promql import call, grouped, labelled, lines
+from grafana.generator.scrape import LATEST
 
 HIDDEN = {"custom.hideFrom.viz": True}
 STATUS_COLOURS = {
@@ -21,16 +22,37 @@ STATUS_COLOURS = {
     "failed": "red",
     "lost": "dark-red",
 }
+_WIDTHS = {"samples": 80, "status": 90, "compared": 90, "attempt": 75, "exit_code": 80, "handling": 85, "verdict": 120}
+_WIDTHS |= {"node": 140, "check": 240, "pid": 80, "shared": 70, "currency": 80}
+"""Of labels whose values are short. The others share what room is left, and wrap."""
+
+
+def replaced(pattern: str, text: str) -> dict[str, object]:
+    return {"mappings": [{"type": "regex", "options": {"pattern": pattern, "result": {"text": text}}}]}
+
+
+SHORT_NAME = replaced("^(?:[^ :]+:)+(.+)$", "$1")
+"""Nextflow puts the workflows that hold a step before its name."""
 
 
 class Column(NamedTuple):
     """A query. Its series join the rows that have the same labels."""
 
     title: str | None
-    """None where the query only supplies the rows and their labels."""
+    """None where the query only supplies rows, labels or an order."""
     expression: str
     unit: str = "locale"
+    width: int = 90
     decimals: int | None = None
+
+
+def moment(title: str, seconds: str) -> Column:
+    return Column(title, f"1000 * {seconds}", "time:YYYY-MM-DD HH:mm", 135)
+
+
+def or_else(found: str, label: str, good_news: str) -> str:
+    """A row that says so where nothing is found. It needs runs to have been read, unlike an empty panel's text."""
+    return lines(grouped(found), f"or on () {labelled(call('group', LATEST.of_run('info')), label, good_news)}")
 
 
 def table(
@@ -40,73 +62,79 @@ def table(
     *,
     height: int = 8,
     width: int = 24,
-    highest_first: str | None = None,
-    order: Sequence[str] | None = None,
+    order: Sequence[str | int] | None = None,
+    unseen: Sequence[str] = (),
 ) -> Panel:
-    """Rows go by the column `highest_first`, or else by `order`: labels and columns, by default all labels."""
+    """Rows go by `order`, by default the labels. A number there is a column, from 1; a negative one descends."""
     fields = [panels.value_field(index, len(columns)) for index in range(len(columns))]
-    unseen = ["Time", *(field for field, column in zip(fields, columns, strict=True) if column.title is None)]
-    steps = [panels.transformation("merge")]
-    if "samples" in labels:
-        steps.append(panels.convert("samples", "number"))
-    if highest_first:
-        key = fields[[column.title for column in columns].index(highest_first)]
-        # Merging leaves gaps that would derail the sort. The conversion turns them into nulls.
-        steps += [panels.convert(key, "number"), panels.sort_by(key, descending=True)]
-    else:
-        by_title = {column.title: field for column, field in zip(columns, fields, strict=True)}
-        steps += [panels.convert(by_title[key], "number") for key in order or () if key in by_title]
-        steps += [panels.sort_by(by_title.get(key, key)) for key in reversed(order or labels)]
-    positions = {name: index for index, name in enumerate((*labels, *fields))}
-    steps.append(panels.transformation("organize", indexByName=positions, excludeByName=dict.fromkeys(unseen, True)))
+    shown = {field: column for field, column in zip(fields, columns, strict=True) if column.title}
+    # Rows with different metric names would not merge.
+    steps = [panels.drop("__name__"), panels.transformation("merge")]
+    for key in reversed(labels if order is None else order):
+        field = key if isinstance(key, str) else fields[abs(key) - 1]
+        if field == "samples" or field in fields:
+            # Merging leaves gaps that would derail the sort. The conversion turns them into nulls.
+            steps.append(panels.convert(field, "number"))
+        steps.append(panels.sort_by(field, descending=isinstance(key, int) and key < 0))
+    kept = (*labels, *shown, *unseen)
+    steps += [panels.keep(*kept), panels.transformation("organize", indexByName={n: i for i, n in enumerate(kept)})]
 
+    custom = {"minWidth": 80, "wrapHeaderText": True}
     built = (
-        panels.panel("table", about, "none", height=height, width=width)
+        panels.with_long_times_in_hours(panels.panel("table", about, "s", height=height, width=width, custom=custom))
         .targets([*panels.instant(*(column.expression for column in columns))])
         .transformations(steps)
         .options({"showHeader": True, "cellHeight": "sm"})
     )
     for label in labels:
         built.override_by_name(label, properties(_label_settings(label)))
-    for field, column in zip(fields, columns, strict=True):
-        if column.title:
-            decimals = {} if column.decimals is None else {"decimals": column.decimals}
-            built.override_by_name(field, properties({"displayName": column.title, "unit": column.unit, **decimals}))
+    for label in unseen:
+        built.override_by_name(label, properties({"unit": "string", **HIDDEN}))
+    for field, column in shown.items():
+        settings: dict[str, object] = {"displayName": column.title, "custom.width": column.width}
+        settings |= {} if column.unit == "s" else {"unit": column.unit}
+        settings |= {} if column.decimals is None else {"decimals": column.decimals}
+        built.override_by_name(field, properties(settings))
     return built
 
 
 def _label_settings(label: str) -> dict[str, object]:
-    title = "PID" if label == "pid" else label.replace("_", " ").capitalize()
-    if label == "samples":
-        return {"displayName": title, "noValue": UNKNOWN, "custom.width": 90}
-    if label == "status":
-        return {"displayName": title, **coloured_text(STATUS_COLOURS)}
     # As text, a run called 007 or 1e5 is not reformatted as a number, in its cell or in its link.
-    return {"displayName": title, "unit": "string"}
+    settings: dict[str, object] = {"displayName": label.replace("_", " ").capitalize(), "unit": "string"}
+    settings |= {"custom.width": _WIDTHS[label]} if label in _WIDTHS else {}
+    settings |= {"custom.wrapText": True} if label not in _WIDTHS or label == "verdict" else {}
+    particular: dict[str, dict[str, object]] = {
+        "pid": {"displayName": "PID"},
+        "samples": {"noValue": UNKNOWN},
+        "status": coloured_text(STATUS_COLOURS),
+        "job": SHORT_NAME,
+        "step": SHORT_NAME,
+    }
+    return settings | particular.get(label, {})
 
 
 def mapped(results: Mapping[str, Mapping[str, str]]) -> dict[str, object]:
     return {"mappings": [{"type": "value", "options": results}]}
 
 
-def coloured_text(colours: Mapping[str, str]) -> dict[str, object]:
-    """Any other text stays plain. Grafana's default would make it green."""
+def coloured_text(colours: Mapping[str, str], otherwise: str = "text") -> dict[str, object]:
     mappings = mapped({text: {"color": colour} for text, colour in colours.items()})
-    return {"custom.cellOptions": {"type": "color-text"}, "color": panels.fixed_colour("text"), **mappings}
+    return {"custom.cellOptions": {"type": "color-text"}, "color": panels.fixed_colour(otherwise), **mappings}
 
 
 def run_table(
     about: About,
+    labels: Sequence[str],
     columns: Sequence[Column],
     *,
-    labels: Sequence[str] = RUN_LABELS,
     height: int = 8,
-    highest_first: str | None = None,
+    width: int = 24,
+    order: Sequence[str | int] | None = None,
 ) -> Panel:
     """A table whose rows each belong to a run, and link to it."""
-    sited = [column._replace(expression=with_site(column.expression)) for column in columns]
-    built = table(about, (*labels, "instance", "site"), sited, height=height, highest_first=highest_first)
-    built.override_by_name("run", properties({"links": [panels.run_link()]}))
-    for label in ("instance", "site", *(label for label in RUN_LABELS if label not in labels)):
-        built.override_by_name(label, properties(HIDDEN))
-    return built
+    built = table(
+        about, ("run", *labels), columns, height=height, width=width, order=order, unseen=("instance", "site")
+    )
+    # Beside a sentence, a name needs less than half of the room.
+    narrow = {"custom.width": 240} if {"detail", "reason"}.intersection(labels) else {}
+    return built.override_by_name("run", properties({"links": [panels.run_link()], **narrow}))

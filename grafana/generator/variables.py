@@ -1,90 +1,94 @@
-"""Dashboard variables, and the selections of runs that they make."""
+"""The kinds of dashboard variable."""
+
+import re
+from collections.abc import Mapping
 
 from grafana_foundation_sdk.builders import dashboard as builders
 from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.common import DataSourceRef
 
-from datapilot.metrics.series import ALL_ATTEMPTS
-from datapilot.model.labels import GROUP_LABELS
-from datapilot.store.steps import OTHER_STEPS
-from grafana.generator.promql import RUN, Scope, among, rewritten
+from grafana.generator.promql import call, count, joined, labelled
 
 Variable = Builder[models.VariableModel]
 
 DATASOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
-SCRAPE_CLOCK = "datapilot_exporter_scrape_timestamp_seconds"
-YEAR_2100 = 4102444800
-HAS_BACKTICK = '".*`.*"'
-NO_SITE = "(none)"
+_ALL = models.VariableOption(text="All", value="$__all")
+MOST_FACETS = 30
+_DAY, _HOUR = 86400, 3600
 
 
 def matching(label: str, template: str = "{}") -> str:
     """Match a label against the variable of the same name.
 
     Grafana's default escaping leaves double quotes alone. In a raw string only a backtick is
-    special, and `options` offers no value that holds one.
+    special, and no menu offers a value that holds one.
     """
     return f"{label}=~`{template.format(f'${{{label}:regex}}')}`"
 
 
-LATEST = Scope(pin=" @ $asof")
-"""Every run at the latest scrape, wherever the time picker stands."""
-FILTERED = LATEST._replace(matchers=tuple(map(matching, GROUP_LABELS)))
-_SWITCH = 'compared=~"$compared"'
-_START = FILTERED.select("datapilot_run_start_timestamp_seconds")
-OUT_OF_RANGE = f"(abs({_START} - (${{__from}} + ${{__to}}) / 2000) > (${{__to}} - ${{__from}}) / 2000)"
-"""By the distance from the range's middle, which reads the series once. A run with no start is never out."""
-
-
-def in_range(*matchers: str, keeping: str = "") -> str:
-    return f"({FILTERED.runs(*matchers, keeping=keeping)} unless on ({RUN}) {OUT_OF_RANGE})"
-
-
-CHOSEN = in_range(_SWITCH)
-"""The runs that the means take."""
-
-
-def with_site(values: str) -> str:
-    """Links and options need a value even where no `site` label is set."""
-    return rewritten(values, "site", "site", "", NO_SITE)
+def data_source() -> Variable:
+    # Where the provisioned one does not exist, Grafana takes the first Prometheus that does.
+    provisioned = models.VariableOption(text="Datapilot Prometheus", value="datapilot-prometheus")
+    return builders.DatasourceVariable("datasource").label("Data source").type("prometheus").current(provisioned)
 
 
 def _query(name: str, expression: str, pattern: str) -> builders.QueryVariable:
+    # Grafana does not recognise query_result() across lines.
+    one_line = re.sub(r"\n *", " ", re.sub(r"(?<=\()\n *|\n *(?=\))", "", expression))
     return (
         builders.QueryVariable(name)
         .datasource(DATASOURCE)
-        .query(f"query_result({expression})")
+        .query(f"query_result({one_line})")
         .regex(pattern)
+        # This also makes a refresh run it again.
         .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
         .allow_custom_value(False)
     )
 
 
-def _number(name: str, expression: str) -> Variable:
-    variable = _query(name, expression, r"/\} (\d+) /").hide(models.VariableHide.HIDE_VARIABLE)
+def _hidden(variable: builders.QueryVariable, meaning: str) -> builders.QueryVariable:
     # In a bookmark, the value would pin the page to an old scrape.
     variable.build().skip_url_sync = True
-    return variable
+    return variable.hide(models.VariableHide.HIDE_VARIABLE).description(meaning)
 
 
-def _one_of(label: str, title: str, expression: str) -> builders.QueryVariable:
+def number(name: str, meaning: str, expression: str, default: int = 0) -> Variable:
+    """A hidden whole number. It has the default until its query has answered."""
+    first = models.VariableOption(text=str(default), value=str(default))
+    return _hidden(_query(name, expression, r"/\} (-?\d+) /"), meaning).current(first)
+
+
+def time_scale(name: str, seconds: str) -> Variable:
+    """3600 with the text h, or 1 with the text s. Grafana would show days and weeks, which suit no sum over jobs."""
+    is_long = f"max({seconds}) >= {_DAY} or min({seconds}) >= {_HOUR // 2}"
+    found = f"{labelled(f'group({is_long}) * {_HOUR}', 'unit', 'h')} or on () {labelled('vector(1)', 'unit', 's')}"
+    meaning = "What seconds are divided by. They become hours if any reach a day, or all reach half an hour."
+    built = _hidden(_query(name, found, r'/unit="(?<text>\w)"\} (?<value>\d+) /'), meaning)
+    return built.current(models.VariableOption(text="s", value="1"))
+
+
+def one_of(label: str, title: str, expression: str) -> builders.QueryVariable:
+    """The expression has this label alone. Grafana starts on its first result."""
     return _query(label, expression, rf'/^\{{{label}="([^`]*)"\}} /').label(title)
+
+
+def hidden_text(label: str, meaning: str, expression: str) -> Variable:
+    return _hidden(one_of(label, label, expression), meaning)
 
 
 def options(label: str, title: str, series: str) -> builders.QueryVariable:
     """One of the values that these series have for the label."""
     numeric = label in ("samples", "attempts")
     order = models.VariableSort.NUMERICAL_ASC if numeric else models.VariableSort.NATURAL_ASC
-    return _one_of(label, title, f"group by ({label}) ({series})").sort(order)
+    return one_of(label, title, call(f"group by ({label})", series)).sort(order)
 
 
 def any_of(label: str, title: str, series: str) -> Variable:
-    everything = models.VariableOption(text="All", value="$__all")
-    return options(label, title, series).multi(True).include_all(True).all_value(".*").current(everything)
+    return options(label, title, series).multi(True).include_all(True).all_value(".*").current(_ALL)
 
 
-def _choice(name: str, title: str, meaning: str, choices: dict[str, str]) -> Variable:
+def choice(name: str, title: str, meaning: str, choices: Mapping[str, str]) -> Variable:
     listed = [models.VariableOption(text=text, value=value) for text, value in choices.items()]
     return (
         builders.CustomVariable(name)
@@ -97,63 +101,32 @@ def _choice(name: str, title: str, meaning: str, choices: dict[str, str]) -> Var
     )
 
 
-def common() -> list[Variable]:
-    # The exporter's clock finds the day of the latest scrape, and Prometheus' own then finds the second.
-    clock = f"ceil(max(last_over_time({SCRAPE_CLOCK}[100y] @ {YEAR_2100}))) + 86400 or vector({YEAR_2100})"
-    sampled = f"max(max_over_time(timestamp({SCRAPE_CLOCK})[2d:1m] @ $search_until))"
-    return [
-        builders.DatasourceVariable("datasource").label("Data source").type("prometheus"),
-        _number("search_until", clock),
-        _number("asof", f"ceil({sampled}) or vector($search_until - 86400)"),
-    ]
+class Facet:
+    """A hidden variable that lists the pipelines and sample counts that some series have, for a panel to repeat over.
 
+    Repeats over two variables would give a blank panel for every pair that never ran. So a value holds the whole pair,
+    as label matchers: pipeline=`rnaseq`, samples=`8`. With `per_exporter`, it holds the exporter too.
+    """
 
-def comparison() -> list[Variable]:
-    starts = among(_START, FILTERED.runs(_SWITCH))
-    margin = f"((max({starts}) - min({starts})) / 20 + 60)"
-    of_pipelines = LATEST._replace(matchers=(matching("pipeline"),))
-    placed = LATEST._replace(matchers=tuple(map(matching, ("pipeline", "compute", "storage"))))
-    return [
-        _choice(
-            "compared",
-            "Runs",
-            "Compared runs are those that succeeded, with no job counted twice.",
-            {"Compared": "true", "All runs": "true|false"},
-        ),
-        # No series has a label called `nothing`, so grouping by it changes nothing.
-        _choice("by", "Group by", "Which runs share a mean.", {"Compute and storage": "storage", "Compute": "nothing"}),
-        any_of("pipeline", "Pipeline", LATEST.runs(_SWITCH)),
-        any_of("compute", "Compute", of_pipelines.runs(_SWITCH)),
-        any_of("storage", "Storage", of_pipelines.runs(_SWITCH)),
-        any_of("samples", "Samples", placed.runs(_SWITCH)),
-        _number("first_run", f"floor(min({starts}) - {margin}) * 1000 or vector(${{__from}})"),
-        _number("last_run", f"ceil(max({starts}) + {margin}) * 1000 or vector(${{__to}})"),
-        _number("hours_of_runs", _hours_of_runs(f"{starts} unless on ({RUN}) {OUT_OF_RANGE}")),
-    ]
+    def __init__(self, name: str, series: str, *, per_exporter: bool = False) -> None:
+        self.name, self._series = name, series
+        self._labels = ("pipeline", "samples", *(("site", "instance") if per_exporter else ()))
+        self.matcher = f"${{{name}:raw}}"
+        self.title = f"${{{name}:text}}"
 
+    def variable(self) -> builders.QueryVariable:
+        found = call("topk", f"{MOST_FACETS}, {count(self._series, ', '.join(self._labels))}")
+        # Joined by backticks, the values are split again into the template's places.
+        parts = "`".join(["([^`]*)"] * len(self._labels))
+        matchers = ", ".join(f"{label}=`${place}`" for place, label in enumerate(self._labels, 1))
+        title = "$1, $2 samples" + (" $3" if "site" in self._labels else "")
+        found = joined(found, "key", "`", *self._labels)
+        for label, template in (("matchers", matchers), ("title", title)):
+            found = call("label_replace", found, f'"{label}", "{template}", "key", "{parts}"')
+        pattern = r'/^\{matchers="(?<value>(?:[\w, ]+=`[^`]*`)+)",title="(?<text>[^`]*?) ?"\} /'
+        built = _query(self.name, call("group by (matchers, title)", found), pattern)
+        meaning = "The pipelines and sample counts that get a panel."
+        return _hidden(built, meaning).sort(models.VariableSort.NATURAL_ASC)
 
-def _hours_of_runs(starts: str) -> str:
-    """How far back the points reach. Empty unless the range is longer and ends now: Grafana then ignores it."""
-    # A day to spare, since a panel counts back from the moment at which it is scrolled into view.
-    hours = f"ceil((time() - min({starts})) * 1.05 / 3600 + 24)"
-    return f"{hours} < (${{__to}} - ${{__from}}) / 3600000 and abs(vector(time() - $asof)) < 600"
-
-
-def kept_step() -> Variable:
-    """Steps whose sums are known for every run: folding has merged any other into one."""
-
-    def short_names(series: str) -> str:
-        # The copy keeps two steps of one short name apart until they are grouped.
-        steps = rewritten(f"group by (step) ({series})", "whole_name", "step", "(.*)")
-        return f"group by (step) ({rewritten(steps, 'step', 'step', '.*:(.*)')})"
-
-    def folded(*matchers: str) -> str:
-        return FILTERED.select("datapilot_job_work_seconds", f'attempt="{ALL_ATTEMPTS}"', *matchers)
-
-    single = f"group by (pipeline, step) ({FILTERED.select('datapilot_job_info')})"
-    merged_away = short_names(f"{single} and on (pipeline) {folded()}")
-    kept = short_names(folded(f'step!="{OTHER_STEPS}"'))
-    whole = f"({kept} or {short_names(single)} unless {merged_away})"
-    star = short_names(FILTERED.select("datapilot_job_work_seconds", 'step=~"(.*:)?STAR_ALIGN[^:]*"'))
-    # Grafana starts on the first option.
-    return _one_of("step", "Step", f"sort_desc(({star} * 2 and {whole}) or {whole})")
+    def all(self) -> Variable:
+        return self.variable().multi(True).include_all(True).current(_ALL)

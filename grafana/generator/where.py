@@ -5,162 +5,185 @@ from grafana_foundation_sdk.models import dashboard as models
 
 from datapilot.analysis import comparison
 from datapilot.metrics.comparison_series import PREFIX
-from grafana.generator import layout, notices, panels, variables
-from grafana.generator.comparison import SEPARATOR
+from grafana.generator import charts, layout, notices, variables
 from grafana.generator.layout import Band
-from grafana.generator.panels import About, properties
-from grafana.generator.promql import EXPORTER, GROUP, joined
-from grafana.generator.tables import HIDDEN, Column, coloured_text, table
-from grafana.generator.variables import LATEST, matching
+from grafana.generator.notices import count_of
+from grafana.generator.panels import About, Number, properties
+from grafana.generator.promql import EXPORTER, GROUP, Scope, grouped, lines
+from grafana.generator.scrape import LATEST
+from grafana.generator.selection import filtered_by
+from grafana.generator.tables import Column, coloured_text, mapped, table
+from grafana.generator.variables import Facet
 
 ROW = f"{EXPORTER}, {GROUP}"
 """Each exporter ranks its own runs."""
-CHOSEN = LATEST._replace(matchers=tuple(map(matching, ("pipeline", "samples"))))
+CHOSEN = filtered_by("pipeline", "samples")
 PLACE = ("pipeline", "samples", "compute", "storage")
+_PROVIDER = "compute, storage"
 WALL, COST = 'measure="wall_seconds"', 'measure="cost"'
 VERDICT_COLOURS = {
     comparison.BEST: "green",
-    comparison.BEST_SO_FAR: "yellow",
-    comparison.UNDECIDED: "yellow",
+    comparison.BEST_SO_FAR: "blue",
     comparison.WORSE: "red",
 }
-NO_COST = "No run has a cost. Add prices to the exporter's datapilot.yaml; `datapilot compare` says what is missing."
-NOTICES = {
-    "Pipelines and sample counts left out, because the comparisons reached their cap of series.": (
-        f"sum({LATEST.select('datapilot_exporter_comparisons_omitted')}) > 0"
+_UNRANKED = 999_999
+CAVEAT_MEANING = (
+    "Failed runs, and those not timed whole, such as resumed ones, are left out. Runs that are short of jobs, outlying"
+    " or partly measured are counted: Consistency checking names them."
+)
+NEEDS_PRICES = "Costs need prices in the exporter's datapilot.yaml; `datapilot compare` says what is missing."
+NOTICES: notices.Notices = {
+    "capped": (
+        "Some pipelines and sample counts are left out, because the comparisons reached their cap of series.",
+        f"{LATEST.select('datapilot_exporter_comparisons_omitted')} > 0",
     ),
-    "Exporters that cannot read their prices, and so give no cost. Their log says why.": (
-        f"sum({LATEST.select('datapilot_exporter_prices_invalid')}) > 0"
+    "prices": (
+        "An exporter cannot read its prices, and so gives no cost. Its log says why.",
+        f"{LATEST.select('datapilot_exporter_prices_invalid')} > 0",
     ),
-    "Each of these exporters ranks only its own runs.": (
-        f"count(group by ({EXPORTER}) ({CHOSEN.select(f'{PREFIX}rank')})) > 1"
+    "apart": (
+        "Each exporter ranks only its own runs.",
+        f"count(group by ({EXPORTER}) ({LATEST.select(f'{PREFIX}rank')})) > 1",
     ),
 }
 
 
-def _figure(name: str, *matchers: str, keeping: str = "") -> str:
-    # A restarted Prometheus still returns former verdicts for five minutes, so only the newest scrape counts.
-    series = CHOSEN.select(PREFIX + name, *matchers)
-    newest = f"max by ({EXPORTER}) (timestamp({LATEST.select(variables.SCRAPE_CLOCK)}))"
-    current = f"{series} and (timestamp({series}) == on ({EXPORTER}) group_left () {newest})"
-    return f"max by ({ROW}{keeping and ', '}{keeping}) ({current})"
+def figure(name: str, *matchers: str, keeping: str = "", scope: Scope = CHOSEN) -> str:
+    return scope.total(PREFIX + name, *matchers, combine="max", by=f"{ROW}, {keeping}" if keeping else ROW)
 
 
-def _table(about: About, own_labels: tuple[str, ...], columns: list[Column], order: str, *, width: int = 24) -> Panel:
-    """Rows of one pipeline and sample count stay together, in the order of the column called `order`."""
-    built = table(
-        about,
-        (*PLACE, *own_labels, "instance", "site"),
-        columns,
-        height=9,
-        width=width,
-        order=("pipeline", "samples", "site", "instance", order),
+def with_verdicts(built: Panel) -> Panel:
+    built.override_by_name("verdict", properties(coloured_text(VERDICT_COLOURS)))
+    return built.override_by_name("caveat", properties(coloured_text({}, "orange")))
+
+
+def _in_facet(facet: Facet, name: str) -> str:
+    return LATEST.total(PREFIX + name, facet.matcher, by=_PROVIDER)
+
+
+def wall_time_bars(facet: Facet, scale: str, *, height: int = 9, width: int = 24) -> Panel:
+    means, errors = (_in_facet(facet, f"wall_{name}_seconds") for name in ("mean", "standard_error"))
+    about = About(
+        f"Wall time + SE: {facet.title}",
+        "Each bar is the mean over the compared runs, and its grey cap is one standard error.",
+        "It needs a run that succeeded.",
     )
-    return _without_exporter(built)
+    coloured = charts.coloured(means, _PROVIDER)
+    return charts.bars(about, "s", coloured, errors, scale=scale, height=height, width=width)
 
 
-def _without_exporter(built: Panel) -> Panel:
-    """The column `site` stays, where it is set, to tell the rankings of several exporters apart."""
-    return built.override_by_name("instance", properties(HIDDEN))
+def _table(about: About, own_labels: tuple[str, ...], columns: list[Column], *, height: int, width: int = 24) -> Panel:
+    """Rows of one pipeline and sample count stay together, in the order of the first column."""
+    order: tuple[str | int, ...] = ("pipeline", "samples", "site", "instance", 1)
+    return table(about, ("site", *PLACE, *own_labels), columns, height=height, width=width, order=order)
 
 
-def _ranking(title: str, measure: str, names: str, unit: str, when_empty: str) -> Panel:
-    currency = "currency" if measure == COST else ""
-
+def _ranking(title: str, measure: str, names: str, unit: str, needs: str) -> Panel:
     def statistic(column: str, name: str) -> Column:
-        return Column(column, _figure(names.format(name), keeping=currency), unit, 4 if currency else 2)
+        return Column(column, figure(names.format(name)), unit, 88, 3 if measure == COST else None)
 
+    rank = figure("rank", measure, keeping="verdict")
+    # A combination whose runs all failed has a caveat and no rank. It goes last.
+    of_a_ranking = f"and on ({EXPORTER}, pipeline, samples) {figure('runs', measure)}"
+    unranked = grouped(lines(f"{_UNRANKED} * {figure('caveat_info')}", of_a_ranking))
     columns = [
-        Column("Rank", _figure("rank", measure, keeping="verdict")),
-        Column("Runs", _figure("runs", measure)),
+        Column("Rank", lines(rank, f"or on ({ROW}) {unranked}"), width=52),
+        Column("Runs", figure("runs", measure), width=52),
         statistic("Mean", "mean"),
         statistic("Standard error", "standard_error"),
         statistic("Difference", "difference"),
         statistic("95% from", "ci_low"),
         statistic("95% to", "ci_high"),
-        Column("More runs", _figure("more_runs", measure)),
+        Column("More runs", figure("more_runs", measure), width=55),
+        Column(None, lines(figure("caveat_info", keeping="caveat"), of_a_ranking)),
     ]
     about = About(
         title,
-        "Compared runs, whatever the time range. The difference is against the lowest mean, with Welch's 95% interval."
+        "The lowest mean first, of all compared runs. The difference is against it, with Welch's 95% interval."
         " The verdict allows for the number of comparisons, so it can be stricter than the interval. More runs is"
-        " about how many more, here and of the best, would settle it.",
-        when_empty,
+        f" about how many more, here and of the best, would settle it.\n\n{CAVEAT_MEANING}",
+        needs,
     )
-    return _table(about, ("verdict", *filter(None, [currency])), columns, "Rank").override_by_name(
-        "verdict", properties({"custom.width": 160, **coloured_text(VERDICT_COLOURS)})
-    )
+    built = with_verdicts(_table(about, ("verdict", "caveat"), columns, height=14))
+    return built.override_by_name("Value #A", properties(mapped({str(_UNRANKED): {"text": "\N{EN DASH}"}})))
 
 
 def _gaps() -> list[Panel]:
+    def gap(title: str, seconds: str) -> Column:
+        return Column(f"{title} (${{gap_scale:text}})", f"{seconds} / $gap_scale", "none", 130, 2)
+
     summed = "A run's sum over its jobs, less that of the quickest combination. Jobs overlap, so this is not wall time."
-    empty = "No pipeline has run in two places with the same sample count, with times for its jobs."
+    needs = "It needs a pipeline that has run in two places with the same sample count, with times for its jobs."
     phases = [
-        Column(phase.capitalize(), _figure("phase_gap_seconds", f'phase="{phase}"'), "s", 1)
+        gap(phase.capitalize(), figure("phase_gap_seconds", f'phase="{phase}"'))
         for phase in ("work", "setup", "pending")
     ]
-    steps = [Column("Extra time", _figure("step_gap_seconds", keeping="step, measure"), "s", 1)]
-    labels = (*PLACE, "step", "measure", "instance", "site")
-    about = About("Steps that add most", summed, empty)
-    by_step = _without_exporter(table(about, labels, steps, height=9, highest_first="Extra time"))
-    return [_table(About("Extra time by phase", summed, empty), (), phases, "Work"), by_step]
+    steps = [gap("Extra time", figure("step_gap_seconds", keeping="step, measure"))]
+    by_step = table(
+        About("Steps that add most", summed, needs), ("site", *PLACE, "step", "measure"), steps, order=(-1,)
+    )
+    return [_table(About("Extra time by phase", summed, needs), (), phases, height=8), by_step]
 
 
-def _trade_off_chart() -> Panel:
-    def named(values: str) -> str:
-        return f"max by (place) ({joined(values, 'place', SEPARATOR, *PLACE, 'site', 'instance')})"
-
-    time, cost, unbeaten = map(_figure, ("wall_mean_seconds", "cost_mean", "unbeaten"))
+def _trade_off_chart(facet: Facet) -> Panel:
     about = About(
-        "Cost against time",
-        "Each point is a combination. Nothing beats a green one on both means. Choose one pipeline and sample count.",
-        NO_COST,
+        f"Cost against time: {facet.title}",
+        "Each point is a combination, at its two means. Lower and further left is better.",
+        NEEDS_PRICES,
     )
-    titles = {"Value #A": "Wall time", "Value #B": "Unbeaten", "Value #C": "Wall time", "Value #D": "Beaten"}
-    queries = [f"{figure} and {unbeaten} == {flag}" for flag in (1, 0) for figure in (time, cost)]
-    series = {"x": {"matcher": {"id": "byName", "options": "Wall time"}}}
-    chart = (
-        panels.panel(
-            "xychart", about, "none", height=9, width=10, custom={"pointSize": {"fixed": 10}, "axisSoftMin": 0}
-        )
-        .targets([*panels.instant(*map(named, queries))])
-        .transformations(
-            [
-                # A frame for each colour, because this panel draws an empty cell as a point at zero.
-                panels.transformation("merge", "/^[AB]$/"),
-                panels.transformation("merge", "/^[CD]$/"),
-                panels.transformation("organize", excludeByName={"Time": True}, renameByName=titles),
-            ]
-        )
-        .options({"mapping": "auto", "series": [series], "legend": panels.LEGEND, "tooltip": panels.TOOLTIP})
-        .override_by_name("Wall time", properties({"unit": "s"}))
-    )
-    for name, colour in (("Unbeaten", "green"), ("Beaten", "#8e8e8e")):
-        chart.override_by_name(name, properties({"color": panels.fixed_colour(colour), "custom.axisLabel": "Cost"}))
-    return chart
+    costs = charts.coloured(_in_facet(facet, "cost_mean"), _PROVIDER)
+    return charts.repeated(charts.cost_against_time(about, costs, _in_facet(facet, "wall_mean_seconds")), facet)
 
 
 def _trade_off_table() -> Panel:
-    unbeaten = f"{_figure('unbeaten')} == 1"
+    unbeaten = f"and on ({ROW}) {figure('unbeaten')} == 1"
     columns = [
-        Column("Wall time", f"{_figure('wall_mean_seconds')} and {unbeaten}", "s", 2),
-        Column("Cost per run", f"{_figure('cost_mean', keeping='currency')} and on ({ROW}) {unbeaten}", "locale", 4),
+        Column("Wall time", f"{figure('wall_mean_seconds')}\n{unbeaten}", "s", 130),
+        Column("Cost per run", f"{figure('cost_mean', keeping='currency')}\n{unbeaten}", "none", 130, 3),
     ]
-    about = About("Unbeaten on both", "No other combination is as quick and as cheap, by their means.", NO_COST)
-    return _table(about, ("currency",), columns, "Wall time", width=14)
+    about = About("Unbeaten on both", "No other combination is as quick and as cheap, by their means.", NEEDS_PRICES)
+    return _table(about, ("currency",), columns, height=7)
+
+
+def _strip() -> list[Panel]:
+    def verdicts(verdict: str) -> str:
+        return count_of(CHOSEN.select(f"{PREFIX}rank", WALL, f'verdict="{verdict}"'))
+
+    figures = [
+        Number("Runs compared", count_of(CHOSEN.select(f"{PREFIX}runs", WALL), "sum")),
+        Number("Settled", verdicts(comparison.BEST), colour="green"),
+        Number("Not yet settled", verdicts(comparison.BEST_SO_FAR), colour="blue"),
+        Number("Caveats", count_of(CHOSEN.select(f"{PREFIX}caveat_info")), colour="orange"),
+    ]
+    about = About("Rankings", "There is one for each pipeline and sample count. It is settled once one place is best.")
+    return notices.strip(
+        about, figures, {**NOTICES, **notices.too_many_facets(CHOSEN.select(f"{PREFIX}rank") + " == 2")}
+    )
 
 
 def dashboard() -> models.Dashboard:
     ranks = f"{PREFIX}rank"
+    # A ranking of one has nothing to draw.
+    timed = Facet("ranked", f"{CHOSEN.select(ranks, WALL)} == 2", per_exporter=True)
+    priced = Facet("priced", CHOSEN.select(f"{PREFIX}unbeaten"), per_exporter=True)
+    # Exporters that differ in it leave it unsaid.
+    currencies = LATEST.total(f"{PREFIX}cost_mean", combine="group", by="currency")
+    currency = f"{currencies} and on () count({currencies}) == 1"
     menus = [
         variables.any_of("pipeline", "Pipeline", LATEST.select(ranks)),
-        variables.any_of("samples", "Samples", LATEST.select(ranks, matching("pipeline"))),
+        variables.any_of("samples", "Samples", filtered_by("pipeline").select(ranks)),
+        timed.all(),
+        priced.all(),
+        variables.hidden_text("currency", "That of the prices.", currency),
+        variables.time_scale("gap_scale", f"max({CHOSEN.select(f'{PREFIX}phase_gap_seconds')})"),
+        variables.time_scale("scale", CHOSEN.select(f"{PREFIX}wall_mean_seconds")),
     ]
     frame = layout.frame("where", "Compute and storage ranked by time and cost, with verdicts.", menus)
-    by_time = _ranking("Ranking by wall time", WALL, "wall_{}_seconds", "s", "No run with a wall time has succeeded.")
-    by_cost = _ranking("Ranking by cost", COST, "cost_{}", "locale", NO_COST)
+    by_time = _ranking("Ranking by wall time", WALL, "wall_{}_seconds", "s", "It needs a run that succeeded.")
+    by_cost = _ranking("Ranking by cost $currency", COST, "cost_{}", "none", NEEDS_PRICES)
     bands = [
+        Band("Wall time", [charts.repeated(wall_time_bars(timed, "$scale"), timed)]),
         Band("What explains the gap", _gaps()),
-        Band("Cost", [_trade_off_chart(), _trade_off_table(), by_cost]),
+        Band("Cost", [_trade_off_chart(priced), _trade_off_table(), by_cost]),
     ]
-    return layout.filled(frame, [*notices.strip(notices.SETUP | NOTICES), by_time], bands)
+    return layout.filled(frame, [*_strip(), by_time], bands)

@@ -64,6 +64,10 @@ def made_run(name, pipeline, compute, storage, samples, day, *, status="succeede
 
     steps = [STAR, "OTHER_FLOW:STAR_ALIGN", "RNA:NOT_STAR_ALIGN", "RNA:QC"] if pipeline == RNA else ["fit"] * 4
     made = [Job(f"{n}", f"job {n}", steps[n], "completed", measures(JOB_METRICS), attempt=1) for n in range(jobs)]
+    if started_at:
+        # One after another, 100 s each.
+        times = ({"started_at": started_at + 100 * n, "ended_at": started_at + 100 * (n + 1)} for n in range(jobs))
+        made = [job._replace(**own) for job, own in zip(made, times, strict=True)]
     daemons, files = [], []
     if storage == "blob":
         # One PID on two nodes is two daemons.
@@ -98,7 +102,7 @@ def _campaign():
     first_try = jobs[3]._replace(id="first try", status="failed", on_failure="retry", measures={"work_seconds": 2})
     jobs[3:] = [first_try, jobs[3]._replace(attempt=2)]
     jobs = by_name["live"].jobs
-    jobs[0] = jobs[0]._replace(status="running")
+    jobs[0] = jobs[0]._replace(status="running", ended_at=None)
     jobs = by_name["broken"].jobs
     jobs[0] = jobs[0]._replace(status="failed", exit_code=137, node="node-a")
     for job in by_name['"16"'].jobs:
@@ -114,5 +118,5 @@ def mean_and_error(values):
     return statistics.fmean(values), statistics.stdev(values) / len(values) ** 0.5 if len(values) > 1 else None
 
 
-def provider(*labels):
-    return "\N{NO-BREAK SPACE}/\N{NO-BREAK SPACE}".join(labels)
+def workload(pipeline, samples):
+    return f"{pipeline}, {samples} samples"

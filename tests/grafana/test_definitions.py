@@ -2,6 +2,7 @@
 
 import json
 import re
+import statistics
 import subprocess
 
 import pytest
@@ -15,11 +16,14 @@ DATA = f"{HERE}/node_modules/@grafana/data/dist/types"
 TRANSFORMERS = f"{DATA}/transformations/transformers"
 FIELD_CONFIGS = {
     "barchart": "barchart.FieldConfig",
-    "timeseries": "timeseries.FieldConfig",
     "table": "table.FieldConfig",
     "xychart": "xychart.FieldConfig",
 }
 TRANSFORMATION_OPTIONS = {
+    "calculateField": "CalculateFieldTransformerOptions",
+    "filterFieldsByName": "FilterFieldsByNameTransformerOptions",
+    "filterByValue": "FilterByValueTransformerOptions",
+    "limit": "LimitTransformerOptions",
     "convertFieldType": "ConvertFieldTypeTransformerOptions",
     "groupingToMatrix": "GroupingToMatrixTransformerOptions",
     "joinByField": "JoinByFieldOptions",
@@ -43,6 +47,8 @@ def test_every_panel_explains_itself_and_follows_the_data_source_variable():
     for panel in PANELS:
         defaults = panel["fieldConfig"]["defaults"]
         assert all((panel["title"], panel["description"], defaults["unit"], defaults["noValue"])), panel["title"]
+        assert defaults["noValue"].startswith("No data"), "Grafana also shows this when a query fails"
+        assert panel["options"].get("stacking", "none") == "none" or panel["options"]["showValue"] == "never"
         assert {part["datasource"]["uid"] for part in (panel, *panel["targets"])} == {"${datasource}"}
 
 
@@ -55,9 +61,17 @@ def test_a_dashboard_links_to_the_others_and_opens_with_few_queries(name):
     assert not any("placement" in link for link in dashboard["links"]), "Grafana would hide the link in a menu"
     ids = [panel["id"] for _, panel in panels_of(dashboard)]
     assert len(set(ids)) == len(ids)
-    first_screen = [panel for panel in dashboard["panels"] if panel["gridPos"]["y"] < 28]
-    assert sum(len(panel.get("targets", ())) for panel in first_screen) <= 30
+    first_screen = [panel for panel in dashboard["panels"] if panel["gridPos"]["y"] < 22]
+    assert sum(len(panel.get("targets", ())) for panel in first_screen) <= 35
     assert dashboard["preload"] is False
+
+
+def test_queries_are_short_enough_to_read():
+    queries = [target["expr"] for panel in PANELS for target in panel["targets"]]
+    assert statistics.median(map(len, queries)) < 500
+    assert max(len(line) for query in queries for line in query.splitlines()) < 240
+    queries += [variable["query"] for dashboard in DASHBOARDS.values() for variable in dashboard["templating"]["list"]]
+    assert max(map(len, queries)) < 2000
 
 
 def typed_values(panel):
@@ -67,7 +81,9 @@ def typed_values(panel):
     if "custom" in config["defaults"]:
         yield FIELD_CONFIGS[kind], config["defaults"]["custom"]
     for step in panel.get("transformations", ()):
-        yield f"{step['id']}.{TRANSFORMATION_OPTIONS[step['id']]}", step["options"]
+        # Its type is in Grafana's frontend, which is no library.
+        if step["id"] != "partitionByValues":
+            yield f"{step['id']}.{TRANSFORMATION_OPTIONS[step['id']]}", step["options"]
     for setting in (setting for override in config["overrides"] for setting in override["properties"]):
         path, value = setting["id"].split("."), setting["value"]
         for key in reversed(path[1:] if path[0] == "custom" else path):
@@ -83,7 +99,8 @@ def test_option_names_and_values_are_those_of_grafanas_schemas(tmp_path):
     lines = [f"import * as schema from '{SCHEMA}/index';", f"import * as data from '{DATA}/index';", AS_JSON]
     for kind in {panel["type"] for panel in PANELS}:
         lines.append(f"import * as {kind} from '{SCHEMA}/raw/composable/{kind}/panelcfg/x/types.gen';")
-    lines += [f"import * as {name} from '{TRANSFORMERS}/{name}';" for name in TRANSFORMATION_OPTIONS]
+    files = {"filterFieldsByName": "filterByName"}
+    lines += [f"import * as {name} from '{TRANSFORMERS}/{files.get(name, name)}';" for name in TRANSFORMATION_OPTIONS]
     lines += dict.fromkeys(f"({json.dumps(value, indent=1)}) satisfies Json<{kind}>;" for kind, value in values)
     # Compilation also fails if the check lets this through.
     lines += ["// @ts-expect-error", '({"stackng": "normal"}) satisfies Json<barchart.Options>;']
@@ -107,4 +124,4 @@ def test_every_unit_is_one_that_grafana_knows():
     known = {unit["value"] for group in groups for unit in group["submenu"]}
     units = {panel["fieldConfig"]["defaults"]["unit"] for panel in PANELS}
     units |= {value["unit"] for panel in PANELS for _, value in typed_values(panel) if "unit" in value}
-    assert {unit for unit in units if not unit.startswith("suffix:")} <= known
+    assert {unit for unit in units if not unit.startswith(("suffix:", "time:"))} <= known

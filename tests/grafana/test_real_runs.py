@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from tests.grafana.campaign import FOLD_ALL, mean_and_error, provider
+from tests.grafana.campaign import FOLD_ALL, mean_and_error
 from tests.grafana.conftest import without_rules
 from tests.grafana.viewer import View
 from tests.support.site import Site, prometheus
@@ -44,15 +44,20 @@ def test_the_dashboards_give_the_published_figures(imported, tmp_path, transform
         prometheus(tmp_path, exporter, adjust=with_time_for_a_large_scrape) as server,
     ):
         assert server.query("count(datapilot_job_work_seconds)") == [({}, job_series)]
-        rows = View(server, "main", transform=transform).rows("Work: exact figures")
-        assert {row["Provider"]: (row["Mean"], row["Standard error"], row["Runs (n)"]) for row in rows} == {
-            provider("k8s", "ceph"): pytest.approx((406_000.6, 5_528.35, 3), abs=0.05),
-            provider("k8s", "nfs"): (pytest.approx(1_504_804, abs=0.5), pytest.approx(40_245.9, abs=0.05), 3),
+        main = View(server, "main", transform=transform)
+        rows = main.rows("Work: exact figures")
+        assert {row["Storage"]: (row["Mean"], row["Standard error"], row["Runs (n)"]) for row in rows} == {
+            "ceph": pytest.approx((406_000.6, 5_528.35, 3), abs=0.05),
+            "nfs": (pytest.approx(1_504_804, abs=0.5), pytest.approx(40_245.9, abs=0.05), 3),
         }
         for row, storage in zip(rows, ("ceph", "nfs"), strict=True):
             sums = [seconds_of_work(trace) for trace in TRACES.glob(f"{storage}-*.csv")]
             assert (row["Mean"], row["Standard error"]) == pytest.approx(mean_and_error(sums), rel=1e-9)
+        bars = main.find("Work + SE: rnaseq, 39 samples")
+        assert main.rows_of(bars)[-1]["k8s / nfs"] == pytest.approx(418, abs=0.01)
+        assert set(main.settings(bars, "unit").values()) == {"suffix: h"}
+        assert main.settings(main.find("Work: exact figures"), "unit")["Mean"] == "dthms"
         for run, minutes, hours in (("ceph-3", 181.128, 230.000), ("nfs-1", 413.006, 247.680)):
-            (summary,) = View(server, "run", transform=transform, run=run).rows(run)
+            summary = View(server, "run", run=run).series(run)
             assert (summary["Wall time"] / 60, summary["CPU"] / 3600) == pytest.approx((minutes, hours), abs=0.0005)
         assert View(server, "additional").values["step"] == "STAR_ALIGN_IGENOMES"

@@ -1,8 +1,10 @@
 """The dashboards on set-ups that are empty, damaged or spread over several exporters."""
 
+import re
+
 import pytest
 
-from tests.grafana.campaign import FOLD_ALL, HPC, RNA, RUNS, made_run, mean_and_error
+from tests.grafana.campaign import DAY, FOLD_ALL, HPC, MARCH_2019, RNA, RUNS, made_run, mean_and_error, workload
 from tests.grafana.conftest import without_rules
 from tests.grafana.viewer import DASHBOARDS, View
 from tests.support.site import Site, prometheus
@@ -27,14 +29,37 @@ def statistics_of(values):
     return [pytest.approx((*mean_and_error(values), len(values)), rel=1e-9)]
 
 
-def test_before_any_scrape_every_panel_is_empty_and_the_first_says_why(tmp_path, transform):
+def test_before_any_scrape_no_panel_has_a_zero_or_good_news_and_the_first_says_why(tmp_path, transform):
     with prometheus(tmp_path, adjust=without_rules) as server:
         for name in DASHBOARDS:
             view = View(server, name, transform=transform)
-            assert view.notice("No exporter has been scraped") == 1
+            assert view.notices() == {"unscraped"}
             for shown in view.panels():
                 if shown.title != "Before you compare":
                     assert not any(query.run(server.url) for query in shown.queries), shown.title
+
+
+def days_reached(query):
+    units = {"ms": 0.001, "s": 1, "m": 60, "d": DAY}
+    windows = re.findall(r"\[(\d+)([a-z]+)[:\]]", query.parameters["query"])
+    return max((int(amount) * units[unit] / DAY for amount, unit in windows), default=0)
+
+
+def test_a_refresh_on_a_range_of_years_ago_reaches_the_latest_scrape_within_31_days(site, tmp_path, transform):
+    long_ago = (MARCH_2019 - DAY, MARCH_2019 + 9 * DAY)
+    holding(site, RUNS["nfs 1"])
+    with site.serving() as exporter, prometheus(tmp_path / "prometheus", exporter, adjust=without_rules) as server:
+        for name in DASHBOARDS:
+            view = View(server, name, transform=transform)
+            assert max(map(days_reached, [*view.queries(), *view.refresh(long_ago).queries()])) == 30
+        view = View(server, "main", transform=transform).refresh(long_ago)
+        assert view.series("Runs")["In the means"] == 1
+        holding(site, RUNS["nfs & 2"])
+        wait_for(lambda: view.refresh(long_ago).series("Runs")["In the means"] == 2, "the new run")
+
+        exporter.process.terminate()
+        wait_for(lambda: not server.query("datapilot_run_info"), "the series to go stale")
+        assert view.refresh().series("Runs")["In the means"] in (1, 2), "the last figures outlive the exporter"
 
 
 def test_no_runs_then_one_run_then_one_that_no_menu_can_hold(site, tmp_path, transform):
@@ -43,27 +68,31 @@ def test_no_runs_then_one_run_then_one_that_no_menu_can_hold(site, tmp_path, tra
         def main():
             return View(server, "main", transform=transform)
 
-        assert main().notice("No runs yet") == 0
+        assert main().notices() == {"empty"}
         only = RUNS["nfs 1"]
         holding(site, only)
         (row,) = wait_for(lambda: main().rows("Work: exact figures"), "the run")
         assert (row["Mean"], row["Runs (n)"]) == (pytest.approx(work_of(only)), 1)
         assert "Standard error" not in row
-        assert main().rows("Before you compare") == []
+        assert main().notices() == {"none"}
+        assert View(server, "home", transform=transform).rows("Failed runs") == [{"Run": "No run has failed."}]
 
         holding(site, made_run("odd", "back`tick", HPC, "nfs", "8", 1))
-        wait_for(lambda: main().notice("backtick") == 1, "the notice")
+        wait_for(lambda: main().notices() == {"backtick"}, "the notice")
         assert main().options["pipeline"] == [RNA]
+        assert len(main().options["time_facet"]) == 1
 
 
 def test_a_fold_and_a_relabelling_during_a_restart_of_prometheus_count_nothing_twice(site, tmp_path, transform):
     runs = [RUNS["retried"], RUNS["blob 2"]]
     holding(site, *runs, made_run("moved", RNA, HPC, "nfs", "8", 1), made_run("disowned", RNA, HPC, "nfs", "8", 2))
+    holding(site, made_run("deleted", RNA, HPC, "tape", "8", 3))
     port, folder = free_port(), tmp_path / "prometheus"
     with site.serving(port=port) as exporter, prometheus(folder, exporter, adjust=without_rules):
         pass
     site("runs", "label", "moved", "--storage", "gpfs")
     site("runs", "label", "disowned", "--status", "failed")
+    site("runs", "delete", "deleted")
     with site.serving(*FOLD_ALL, port=port) as exporter, prometheus(folder, exporter, adjust=without_rules) as server:
         wait_for(lambda: server.query('datapilot_job_work_seconds{attempt="(all)"}'), "the folded series")
         # The trap is set: a plain sum now returns the jobs and their fold.
@@ -75,7 +104,7 @@ def test_a_fold_and_a_relabelling_during_a_restart_of_prometheus_count_nothing_t
         view = View(server, "main", transform=transform, storage=["blob"])
         assert statistics_in(view.rows("Work: exact figures")) == statistics_of([work_of(run) for run in runs])
         reads = [sum(daemon.measures["read_bytes"] for daemon in run.daemons) for run in runs]
-        assert statistics_in(view.rows("All reads: exact figures", "Run Rclone")) == statistics_of(reads)
+        assert statistics_in(view.rows("All reads: exact figures", "Run Rclone IO")) == statistics_of(reads)
         everything = View(server, "main", transform=transform).rows("Work: exact figures")
         assert [row["Runs (n)"] for row in everything] == [2, 1]
 
@@ -95,15 +124,17 @@ def test_namesakes_on_two_exporters_stay_two_runs_and_what_is_missing_is_announc
 
     with (
         first.serving() as one,
-        second.serving("--max-series", "125") as other,
+        second.serving("--max-series", "140") as other,
         prometheus(tmp_path / "prometheus", one, other, adjust=at_two_sites) as server,
     ):
         view = View(server, "main", transform=transform)
         assert statistics_in(view.rows("Work: exact figures")) == statistics_of([work_of(here), work_of(there)])
-        assert [point["site"] for point in view.rows("Work: each run, 8 samples")] == ["a", "b"]
-        assert view.notice("--max-series") == 1
-        (summary,) = View(server, "run", transform=transform, instance=other.address).rows("trace")
+        (frame,) = view.frames(view.find(f"Work per run: {workload(RNA, 8)}"))
+        (sites,) = (field["values"] for field in frame if field["name"] == "site")
+        assert sites == ["a", "b"]
+        assert view.notices() == {"omitted"}
+        summary = View(server, "run", instance=other.address).series("trace")
         assert summary["Work"] == pytest.approx(work_of(there))
 
         other.process.terminate()
-        wait_for(lambda: View(server, "main", transform=transform).notice("no longer answer") == 1, "the notice")
+        wait_for(lambda: "silent" in view.refresh().notices(), "the notice")

@@ -11,7 +11,8 @@ from tests.support.site import Prometheus, Site, prometheus
 from tests.support.tools import free_port, running, tool, wait_for
 
 # Which site a run came from is known only to VictoriaMetrics.
-PLACE_LABELS = ("site", "run_key", "__name__")
+PLACE_LABELS = ("site", "__name__")
+MENUS = {"pipeline", "compute", "storage", "samples", "step", "status", "attempts", "time_facet", "rclone_io_facet"}
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def answer(query, server):
     for series in query.run(server.url):
         labels = tuple(sorted(pair for pair in series["metric"].items() if pair[0] not in PLACE_LABELS))
         assert labels not in found, query.where
-        found[labels] = float((series.get("value") or series["values"][-1])[1])
+        found[labels] = float(series["value"][1]) if "value" in series else max(float(v) for _, v in series["values"])
     return found
 
 
@@ -72,7 +73,7 @@ def test_every_query_answers_as_it_does_on_prometheus(servers, name):
     central, direct = servers
     chosen = {"run": "retried"} if name == "run" else {}
     there, here = View(central, name, **chosen), View(direct, name, **chosen)
-    for variable in there.options.keys() - {"asof", "search_until", "site"}:
+    for variable in there.options.keys() & MENUS:
         assert there.options[variable] == here.options[variable]
 
     answered = 0

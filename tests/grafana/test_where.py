@@ -6,6 +6,7 @@ from tests.comparing.examples import phased, run, runs
 from tests.grafana.conftest import without_honor_labels
 from tests.grafana.viewer import View
 from tests.support.site import prometheus
+from tests.support.tools import wait_for
 
 
 def test_rankings_gaps_and_cost_against_time(site, tmp_path, transform):
@@ -21,9 +22,9 @@ def test_rankings_gaps_and_cost_against_time(site, tmp_path, transform):
         assert [row["Verdict"] for row in everything.rows("Ranking by wall time")] == [
             *("nothing to compare", "best so far", "worse", "cannot tell yet")
         ]
-        assert [row["Notice"][:16] for row in everything.rows("Before you compare")] == ["Set honor_labels"]
+        assert everything.notices() == {"honor_labels"}
         unpriced = View(server, "where", transform=transform, pipeline=['a "b"'])
-        assert unpriced.rows("Ranking by cost") == unpriced.rows("Cost against time") == []
+        assert unpriced.rows("Ranking by cost EUR") == unpriced.options["priced"] == []
 
         view = View(server, "where", transform=transform, pipeline=["rna"])
 
@@ -37,23 +38,31 @@ def test_rankings_gaps_and_cost_against_time(site, tmp_path, transform):
             pytest.approx([2, 3, 42, error, 30, 30 - margin, 30 + margin, None]),
             [3, 1, 60, None, 48, None, None, 1],
         ]
-        assert cells("Extra time by phase", "Work", "Setup", "Pending") == [[20, 0, 10], [48, 0, 0]]
-        assert cells("Steps that add most", "Storage", "Step", "Extra time") == [
+        assert cells("Extra time by phase", "Work (s)", "Setup (s)", "Pending (s)") == [[20, 0, 10], [48, 0, 0]]
+        assert cells("Steps that add most", "Storage", "Step", "Extra time (s)") == [
             ["archive", "align", 48],
             ["nfs", "align", 30],
         ]
-        assert cells("Ranking by cost", "Rank", "Mean", "Currency") == [[1, 42, "EUR"], [2, 60, "EUR"], [3, 120, "EUR"]]
+        assert cells("Ranking by cost EUR", "Rank", "Mean") == [[1, 42], [2, 60], [3, 120]]
         assert cells("Unbeaten on both", "Compute", "Wall time", "Cost per run") == [
             ["zippy", 12, 120],
             ["hpc", 42, 42],
         ]
 
-        def points(view):
-            frames = view.frames(view.find("Cost against time"))
-            numbers = [[field for field in frame if field["type"] == "number" and field["values"]] for frame in frames]
-            return {
-                (x["displayName"], y["displayName"]): sorted(zip(x["values"], y["values"], strict=True))
-                for x, y in filter(None, numbers)
-            }
+        points = view.rows("Cost against time: rna, 8 samples")
+        assert sorted(points, key=lambda point: point["Wall time"]) == [
+            {"Wall time": 12, "zippy/nfs": 120},
+            {"Wall time": 42, "hpc/nfs": 42},
+            {"Wall time": 60, "hpc/archive": 60},
+        ]
 
-        assert points(view) == {("Wall time", "Unbeaten"): [(12, 120), (42, 42)], ("Wall time", "Beaten"): [(60, 60)]}
+        site.spool(runs([1] * 4, compute="zippy", status="failed") + runs([1], compute="doomed", status="failed"))
+        wait_for(lambda: view.refresh().series("Rankings")["Caveats"] == 2, "the failed runs")
+        assert cells("Ranking by wall time", "Compute", "Mean", "Caveat") == [
+            ["zippy", 12, "4 of 7 runs failed"],
+            ["hpc", 42, None],
+            ["hpc", 60, None],
+            ["doomed", None, "1 of 1 run failed"],
+        ]
+        (_, best) = View(server, "home", transform=transform).rows("Where to run")
+        assert (best["Quickest"], best["Caveat"]) == ("zippy / nfs", "4 of 7 runs failed")

@@ -1,6 +1,7 @@
 """A dashboard as Grafana would evaluate it, against a real Prometheus.
 
-Variables, repeats and the shape of query results imitate Grafana. Transformations are its own code.
+Variables, repeats and the shape of query results imitate Grafana. So does the transformation that
+partitions a frame. The other transformations, and the matchers of overrides, are Grafana's own code.
 
     for query in View(prometheus, "main").queries(): ...     # every interpolated query
 """
@@ -26,22 +27,32 @@ _HTTP.trust_env = False
 VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{(\w+)(?::(\w+))?\}")
 
 
+class Option(str):
+    """A variable's value, with the text that its menu shows."""
+
+    __slots__ = ("text",)
+
+    def __new__(cls, value, text=None):
+        option = super().__new__(cls, value)
+        option.text = text or value
+        return option
+
+
 class AllOf(NamedTuple):
     """A variable set to All."""
 
     options: list[str]
-    pattern: str
+    pattern: str | None
 
 
 class Query(NamedTuple):
     """One request to Prometheus' API."""
 
     where: str
-    endpoint: str
     parameters: dict
 
     def run(self, url):
-        answer = _HTTP.post(f"{url}/api/v1/{self.endpoint}", self.parameters, timeout=120).json()
+        answer = _HTTP.post(f"{url}/api/v1/query", self.parameters, timeout=120).json()
         assert answer["status"] == "success", (self.where, answer, self.parameters["query"])
         return answer["data"]["result"]
 
@@ -53,8 +64,8 @@ class Shown(NamedTuple):
     title: str
     panel: dict
     queries: list[Query]
-    pipeline: str | None
-    samples: str | None
+    values: dict
+    """Of the variables, as this copy sees them."""
 
 
 def node():
@@ -64,12 +75,13 @@ def node():
 
 @contextmanager
 def grafana_transformations():
-    """A function from frames and transformations to frames."""
+    """A function from frames, transformations and overrides to frames."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
     with subprocess.Popen([node(), HERE / "transform.cjs"], **pipes) as process:
 
-        def transform(frames, transformations):
-            print(json.dumps({"frames": frames, "transformations": transformations}), file=process.stdin, flush=True)
+        def transform(frames, transformations, overrides=()):
+            request = {"frames": frames, "transformations": transformations, "overrides": overrides}
+            print(json.dumps(request), file=process.stdin, flush=True)
             reply = json.loads(process.stdout.readline())
             assert "error" not in reply, reply["error"]
             return reply["frames"]
@@ -88,9 +100,13 @@ def panels_of(dashboard):
             yield row, panel
 
 
-def interpolate(text, values):
+def interpolate(text, values, *, keep_unknown=False):
     def replacement(match):
-        value = values[match[1] or match[2]]
+        if (name := match[1] or match[2]) not in values and keep_unknown:
+            return match[0]
+        value = values[name]
+        if match[3] == "text":
+            return value.text
         if isinstance(value, AllOf):
             return value.pattern
         if match[3] != "regex":
@@ -110,120 +126,117 @@ class View:
 
     def __init__(self, prometheus, name, *, between=None, transform=None, **chosen):
         self.url, self.dashboard, self._transform = prometheus.url, DASHBOARDS[name], transform
+        self._variables, self._chosen = self.dashboard["templating"]["list"], chosen
+        assert chosen.keys() <= {variable["name"] for variable in self._variables}
+        self.values = {one["name"]: one["current"]["value"] for one in self._variables if "current" in one}
+        self.refresh(between)
+
+    def refresh(self, between=None):
+        """As the refresh button or the time picker does. Variables begin with the values that they had."""
         amount, unit = re.fullmatch(r"now-(\d+)(\w)", self.dashboard["time"]["from"]).groups()
         self.start, self.end = between or (time.time() - int(amount) * SECONDS[unit], time.time())
-        self.values = {"__from": int(self.start * 1000), "__to": int(self.end * 1000)}
-        self.options, self._variable_queries, self._is_relative = {}, [], not between
-        for variable in self.dashboard["templating"]["list"]:
-            self._resolve(variable, chosen.pop(variable["name"], None))
-        assert not chosen, f"no such variables: {chosen}"
+        self.values |= {"__from": int(self.start * 1000), "__to": int(self.end * 1000)}
+        self.options, self._variable_queries = {}, []
+        for variable in self._variables:
+            self._resolve(variable, self._chosen.get(variable["name"]))
+        return self
 
     def _resolve(self, variable, chosen):
         name = variable["name"]
         if variable["type"] == "query":
             options = self._query_options(variable)
         else:
-            options = [part.partition(" : ")[2] for part in variable["query"].split(", ")]
+            options = [Option(*part.split(" : ")[::-1]) for part in variable["query"].split(", ")]
         self.options[name] = options
-        if chosen is not None:
-            assert set(_as_list(chosen)) <= set(options), (name, chosen, options)
+        if isinstance(chosen, list):
+            assert set(chosen) <= set(options), (name, chosen, options)
             self.values[name] = chosen
+        elif chosen is not None:
+            (self.values[name],) = (option for option in options if chosen in (option, option.text))
         elif variable.get("includeAll"):
-            self.values[name] = AllOf(options, variable["allValue"])
+            self.values[name] = AllOf(options, variable.get("allValue"))
         else:
-            self.values[name] = options[0] if options else ""
+            self.values[name] = options[0] if options else Option("")
 
     def _query_options(self, variable):
         expression = re.fullmatch(r"query_result\((.+)\)", interpolate(variable["query"], self.values))[1]
-        query = Query(f"${variable['name']}", "query", {"query": expression, "time": math.ceil(self.end)})
+        query = Query(f"${variable['name']}", {"query": expression, "time": math.ceil(self.end)})
         self._variable_queries.append(query)
         found = []
         for series in query.run(self.url):
             labels = ",".join(f'{name}="{value}"' for name, value in series["metric"].items())
             line = f"{{{labels}}} {series['value'][1]} {series['value'][0] * 1000}"
-            if match := re.search(variable["regex"][1:-1], line):
-                found.append(match[1])
+            if match := re.search(variable["regex"][1:-1].replace("(?<", "(?P<"), line):
+                found.append(Option(**match.groupdict()) if match.groupdict() else Option(match[1]))
         if variable.get("sort") == 3:
             return sorted(found, key=lambda text: int(text) if text.isdigit() else -1)
-        return sorted(found) if variable.get("sort") else found
-
-    def _copies(self, repeated, values):
-        name = repeated and repeated.get("repeat")
-        return [values | {name: one} for one in _as_list(values[name]) or [""]] if name else [values]
+        return sorted(found, key=_natural) if variable.get("sort") else found
 
     def panels(self):
         """Every copy of every panel, in collapsed rows too."""
         for row, panel in panels_of(self.dashboard):
-            for of_row in self._copies(row, self.values):
-                for values in self._copies(panel, of_row):
-                    heading, title = (
-                        interpolate(row["title"], values) if row else "",
-                        interpolate(panel["title"], values),
-                    )
-                    timed = values | {"__from": int(self.start_of(panel) * 1000)}
-                    queries = [self._query(f"{heading} > {title}", target, timed) for target in panel["targets"]]
-                    facet = (values.get(name) for name in ("pipeline", "samples"))
-                    yield Shown(heading, title, panel, queries, *(v if isinstance(v, str) else None for v in facet))
-
-    def start_of(self, panel):
-        """A panel's own relative time applies only if it is valid, and the dashboard's range is relative too."""
-        own = re.fullmatch(r"(\d+)h", interpolate(panel.get("timeFrom", ""), self.values))
-        return self.end - int(own[1]) * 3600 if own and self._is_relative else self.start
-
-    def _query(self, where, target, values):
-        expression = interpolate(target["expr"], values)
-        if target["instant"]:
-            return Query(where, "query", {"query": expression, "time": self.end})
-        step = max(15, (self.end - self.start) // 500)
-        return Query(where, "query_range", {"query": expression, "start": self.start, "end": self.end, "step": step})
+            name = panel.get("repeat")
+            copies = [{name: one} for one in _as_list(self.values[name]) or [Option("")]] if name else [{}]
+            for values in (self.values | copy for copy in copies):
+                heading, title = (interpolate(part["title"], values) if part else "" for part in (row, panel))
+                queries = [
+                    Query(f"{heading} > {title}", {"query": interpolate(target["expr"], values), "time": self.end})
+                    for target in panel["targets"]
+                ]
+                yield Shown(heading, title.strip(), panel, queries, values)
 
     def queries(self):
         """Every query of every variable and panel, as Prometheus receives it."""
         return [*self._variable_queries, *(query for shown in self.panels() for query in shown.queries)]
 
-    def find(self, title, row="", pipeline=None):
-        (found,) = (
-            shown
-            for shown in self.panels()
-            if shown.title == title and shown.row.startswith(row) and pipeline in (None, shown.pipeline)
-        )
+    def find(self, title, row=""):
+        (found,) = (shown for shown in self.panels() if shown.title == title and row in ("", shown.row))
         return found
 
     def frames(self, shown):
         """What a panel of table queries receives."""
         targets = shown.panel["targets"]
-        distinct = {query.parameters["query"]: query for query in shown.queries}
-        results = {expression: query.run(self.url) for expression, query in distinct.items()}
         frames = [
-            _table_frame(results[query.parameters["query"]], target["refId"], alone=len(targets) == 1)
+            _table_frame(query.run(self.url), target["refId"], alone=len(targets) == 1)
             for target, query in zip(targets, shown.queries, strict=True)
         ]
-        return self._transform(frames, shown.panel.get("transformations", []))
+        settings = (shown.panel["transformations"], shown.panel["fieldConfig"]["overrides"])
+        return self._transform(frames, *json.loads(interpolate(json.dumps(settings), shown.values, keep_unknown=True)))
 
-    def fields(self, shown):
-        """The panel's one frame by display name, overrides included. Empty where it shows its explanation."""
-        frames = [frame for frame in self.frames(shown) if frame and frame[0]["values"]]
-        assert len(frames) <= 1, f"{shown.title} would hide all frames but the first"
-        titles = {
-            override["matcher"]["options"]: setting["value"]
-            for override in shown.panel["fieldConfig"]["overrides"]
-            for setting in override["properties"]
-            if setting["id"] == "displayName"
-        }
-        return {titles.get(field["name"], field["displayName"]): field for frame in frames for field in frame}
-
-    def rows(self, title, row="", pipeline=None):
-        return self.rows_of(self.find(title, row, pipeline))
-
-    def notice(self, words):
-        """The count beside the notice that has these words, or None."""
-        return next((row["Count"] for row in self.rows("Before you compare") if words in row["Notice"]), None)
+    def rows(self, title, row=""):
+        return self.rows_of(self.find(title, row))
 
     def rows_of(self, shown):
-        """Each row without its empty cells."""
-        fields = self.fields(shown)
-        cells = zip(*(field["values"] for field in fields.values()), strict=True)
-        return [{name: cell for name, cell in zip(fields, row, strict=True) if cell is not None} for row in cells]
+        """The rows of every frame, by display name and without their empty cells."""
+        frames = self.frames(shown)
+        assert len(frames) <= 1 or shown.panel["type"] == "xychart", f"{shown.title} would draw only its first frame"
+        return [
+            {field["displayName"]: cell for field, cell in zip(frame, row, strict=True) if cell is not None}
+            for frame in frames
+            for row in zip(*(field["values"] for field in frame), strict=True)
+        ]
+
+    def settings(self, shown, name):
+        """What the overrides make of a setting, by each field's display name."""
+        return {field["displayName"]: field["settings"].get(name) for frame in self.frames(shown) for field in frame}
+
+    def series(self, title):
+        """The values of each named query that has any."""
+        shown = self.find(title)
+        results = zip(shown.panel["targets"], (query.run(self.url) for query in shown.queries), strict=True)
+        return {target["legendFormat"]: _numbers(*result) for target, result in results if result}
+
+    def notices(self):
+        return {row["Notice"] for row in self.rows("Before you compare")}
+
+
+def _natural(option):
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", option.text)]
+
+
+def _numbers(series):
+    """One number, or for a subquery the numbers by time."""
+    return float(series["value"][1]) if "value" in series else {at: float(value) for at, value in series["values"]}
 
 
 def _table_frame(result, ref_id, *, alone):

@@ -23,7 +23,7 @@ ANSWERS = [
     [("storage", {"ceph": 200, "nfs": 600, "s3": 900})],
     [("storage", {"ceph": 100, "nfs": 200}), ("storage", {"ceph": 2, "nfs": 2, "s3": 1})],
     [("pipeline", {"rnaseq": 3})],
-    [("run", {None: 5})],
+    [("run", {None: 7})],
     [("step", {"ALIGN": 300, "SORT": 100})],
     [("run", {"nfs-1": 0.2})],
     [("step", {"ALIGN": 8, "SORT": 0.5})],
@@ -34,7 +34,10 @@ ANSWERS = [
 
 
 def campaign(now):
-    """Five runs of an hour of CPU each, of which one is old; and a running one, also of an hour."""
+    """Five runs of an hour of CPU each, of which one is old; and a running one, also of an hour.
+
+    Then two that no mean may take, each with another hour of its own: a failed one, and one that resumed it.
+    """
     runs = {"ceph-1": (100, 1), "ceph-2": (300, 1), "nfs-1": (400, 1), "nfs-2": (800, 30), "s3-1": (900, 1)}
     for name, (wall, days_ago) in runs.items():
         labels, start = Labels(name, "rnaseq", "slurm", name[:-2], "8"), now - days_ago * DAY
@@ -42,11 +45,18 @@ def campaign(now):
         for step, work, memory in (("ALIGN", wall * 0.75, wall / 100 * GIB), ("SORT", wall * 0.25, GIB / 2)):
             measures = {"work_seconds": work, "pending_seconds": 50, "full_seconds": work + 50, "cpu_seconds": 1800}
             measures["peak_resident_memory_bytes"] = min(memory, 8 * GIB)
-            yield Report(labels, Job(step, step, step, "completed", measures))
+            yield Report(labels, Job(step, step, f"RNASEQ:{step}", "completed", measures))
     yield Report(labels, FileSet("input", start, 400, 1))
     for node in ("n1", "n2"):
         for read in (100, 500):
             yield Report(labels, Daemon("1", node, 7, start, start + read, "ALIGN", "/m", {"read_bytes": read}, True))
+    hour = Job("a", "a", "SORT", "completed", {"cpu_seconds": 3600})
+    for name, status, jobs in (
+        ("broken", "failed", [hour]),
+        ("resumed", "succeeded", [hour._replace(status="cached"), hour._replace(id="b", name="b")]),
+    ):
+        for record in (Run(status, now - DAY, now - DAY + 5), *jobs):
+            yield Report(Labels(name, "rnaseq", "slurm", "ceph", "8"), record)
     live = Labels("live", "rnaseq", "slurm", "nfs", "8")
     yield Report(live, Run("running", now))
     yield Report(live, Job("a", "a", "SORT", "running", {"cpu_seconds": 3600}))

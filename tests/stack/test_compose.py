@@ -54,6 +54,7 @@ def test_grafana_has_what_its_provisioning_reads_and_no_known_password(servers):
     grafana = servers["grafana"]
     provisioning = "".join(path.read_text() for path in (PROJECT / "grafana/provisioning").rglob("*.y*ml"))
     assert {"DATAPILOT_PROMETHEUS_URL"} <= set(re.findall(r"\$\{(\w+)", provisioning)) <= grafana["environment"].keys()
+    assert "isDefault" not in provisioning, "a second default data source stops a Grafana from starting"
     script = grafana["entrypoint"][-1].replace("$$", "$").replace("/run.sh", "printenv GF_SECURITY_ADMIN_PASSWORD")
 
     def password(**chosen):

@@ -13,10 +13,10 @@ PATIENCE_MS = 60_000
 PANEL_ERROR = '[data-testid="data-testid Panel status error"]'
 PANEL_TITLES = {
     "where": "Ranking by wall time",
-    "home": "Latest runs",
-    "main": "Work: exact figures",
+    "home": "Where to run",
+    "main": "Wall time: exact figures",
     "additional": "Peak real memory: exact figures",
-    "consistency": "Outlying figures",
+    "consistency": "Runs that stand out",
     "run": "Slowest steps",
 }
 
@@ -43,7 +43,7 @@ def test_a_dashboard_is_provisioned_and_its_queries_return_data(compose_stack, b
         page.on("response", lambda response: answers.append(response) if "/api/ds/query" in response.url else None)
         page.goto(f"{compose_stack.grafana_url}/d/datapilot-{name}")
         expect(panel(page, PANEL_TITLES[name])).to_be_visible(timeout=PATIENCE_MS)
-        expect(panel(page, "Figures as of")).to_contain_text(re.compile("second|minute"), timeout=PATIENCE_MS)
+        expect(panel(page, "As of")).to_contain_text(re.compile("second|minute"), timeout=PATIENCE_MS)
         page.wait_for_load_state("networkidle")
         assert {answer.status for answer in answers} == {200}
         expect(page.locator(PANEL_ERROR)).to_have_count(0)
@@ -51,9 +51,9 @@ def test_a_dashboard_is_provisioned_and_its_queries_return_data(compose_stack, b
 
 def test_bars_points_and_exact_figures_are_drawn(compose_stack, browser):
     with opened(browser, compose_stack, "/d/datapilot-main") as page:
-        expect(panel(page, "Work: exact figures")).to_contain_text("Runs (n)", timeout=PATIENCE_MS)
-        for view in ("mean", "each run"):
-            drawn = page.get_by_test_id(re.compile(f"^data-testid Panel header Work: {view}")).locator("canvas")
+        expect(panel(page, "Wall time: exact figures")).to_contain_text("Runs (n)", timeout=PATIENCE_MS)
+        for view in (r"\+ SE", "per run"):
+            drawn = page.get_by_test_id(re.compile(f"^data-testid Panel header Wall time {view}")).locator("canvas")
             expect(drawn.first).to_be_visible(timeout=PATIENCE_MS)
 
 
@@ -64,4 +64,4 @@ def test_a_runs_name_opens_its_dashboard(compose_stack, browser):
     with opened(browser, compose_stack, "/d/datapilot-home") as page:
         panel(page, "Latest runs").get_by_text(run, exact=True).click(timeout=PATIENCE_MS)
         expect(page).to_have_url(re.compile("/d/datapilot-run"), timeout=PATIENCE_MS)
-        expect(panel(page, re.escape(run))).to_contain_text(newest["metric"]["pipeline"], timeout=PATIENCE_MS)
+        expect(panel(page, "Labels and jobs")).to_contain_text(newest["metric"]["pipeline"], timeout=PATIENCE_MS)

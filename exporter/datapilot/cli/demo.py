@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import click
@@ -12,11 +13,12 @@ from datapilot import settings
 from datapilot.analysis.means import mean_of
 from datapilot.cli import options, output
 from datapilot.cli.output import Column
-from datapilot.demo import campaign
+from datapilot.demo import campaign, made_up
 from datapilot.importing.progress import progress_bar
 from datapilot.model.units import counted
 from datapilot.store.settle import settled
 from datapilot.store.summary import RunSummary, summaries
+from datapilot.wire import codec, spool
 
 FINISHED_MARK = "demo-finished"
 COLUMNS = (
@@ -35,11 +37,12 @@ COLUMNS = (
     help="Where to keep the demo's runs; never DATAPILOT_DATA_DIR.  [default: ~/.local/share/datapilot-demo]",
 )
 @click.option("--exit", "then_exit", is_flag=True, help="Stop after measuring.")
-@click.option("--quick", is_flag=True, help="Only two runs for each storage.")
+@click.option("--quick", is_flag=True, help="Only two runs for each storage, and no made-up ones.")
 @click.argument("up_flags", metavar="[FLAGS OF `datapilot up`]", nargs=-1, type=click.UNPROCESSED)
 def command(data_dir: Path | None, then_exit: bool, quick: bool, up_flags: tuple[str, ...]) -> None:
     """Run and measure a toy pipeline in several settings, for about a minute, then serve the figures.
 
+    Made-up runs and prices stand beside them, so that every dashboard has something to show.
     Where the data directory already holds the demo's runs, they are served as they are.
     """
     if then_exit and up_flags:
@@ -52,6 +55,8 @@ def command(data_dir: Path | None, then_exit: bool, quick: bool, up_flags: tuple
     else:
         _runs_in(place)
         _measure(data_dir, quick=quick)
+        if not quick:
+            _add_made_up_runs(place)
         (data_dir / FINISHED_MARK).touch()
     _print_comparison(_runs_in(place))
     where = f"--data-dir {shlex.quote(str(data_dir))}"
@@ -62,6 +67,8 @@ def command(data_dir: Path | None, then_exit: bool, quick: bool, up_flags: tuple
     )
     if not then_exit:
         sys.stdout.flush()
+        if (prices := data_dir / settings.CONFIG_NAME).exists() and settings.config_path() is None:
+            os.environ["DATAPILOT_CONFIG"] = str(prices)
         place_flags = ("--data-dir", str(place.data_dir), "--spool-dir", str(place.spool_dir))
         os.execv(sys.executable, [*campaign.DATAPILOT, "up", *place_flags, *up_flags])
 
@@ -85,10 +92,18 @@ def _measure(data_dir: Path, *, quick: bool) -> None:
             runner.run(setting, with_a_failure=number == len(planned))
 
 
+def _add_made_up_runs(place: options.Place) -> None:
+    output.say(f"Adding runs that were not measured, with names that begin with {made_up.PREFIX}, and prices.")
+    spool.write_file(str(place.spool_dir), codec.encode(list(made_up.reports(time.time()))))
+    # The container's exporter starts in the data directory, and so finds this file.
+    if not (prices := place.data_dir / settings.CONFIG_NAME).exists():
+        prices.write_text(made_up.PRICES)
+
+
 def _print_comparison(runs: list[RunSummary]) -> None:
     walls: dict[tuple[str, str, str], list[float]] = {}
     for run in runs:
-        if run.compared and run.wall_seconds is not None:
+        if run.compared and run.wall_seconds is not None and not run.labels.run.startswith(made_up.PREFIX):
             walls.setdefault((run.labels.samples, run.labels.compute, run.labels.storage), []).append(run.wall_seconds)
     rows = (
         {"samples": samples, "compute": compute, "storage": storage, **mean_of(values)._asdict()}

@@ -6,9 +6,7 @@ datasources:
     type: prometheus
     access: proxy
     url: ${DATAPILOT_PROMETHEUS_URL}
-    isDefault: true
     editable: false
     jsonData:
-      # The comparison queries are too long for a URL.
       httpMethod: POST
       timeInterval: 15s
