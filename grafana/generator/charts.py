@@ -89,7 +89,7 @@ def bars(
     return built.override_by_regexp("^Value #B / .*", properties(cap))
 
 
-def points(about: About, unit: str, values: str, starts: str, *, scale: str = "1") -> Panel:
+def points(about: About, unit: str, values: str, starts: str, *, scale: str, height: int) -> Panel:
     """`starts` are in milliseconds."""
     value = f"Value #A / {scale}"
     steps = [
@@ -102,7 +102,7 @@ def points(about: About, unit: str, values: str, starts: str, *, scale: str = "1
         # A frame for each series, because this panel draws an empty cell as a point at zero.
         transformation("partitionByValues", fields=_SERIES_LABELS),
     ]
-    built = panels.xy_chart(about, unit, "points", height=9, links=[panels.run_link()])
+    built = panels.xy_chart(about, unit, "points", height=height, links=[panels.run_link()])
     line = {
         "custom.show": "points+lines",
         "custom.pointSize.fixed": 3,

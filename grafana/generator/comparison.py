@@ -44,6 +44,8 @@ class Comparison:
             self._title = "File sizes" if section.source == "file_sizes" else "File counts"
         self._unit = UNITS[first.unit]
         self._by = "role" if self._of_files else "compute, $by"
+        # Room for a dozen providers, or for three roles.
+        self._height = 6 if self._of_files else 9
         self._scale = f"${section.key}_scale" if first.unit == "seconds" else "1"
         self._size_role = f"{section.key}_role" if any(figure.size_line for figure in self._figures) else None
         # A figure that counts jobs is zero where it has no series, which would make no chart worth having.
@@ -100,7 +102,9 @@ class Comparison:
             means = lines(means, f"or {mean(self._sizes(), 'role')}")
             reading += " A bar of its own gives the mean input or output size: what one transfer would move."
         about = self._about(f"{self._title} + SE: {self.facet.title}", reading)
-        return charts.bars(about, self._unit, means, standard_error(values, self._by), scale=self._scale)
+        return charts.bars(
+            about, self._unit, means, standard_error(values, self._by), scale=self._scale, height=self._height
+        )
 
     def _points(self) -> Panel:
         scope = within(self.facet)
@@ -115,11 +119,11 @@ class Comparison:
             reading += " The dashed line is the run's input or output size: what one transfer would move."
         starts = f"1000 * {scope.total('datapilot_run_start_timestamp_seconds', by=RUN)}"
         about = self._about(f"{self._title} per run: {self.facet.title}", reading)
-        return charts.points(about, self._unit, values, starts, scale=self._scale)
+        return charts.points(about, self._unit, values, starts, scale=self._scale, height=self._height)
 
     def _table(self, about: About, columns: list[Column]) -> Panel:
         labels = ("role",) if self._of_files else GROUP_LABELS[1:3]
-        return table(about, ("pipeline", "samples", *labels), columns)
+        return table(about, ("pipeline", "samples", *labels), columns, height=7)
 
     def _exact(self) -> Panel:
         values, by = self.values(FILTERED), f"pipeline, samples, {self._by}"

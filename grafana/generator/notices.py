@@ -7,7 +7,7 @@ from grafana_foundation_sdk.builders.dashboard import Panel
 from datapilot.model.labels import RUN_LABELS
 from grafana.generator import panels
 from grafana.generator.panels import About, Number, properties
-from grafana.generator.promql import EXPORTER, call, count, either, labelled, lines
+from grafana.generator.promql import EXPORTER, call, either, labelled, lines
 from grafana.generator.scrape import CLOCK, LATEST, SCRAPED
 from grafana.generator.tables import Column, table
 from grafana.generator.variables import MOST_FACETS
@@ -30,8 +30,12 @@ SETUP: Notices = {
         f"""{LATEST.select(_RUNS, 'exposure="omitted"')} > 0""",
     ),
     "silent": (
-        "An exporter seen in the last week no longer answers. Its runs are missing.",
-        lines(f"last_over_time({CLOCK}[7d]{LATEST.pin})", f"unless on ({EXPORTER}) {SCRAPED}"),
+        "An exporter seen in the last week no longer answers. Its runs are missing, or out of date.",
+        lines(f"last_over_time({CLOCK}[7d]{LATEST.pin})", f"unless on ({EXPORTER}) {CLOCK} @ $visible_until"),
+    ),
+    "old": (
+        "The latest scrape is over five minutes older than the end of the time range.",
+        f"vector(time()) > $visible_until and on () {SCRAPED}",
     ),
     "arriving": (
         "Only a part of the latest scrape has arrived, so figures are too low. Refresh.",
@@ -45,9 +49,9 @@ SETUP: Notices = {
 }
 
 
-def too_many_facets(series: str) -> Notices:
+def too_many_facets(facets: str) -> Notices:
     words = f"Only {MOST_FACETS} pipelines and sample counts get charts. Choose others in the menus."
-    return {"facets": (words, f"{call('count', count(series, 'pipeline, samples'))} > {MOST_FACETS}")}
+    return {"facets": (words, f"{call('count', facets)} > {MOST_FACETS}")}
 
 
 def count_of(series: str, how: str = "count") -> str:
@@ -57,7 +61,7 @@ def count_of(series: str, how: str = "count") -> str:
 
 def strip(about: About, figures: Sequence[Number], own: Notices | None = None) -> list[Panel]:
     notices = {**SETUP, **(own or {})}
-    faults = either(*(labelled(call("group", expression), "notice", key) for key, (_, expression) in notices.items()))
+    faults = either(*(labelled(f"group({expression})", "notice", key) for key, (_, expression) in notices.items()))
     found = lines(faults, f"or on () {labelled(f'group({SCRAPED})', 'notice', 'none')}")
     words = {key: {"text": text} for key, (text, _) in notices.items()} | {
         "none": {"text": _ALL_WELL, "color": "green"}

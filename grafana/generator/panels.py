@@ -158,7 +158,7 @@ def numbers(about: About, figures: Sequence[Number], *, width: int, height: int 
         "orientation": "vertical",
         "justifyMode": "center",
         "wideLayout": False,
-        "text": {"titleSize": 12, "valueSize": 24 if len(figures) > 1 else 16},
+        "text": {"titleSize": 12, "valueSize": 24 if len(figures) > 1 else 14},
     }
     # Its explanation for having no value must not be overridden.
     built = panel("stat", about, "s", height=height, width=width, color=fixed_colour("text")).overrides([])

@@ -30,8 +30,8 @@ def _strip() -> list[Panel]:
     doubted = either(LATEST.of_run("caveat_info"), checks.found_by(PEER_CHECKS, LATEST))
     figures = {
         "In the means": (counted, "text"),
-        "Of them failed": (in_range(FILTERED.of_run("info", SWITCH, 'compared="false"')), "red"),
-        "With a caveat": (among(counted, doubted), "orange"),
+        "Incl. failed": (in_range(FILTERED.of_run("info", SWITCH, 'compared="false"')), "red"),
+        "With caveat": (among(counted, doubted), "orange"),
         "Undated": (without(counted, LATEST.of_run("start_timestamp_seconds")), "orange"),
         "Left out": (in_range(FILTERED.of_run("info", SWITCH.replace("=~", "!~"))), "orange"),
         "Out of range": (among(FILTERED.of_run("info"), OUT_OF_RANGE), "orange"),
@@ -39,11 +39,13 @@ def _strip() -> list[Panel]:
     about = About(
         "Runs",
         "Left out are runs that failed, are unfinished or count in another run. Set Runs to All runs to include them;"
-        " they are then counted under Of them failed. Consistency checking lists the caveats. An undated run counts"
+        " they are then counted under Incl. failed. Consistency checking lists the caveats. An undated run counts"
         " whatever the time range, and has no point. The time range selects the others by their start.",
     )
     numbers = [Number(name, count_of(runs), colour=colour) for name, (runs, colour) in figures.items()]
-    return notices.strip(about, numbers, notices.too_many_facets(FILTERED.of_run("info", SWITCH)))
+    return notices.strip(
+        about, numbers, notices.too_many_facets(FILTERED.total("datapilot_run_info", by="pipeline, samples"))
+    )
 
 
 def _breakdown(comparison: Comparison) -> Panel:
@@ -81,7 +83,7 @@ def _band(comparison: Comparison, opened: str) -> Band:
         check = "disk_near_zero" if section.key == "io" else "rclone_disk_near_zero"
         shown.append(checks.findings("Disk counters near zero", [check], FILTERED, chosen))
     if section.key == "rclone_io":
-        shown += [checks.amplification(FILTERED, chosen, 7), checks.caveats(FILTERED, chosen)]
+        shown += [checks.amplification(FILTERED, chosen, 6), checks.caveats(FILTERED, chosen)]
     step = " ($step)" if section.source == "kept_steps" else ""
     return Band(section.title + step, shown, collapsed=section.key != opened)
 

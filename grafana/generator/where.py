@@ -26,6 +26,8 @@ VERDICT_COLOURS = {
     comparison.BEST_SO_FAR: "blue",
     comparison.WORSE: "red",
 }
+_RANKINGS = f"{CHOSEN.select(PREFIX + 'rank', WALL)} == 2"
+"""One series for each ranking that is worth a chart. A ranking of one is not."""
 _UNRANKED = 999_999
 CAVEAT_MEANING = (
     "Failed runs, and those not timed whole, such as resumed ones, are left out. Runs that are short of jobs, outlying"
@@ -156,15 +158,12 @@ def _strip() -> list[Panel]:
         Number("Caveats", count_of(CHOSEN.select(f"{PREFIX}caveat_info")), colour="orange"),
     ]
     about = About("Rankings", "There is one for each pipeline and sample count. It is settled once one place is best.")
-    return notices.strip(
-        about, figures, {**NOTICES, **notices.too_many_facets(CHOSEN.select(f"{PREFIX}rank") + " == 2")}
-    )
+    return notices.strip(about, figures, {**NOTICES, **notices.too_many_facets(_RANKINGS)})
 
 
 def dashboard() -> models.Dashboard:
     ranks = f"{PREFIX}rank"
-    # A ranking of one has nothing to draw.
-    timed = Facet("ranked", f"{CHOSEN.select(ranks, WALL)} == 2", per_exporter=True)
+    timed = Facet("ranked", _RANKINGS, per_exporter=True)
     priced = Facet("priced", CHOSEN.select(f"{PREFIX}unbeaten"), per_exporter=True)
     # Exporters that differ in it leave it unsaid.
     currencies = LATEST.total(f"{PREFIX}cost_mean", combine="group", by="currency")

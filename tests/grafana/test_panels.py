@@ -203,7 +203,7 @@ def test_grouping_by_compute_pools_the_runs_and_not_the_means(campaign):
 @pytest.mark.parametrize("setup", FOLDED_OR_NOT)
 def test_the_switch_adds_failed_and_running_runs_and_says_so(campaign, setup):
     def counts(view):
-        return [view.series("Runs")[name] for name in ("In the means", "Of them failed", "Left out", "With a caveat")]
+        return [view.series("Runs")[name] for name in ("In the means", "Incl. failed", "Left out", "With caveat")]
 
     assert counts(campaign(setup).view("main")) == [9, 0, 2, 3]
     view = campaign(setup).view("main", compared="true|false")

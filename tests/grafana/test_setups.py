@@ -60,6 +60,8 @@ def test_a_refresh_on_a_range_of_years_ago_reaches_the_latest_scrape_within_31_d
         exporter.process.terminate()
         wait_for(lambda: not server.query("datapilot_run_info"), "the series to go stale")
         assert view.refresh().series("Runs")["In the means"] in (1, 2), "the last figures outlive the exporter"
+        assert view.notices() == {"silent"}
+        assert view.refresh((view.start, view.end + DAY)).notices() == {"silent", "old"}
 
 
 def test_no_runs_then_one_run_then_one_that_no_menu_can_hold(site, tmp_path, transform):

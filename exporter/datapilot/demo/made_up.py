@@ -46,7 +46,7 @@ PROVIDERS = (
     Provider("cloud", "blob", 1.1, 40),
 )
 WORKLOADS = (("rnaseq", 4), ("rnaseq", 8), ("rnaseq", 12), ("smrnaseq", 4))
-REPEATS, JOBS_AT_A_TIME = 3, 4
+REPEATS, JOBS_AT_A_TIME = 4, 4
 _MOUNTED = ("webdav", "blob")
 _STEPS = {"TRIM": (500, 2, 1.5), "STAR_ALIGN": (2100, 12, 31), "QUANTIFY": (800, 4, 7)}
 """For each sample, in turn: seconds, CPUs and GiB of memory."""
@@ -95,7 +95,7 @@ def _jobs(plan: _Plan, dice: random.Random) -> Iterator[Job]:
         at = heapq.heappop(free)
         for step in _STEPS:
             is_fatal = plan.mishap == "failed" and (sample, step) == (3, "STAR_ALIGN")
-            is_retried = is_fatal or (step == "STAR_ALIGN" and dice.random() < 0.04)
+            is_retried = is_fatal or (step == "STAR_ALIGN" and dice.random() < 0.02)
             for attempt in (1, 2) if is_retried else (1,):
                 fails = is_fatal or (is_retried and attempt == 1)
                 measures = _measures(plan.provider, step, pace * (0.4 if fails else 1), dice)
