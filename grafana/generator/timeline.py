@@ -15,7 +15,7 @@ from grafana.generator.variables import Variable, matching
 THIS_RUN = LATEST._replace(matchers=(matching("run"), matching("instance"), matching("site", "{}|")))
 FOLDED = "Prometheus holds only sums for an older run. The exporter's page for the run lists every job."
 JOBS_NAMED = 20
-_POINTS, _LONGEST_SECONDS = 100, 30 * 86400
+_POINTS, _LONGEST_SECONDS = 50, 30 * 86400
 _OVER_TIME = Scope(THIS_RUN.matchers)
 _RUN_START = THIS_RUN.of_run("start_timestamp_seconds")
 

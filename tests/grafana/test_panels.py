@@ -323,7 +323,7 @@ def test_a_run_of_years_ago_is_drawn_over_its_own_time(campaign, setup):
         for place, job in enumerate(run.jobs)
     ]
     (cores,) = view.series("CPU cores in use").values()
-    assert (min(cores), max(cores)) == pytest.approx((run.started_at, run.started_at + 600), abs=10)
+    assert (min(cores), max(cores)) == pytest.approx((run.started_at, run.started_at + 600), abs=15)
     for at, value in cores.items():
         on_a_node = [job for job in run.jobs if job.started_at <= at < job.ended_at]
         assert value == close(sum(job.measures["cpu_seconds"] for job in on_a_node) / 100)
