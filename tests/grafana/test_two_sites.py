@@ -1,5 +1,6 @@
 """Two sites reach VictoriaMetrics by Prometheus' remote write, under the same dashboards."""
 
+import re
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -10,8 +11,8 @@ from tests.grafana.viewer import DASHBOARDS, View
 from tests.support.site import Prometheus, Site, prometheus
 from tests.support.tools import free_port, running, tool, wait_for
 
-# Which site a run came from is known only to VictoriaMetrics.
-PLACE_LABELS = ("site", "__name__")
+# Which site a run came from is known only to VictoriaMetrics. Where two sites tie for a colour, either may win.
+PLACE_LABELS = ("site", "colour", "__name__")
 MENUS = {"pipeline", "compute", "storage", "samples", "step", "status", "attempts", "time_facet", "rclone_io_facet"}
 
 
@@ -31,6 +32,16 @@ def answer(query, server):
         assert labels not in found, query.where
         found[labels] = float(series["value"][1]) if "value" in series else max(float(v) for _, v in series["values"])
     return found
+
+
+def in_order(view):
+    """Copies of a panel go by their titles, which name the site only where it is known."""
+
+    def key(shown):
+        facet = shown.values.get(shown.panel.get("repeat"), "")
+        return shown.panel["id"], re.sub("site=`.*?`", "", facet)
+
+    return sorted(view.panels(), key=key)
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +88,7 @@ def test_every_query_answers_as_it_does_on_prometheus(servers, name):
         assert there.options[variable] == here.options[variable]
 
     answered = 0
-    for theirs, ours in zip(there.panels(), here.panels(), strict=True):
+    for theirs, ours in zip(in_order(there), in_order(here), strict=True):
         for remote, local in zip(theirs.queries, ours.queries, strict=True):
             expected = answer(local, direct)
             # VictoriaMetrics keeps about twelve digits of a value.
