@@ -25,6 +25,8 @@ groups:
             {{- with .Labels.node }} on {{ . }}{{ end }}
             {{- with .Labels.exit_code }} with exit code {{ . }}{{ end }}
             {{- if ne .Labels.handling "final" }} and was {{ .Labels.handling }}{{ end }}.
+            {{- with .Labels.step }} Step: {{ . }}.{{ end }}
+            {{- range printf "datapilot_job_failure_info{%s,job=%q,exported_job=%q,attempt=%q}" $run .Labels.job .Labels.exported_job .Labels.attempt | query }} Reason: {{ reReplaceAll "_" " " .Labels.reason }}.{{ end }}
             {{ end -}}
             {{- range printf "datapilot_run_jobs{%s,status='failed'}" $run | query -}}
             Failed attempts in the run so far: {{ printf "%.0f" .Value }}.
@@ -49,6 +51,8 @@ groups:
             {{- with .Labels.node }} on {{ . }}{{ end }}
             {{- with .Labels.exit_code }} with exit code {{ . }}{{ end }}
             {{- if ne .Labels.handling "final" }} and was {{ .Labels.handling }}{{ end }}.
+            {{- with .Labels.step }} Step: {{ . }}.{{ end }}
+            {{- range printf "datapilot_job_failure_info{%s,job=%q,exported_job=%q,attempt=%q}" $run .Labels.job .Labels.exported_job .Labels.attempt | query }} Reason: {{ reReplaceAll "_" " " .Labels.reason }}.{{ end }}
             {{ end -}}
             {{- range printf "datapilot_run_jobs{%s,status='failed'}" $run | query -}}
             Failed attempts in the run so far: {{ printf "%.0f" .Value }}.
@@ -73,6 +77,7 @@ groups:
             {{- with .Labels.node }} on {{ . }}{{ end }}
             {{- with .Labels.exit_code }} with exit code {{ . }}{{ end }}
             {{- if ne .Labels.handling "final" }} and was {{ .Labels.handling }}{{ end }}.
+            {{- with .Labels.step }} Step: {{ . }}.{{ end }}
             {{ end -}}
             {{- range printf "datapilot_run_jobs{%s,status='lost'}" $run | query -}}
             Lost attempts in the run so far: {{ printf "%.0f" .Value }}.

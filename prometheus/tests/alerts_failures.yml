@@ -7,8 +7,12 @@ tests:
   - name: the first failure ever, of a job that no scrape saw alive, fires at once and resolves
     interval: 1m
     input_series:
-      - series: datapilot_job_failure_timestamp_seconds{run="r", pipeline="p", job="align", node="n1", exit_code="1", status="failed", handling="final"}
+      - series: datapilot_job_failure_timestamp_seconds{run="r", pipeline="p", job="align", step="ALIGN", attempt="2", node="n1", exit_code="137", status="failed", handling="final"}
         values: _x10 590x30
+      - series: datapilot_job_failure_info{run="r", job="align", attempt="2", reason="out_of_memory"}
+        values: _x10 1x30
+      - series: datapilot_job_failure_info{run="r", job="align", attempt="1", reason="preempted"}
+        values: _x10 1x30
       - series: datapilot_run_jobs{run="r", status="failed"}
         values: _x10 1x30
     alert_rule_test:
@@ -20,7 +24,7 @@ tests:
           - exp_labels: {run: r, pipeline: p, severity: critical}
             exp_annotations:
               summary: A job failed in run r
-              description: "Job align failed on n1 with exit code 1.\nFailed attempts in the run so far: 1."
+              description: "Job align failed on n1 with exit code 137. Step: ALIGN. Reason: out of memory.\nFailed attempts in the run so far: 1."
               dashboard_url: http://localhost:3000/d/datapilot-run?var-run=r
               runbook_url: http://localhost:10470/runbook#datapilotjobfailed
       - {<<: *first, eval_time: 24m}
@@ -78,6 +82,8 @@ tests:
     input_series:
       - series: datapilot_job_failure_timestamp_seconds{run="r", job="datapilot", exported_job="a", exit_code="137", status="failed", handling="retried"}
         values: 2x5
+      - series: datapilot_job_failure_info{run="r", job="datapilot", exported_job="a", reason="signal"}
+        values: 1x5
       - series: datapilot_job_failure_timestamp_seconds{run="r", job="datapilot", exported_job="b", status="failed", handling="ignored"}
         values: 1x5
     alert_rule_test:
@@ -87,7 +93,7 @@ tests:
           - exp_labels: {run: r, severity: warning}
             exp_annotations:
               summary: A job failed in run r, which carries on
-              description: "Job a failed with exit code 137 and was retried.\nJob b failed and was ignored.\n"
+              description: "Job a failed with exit code 137 and was retried. Reason: signal.\nJob b failed and was ignored.\n"
               dashboard_url: http://localhost:3000/d/datapilot-run?var-run=r
               runbook_url: http://localhost:10470/runbook#datapilotjobfailed
 

@@ -46,6 +46,7 @@ def test_fresh_failures_notify_once_for_each_run_and_old_ones_never(site):
             assert failed[odd_name]["labels"]["severity"] == "critical"
             said = failed[odd_name]["annotations"]
             assert f"Job align failed on {os.uname().nodename} with exit code 1." in said["description"]
+            assert "Step: sh. Reason: exit code." in said["description"]
             # There is no Grafana.
             assert said["dashboard_url"] == f"{stack.urls['Datapilot']}/runs/a%20%22b%22%20%26%20%3Cc%3E"
             assert requests.get(said["dashboard_url"]).ok
