@@ -1,4 +1,4 @@
-"""Write docs/metrics.md from the tables that the exporter itself uses.
+"""Write docs/reference/metrics.md from the tables that the exporter itself uses.
 
 Usage: python scripts/metric_reference.py
 """
@@ -20,7 +20,7 @@ from datapilot.model.measures import BY_COLUMN
 from datapilot.model.records import JOB_STATUSES, ROLES, RUN_STATUSES
 from datapilot.store.summary import CAVEATS
 
-PAGE = Path(__file__).resolve().parent.parent / "docs/metrics.md"
+PAGE = Path(__file__).resolve().parent.parent / "docs/reference/metrics.md"
 
 TEMPLATE = """\
 # Metrics
@@ -41,7 +41,7 @@ What `/metrics` and `datapilot metrics` expose. [api.md](api.md) has queries on 
 
 A run's `status` is one of {run_statuses}. `role` is one of {roles}.
 `check` is one of {checks}.
-[Explaining a run](explaining.md) describes the reasons for failures, the efficiencies and progress.
+[Explaining a run](../guides/explaining.md) describes the reasons for failures, the efficiencies and progress.
 
 ## Jobs
 
@@ -62,7 +62,7 @@ One series for each daemon, which holds what it did during the run. A folded run
 
 ## Comparisons
 
-The answers of [`datapilot compare`](comparing.md), for wall time and cost. They carry `pipeline`, `samples`,
+The answers of [`datapilot compare`](../guides/comparing.md), for wall time and cost. They carry `pipeline`, `samples`,
 `compute` and `storage`, and no `run`. They may take a twentieth of
 `--max-series`. Past that, pipelines and sample counts are left out whole: first those that have nothing to
 compare, and then those that ran longest ago.

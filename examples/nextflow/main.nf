@@ -1,4 +1,4 @@
-// Align made-up reads with bwa and samtools. docs/nextflow.md says how to run it.
+// Align made-up reads with bwa and samtools. docs/guides/nextflow.md says how to run it.
 
 params.data = 'data'
 params.outdir = "${params.data}/results"

@@ -1,4 +1,4 @@
-# docs/alerts.md is the runbook. These rules need no recording rules.
+# docs/guides/alerts.md is the runbook. These rules need no recording rules.
 #
 # A run makes one alert of each kind, however many of its jobs are affected: the jobs are named in the
 # description, whose changes do not notify again. Failures are found by their time, which is the

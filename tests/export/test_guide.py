@@ -6,7 +6,7 @@ from datapilot.export.rows import JOB_KEYS
 from datapilot.model.measures import JOB_METRICS
 from tests.support.tools import PROJECT
 
-GUIDE = (PROJECT / "docs/export.md").read_text()
+GUIDE = (PROJECT / "docs/guides/export.md").read_text()
 
 
 def test_the_examples_run(site):

@@ -15,7 +15,7 @@ WAYS = {
     "MOVED": "publishDir 'moved', mode: 'move'",
 }
 WHERE_THE_ENVIRONMENT_IS_LOST = """process.beforeScript = "${System.getenv('DATAPILOT_HOOK') ?: 'true'}; true" """
-"""As docs/nextflow.md advises."""
+"""As docs/guides/nextflow.md advises."""
 PROCESS = """
 process {name} {{
     {directives}

@@ -43,4 +43,4 @@ def test_every_alert_links_to_its_runbook_entry_and_to_a_dashboard():
 
 def test_alerts_use_only_metrics_that_the_exporter_has():
     used = set(re.findall(r"[\w:]*datapilot_[\w:]+", RULES.read_text()))
-    assert used <= set(re.findall(r"`(datapilot_\w+)`", (PROJECT / "docs/metrics.md").read_text()))
+    assert used <= set(re.findall(r"`(datapilot_\w+)`", (PROJECT / "docs/reference/metrics.md").read_text()))

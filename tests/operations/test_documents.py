@@ -14,7 +14,7 @@ from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
 from tests.support.site import Site, prometheus
 from tests.support.tools import DATAPILOT, PROJECT, tool, wait_for
 
-COOKBOOK = (PROJECT / "docs/api.md").read_text().partition("## Prometheus")[2]
+COOKBOOK = (PROJECT / "docs/reference/api.md").read_text().partition("## Prometheus")[2]
 ASK, *QUESTIONS = re.findall(r"```sh\n(.*?)```", COOKBOOK, re.DOTALL)
 GIB, DAY = 2**30, 86400
 
@@ -99,7 +99,7 @@ def test_cookbook_python(environment):
 
 
 def test_the_metric_reference_is_current_and_complete(site):
-    page = (PROJECT / "docs/metrics.md").read_text()
+    page = (PROJECT / "docs/reference/metrics.md").read_text()
     generated = runpy.run_path(str(PROJECT / "scripts/metric_reference.py"))["page"]()
     assert page == generated, "run: python scripts/metric_reference.py"
     site.spool(campaign(int(time.time())))

@@ -110,7 +110,9 @@ def test_next_leads_back_through_a_proxy(served):
 
 
 def test_the_guides_line_of_pandas_loads_every_run(served):
-    (program,) = re.findall(r"```python\n(import pandas.*?)```", (PROJECT / "docs/api.md").read_text(), re.DOTALL)
+    (program,) = re.findall(
+        r"```python\n(import pandas.*?)```", (PROJECT / "docs/reference/api.md").read_text(), re.DOTALL
+    )
     names = {}
     exec(program.replace("http://localhost:10470/api/v1", served[1]), names)
     assert len(names["runs"]) == 9

@@ -226,7 +226,7 @@ def test_a_damaged_cell_is_read_or_refused_and_never_crashes(tmp_path_factory, f
 
 
 def test_the_guide_recommends_the_fields_that_are_tested():
-    assert SACCT_FIELDS in (PROJECT / "docs/slurm.md").read_text().replace("\\\n", "")
+    assert SACCT_FIELDS in (PROJECT / "docs/guides/slurm.md").read_text().replace("\\\n", "")
 
 
 @needs_corpus

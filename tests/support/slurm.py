@@ -148,7 +148,7 @@ class Cluster:
         wait_for(have_ended, f"the end of jobs {jobs}", seconds=150)
 
     def sacct(self, *jobs):
-        """The listing that docs/slurm.md recommends."""
+        """The listing that docs/guides/slurm.md recommends."""
         flags = ("--parsable2", "--duplicates", "--noconvert", f"--format={SACCT_FIELDS}", f"--jobs={','.join(jobs)}")
         return self.run("env", "SLURM_TIME_FORMAT=%s", "sacct", *flags)
 

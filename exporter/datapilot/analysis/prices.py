@@ -1,4 +1,4 @@
-"""The `prices` section of datapilot.yaml. docs/comparing.md describes it."""
+"""The `prices` section of datapilot.yaml. docs/guides/comparing.md describes it."""
 
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase

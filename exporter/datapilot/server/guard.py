@@ -1,4 +1,4 @@
-"""Who may read and who may write. Every request passes here; docs/security.md has the table."""
+"""Who may read and who may write. Every request passes here; docs/guides/security.md has the table."""
 
 import hashlib
 import hmac

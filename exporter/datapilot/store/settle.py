@@ -290,7 +290,7 @@ def _add_table(table: RunTable, summary: dict[str, Any], by_step: list[StepTotal
 
 
 def _amplification(rclone: Mapping[str, float]) -> dict[str, bool]:
-    """Tell why Rclone read more than it moved. docs/rclone.md gives the reasoning."""
+    """Tell why Rclone read more than it moved. docs/guides/rclone.md gives the reasoning."""
     read, written = rclone.get("read_bytes", 0), rclone.get("written_bytes")
     if written is None or read < MIN_AMPLIFIED_BYTES or rclone.get("pending_uploads"):
         return {}

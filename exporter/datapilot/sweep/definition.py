@@ -1,4 +1,4 @@
-"""A sweep's YAML file. docs/sweeps.md describes it."""
+"""A sweep's YAML file. docs/guides/sweeps.md describes it."""
 
 import math
 import os
