@@ -43,7 +43,7 @@ def test_a_ranking_has_welchs_interval_and_a_corrected_verdict(desk):
     shown = desk("compare")
     assert "Cannot tell yet: hpc / ssd or hpc / nfs could be the best. hpc / tape is worse." in shown.stdout
     assert f"cannot tell yet: about {nfs['more_runs']} more runs of each" in shown.stdout
-    assert "Left out as failed, unfinished or counted in another run: 1 run." in shown.stderr
+    assert "Left out as failed, unfinished, excluded or counted in another run: 1 run." in shown.stderr
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_exporting_again_changes_nothing_and_another_run_is_refused(home):
 
 def test_a_folder_of_other_files_is_left_alone(home):
     assert "neither empty nor a crate" in export(home, "traced", "first", ok=False)
-    assert "needs --run" in home.refusal("export", "--format=rocrate", "-o", "x")
+    assert "needs -o" in home.refusal("export", "--format=rocrate")
 
 
 def test_usage_is_added_to_a_crate_that_keeps_all_it_had(home, empty):

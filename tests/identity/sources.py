@@ -64,7 +64,7 @@ class Clerk:
         for name, keys, lines in (("runs", rows.RUN_KEYS, [run_row]), ("jobs", rows.JOB_KEYS, its_jobs)):
             with (folder / f"{name}.csv").open("w", newline="") as file:
                 write_table(file, lines, keys, "csv")
-        crate.write(self.db, summaries(self.db)[0], folder / "crate")
+        crate.write(self.db, summaries(self.db), folder / "crate")
         self.db.execute("ROLLBACK TO exporting")
         paths = {"run table": "runs.csv", "job table": "jobs.csv", "crate": "crate/ro-crate-metadata.json"}
         return {name: Entry(folder / path) for name, path in paths.items()}
@@ -75,8 +75,8 @@ class Unhurried(LocalLedger):
         return self.ledger.writing()
 
 
-def file(bench, name, text, **labels):
-    return Entry(bench.write(name, text), Labels(**labels), UTC)
+def file(bench, name, text, tags=(), **labels):
+    return Entry(bench.write(name, text), Labels(**labels), UTC, tags=tags)
 
 
 def jobs_in(entry):
@@ -87,7 +87,8 @@ def jobs_in(entry):
 def wrapped(labels, run_id, seconds, *jobs):
     """The first and last record of `datapilot run`, and a batch for each job."""
     begun, ended = Run("running", START - 5, sequence=1), Run("succeeded", START - 5, START + seconds, 0, sequence=2)
-    own = {f"wrapper {run.status}": [Report(labels, run, run_id, "boot/1/1", 120)] for run in (begun, ended)}
+    tags = {"queue": "short"}
+    own = {f"wrapper {run.status}": [Report(labels, run, run_id, "boot/1/1", 120, tags)] for run in (begun, ended)}
     return own | {f"wrapper's job {number}": [Report(labels, job, run_id)] for number, job in enumerate(jobs)}
 
 
@@ -98,7 +99,7 @@ def watched(allocation, run=None, **usage):
 
 def nextflow(bench):
     events = [{"event": "process_completed", "trace": one} for one in TASKS]
-    events.append({"event": "completed", "metadata": {"workflow": {"success": True}}})
+    events.append({"event": "completed", "metadata": {"workflow": {"success": True, "scriptId": "ab" * 16}}})
     launch = {"runName": "calm_curie", "runId": "0a1b-2c3d"}
     listed, seen = [], []
     for one in TASKS:
@@ -107,12 +108,12 @@ def nextflow(bench):
         listed.append(job_rows(one["native_id"], name, state, submit, 2, work, WorkDir=folder))
         times = (submit, submit + 2, submit + 2 + work, work)
         seen.append(watched(Allocation(str(one["native_id"]), None, name, state, "alpha", None, *times, folder=folder)))
-    raw = file(bench, "raw/trace.txt", trace(TASKS), storage="nfs")
+    raw = file(bench, "raw/trace.txt", trace(TASKS), (("aligner", "star"), ("queue", "long")), storage="nfs")
     return {
         "work folder": Entry(bench.write_work_folder(TASKS[1:], "scratch/work")),
         "trace": raw,
         "trace in human units": file(bench, "human/trace.txt", trace(TASKS, DEFAULT, human=True)),
-        "report": file(bench, "results/report.html", report(TASKS), pipeline="rna"),
+        "report": file(bench, "results/report.html", report(TASKS, script_id="ab" * 16), pipeline="rna"),
         "weblog": [r for event in events for r in weblog.reports_from(launch | event, Labels(), None)],
         "sacct": file(bench, "jobs.psv", listing(*listed)),
         "agent": seen,
@@ -135,10 +136,13 @@ def slurm_script(bench):
     both = [job_rows(5, submit=START, Comment="run=trial"), job_rows(6, "sort", submit=START, Comment="run=trial")]
     return {
         "heartbeat": [Report(Labels("slurm-5"), inside[0]._replace(status="running", sequence=1, ended_at=None))],
-        **{f"command {job.name}": [Report(Labels("slurm-5", storage="nfs"), job)] for job in inside},
+        **{
+            f"command {job.name}": [Report(Labels("slurm-5", storage="nfs"), job, tags={"tool": job.name})]
+            for job in inside
+        },
         "agent's heartbeat": [watched(five._replace(state="RUNNING"), "trial", read_bytes=10)],
         "agent": [watched(five, "trial", read_bytes=6000), watched(six, "trial", read_bytes=7000)],
-        "sacct": file(bench, "all.psv", listing(*both), pipeline="p"),
+        "sacct": file(bench, "all.psv", listing(*both), (("month", "may"),), pipeline="p"),
         "part of sacct": file(bench, "part.psv", listing(both[1])),
     }
 

@@ -92,7 +92,7 @@ def trace(tasks, columns=FULL, *, separator="\t", human=False, zone=UTC):
     return "".join(separator.join(row) + "\n" for row in rows)
 
 
-def report(tasks, name="calm_curie", *, succeeded=True):
+def report(tasks, name="calm_curie", *, succeeded=True, script_id=""):
     """With `tasks` None, a report above report.maxTasks."""
     listed = tasks and [{field: "-" if value is None else str(value) for field, value in t.items()} for t in tasks]
     data = json.dumps(listed).replace("/", "\\/").replace("'", "\\'")
@@ -100,6 +100,7 @@ def report(tasks, name="calm_curie", *, succeeded=True):
         f"<!DOCTYPE html>\n<title>[{name}] Nextflow Workflow Report</title>\n"
         f"<p>Workflow execution completed {'' if succeeded else 'un'}successfully!</p>\n"
         '<dt>Workflow session</dt>\n<dd class="wide"><code>0a1b-2c3d</code></dd>\n'
+        f'<dt>Script ID</dt>\n<dd class="wide"><code>{script_id}</code></dd>\n'
         "<script>if (window.data == null) {}</script>\n"
         f'<script>window.data = {{ "trace":\n{data}, "summary":[] }};</script>\n'
     )

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 from datapilot.analysis.best import Pool, p_values, runs_to_settle
 from datapilot.analysis.means import Mean, mean_of
 from datapilot.analysis.student import ALPHA, Difference, welch
-from datapilot.model.labels import UNKNOWN
+from datapilot.store.rankings import ANY
 from datapilot.store.summary import RunSummary
 
 BEST, BEST_SO_FAR, WORSE, UNDECIDED, ALONE = "best", "best so far", "worse", "cannot tell yet", "nothing to compare"
@@ -23,10 +23,11 @@ class Workload(NamedTuple):
     samples: str
 
     def __str__(self) -> str:
-        return f"{self.pipeline}, {self.samples} sample{'' if self.samples == '1' else 's'}"
+        pipeline = "All pipelines" if self.pipeline == ANY else self.pipeline
+        return pipeline if self.samples == ANY else f"{pipeline}, {self.samples} sample{'s' * (self.samples != '1')}"
 
     def order(self) -> tuple[str, float]:
-        return self.pipeline, math.inf if self.samples == UNKNOWN else int(self.samples)
+        return self.pipeline, int(self.samples) if self.samples.isdigit() else math.inf
 
 
 class Combination(NamedTuple):
@@ -34,9 +35,11 @@ class Combination(NamedTuple):
 
     compute: str
     storage: str
+    choice: str | None = None
+    """In a ranking by some tag or label, its value. That then stands in place of the other two."""
 
     def __str__(self) -> str:
-        return f"{self.compute} / {self.storage}"
+        return self.choice or f"{self.compute} / {self.storage}"
 
 
 class Standing(NamedTuple, Generic[Group]):

@@ -1,5 +1,7 @@
 """The ledger's runs as contests: for each pipeline and sample count, the combinations of compute and storage.
 
+A survey `by` a label or a prefixed tag has its values in place of the combinations.
+
 Means, verdicts and failure rates cover every run. Cost, outliers and what explains a gap need each run's details,
 so in a large ledger they cover the newest runs of each combination.
 """
@@ -15,7 +17,8 @@ from datapilot.analysis.comparison import Combination, Standing, TradeOff, Workl
 from datapilot.analysis.gaps import Explainer, Gap
 from datapilot.analysis.means import mean_of
 from datapilot.analysis.run_values import COST, RESUMED, WALL, Criterion, RunValues, not_recorded
-from datapilot.model.labels import UNKNOWN
+from datapilot.model.labels import GROUP_LABELS, UNKNOWN
+from datapilot.model.tags import PREFIX, VERSION
 from datapilot.model.units import counted
 from datapilot.store import rankings
 from datapilot.store.rankings import Tried
@@ -27,6 +30,24 @@ MAX_SHOWN, MAX_LONE_SHOWN = 300, 20
 """For people: combinations in all, and workloads that have nothing to compare."""
 DOUBTFUL_FAILED, DOUBTFUL_SHORT = 0.5, 0.1
 """From these shares of its runs on, a combination's mean may flatter it. One short run in hundreds does not."""
+LIKE_SHARES = 0.2
+"""A failed run or two leave a design as good as balanced."""
+FIGURE_KEYS = (
+    *("measure", "rank", "runs", "mean", "standard_error", "difference", "ci_low", "ci_high"),
+    *("p_value", "verdict", "more_runs", "wall_seconds", "cost", "currency", "unbeaten", "explanation"),
+    *("failed_runs", "failure_rate", "caveat", "detailed_runs"),
+)
+PART_KEYS = ("kind", "name", "measure", "difference", "ci_low", "ci_high", "share")
+
+
+def column_of(by: str) -> str:
+    """A tag's key, unless the rows have another column of that name."""
+    key = by.removeprefix(PREFIX)
+    return f"tag_{key}" if key in (*FIGURE_KEYS, *PART_KEYS) else key
+
+
+def group_keys(by: str | None) -> tuple[str, ...]:
+    return GROUP_LABELS if by is None else tuple(dict.fromkeys((*Workload._fields, column_of(by))))
 
 
 class Record(NamedTuple):
@@ -61,20 +82,52 @@ class Record(NamedTuple):
             "partly measured": self.tried.partly_measured,
         }
         said = [f"{count:,} {words}" for words, count in counts.items() if count]
+        said += ["mixes versions"] * (self.tried.first_version != self.tried.last_version)
         return "; ".join(said + ["no pipeline label"] * (self.tried.pipeline == UNKNOWN))
 
 
 class Contest:
     """One workload. Each part is read from the ledger when it is first needed."""
 
-    def __init__(self, values: RunValues, filters: Mapping[str, str], tried: Sequence[Tried], depth: int) -> None:
-        self.values, self._filters, self._depth = values, filters, depth
+    def __init__(
+        self, values: RunValues, filters: Mapping[str, str], tried: Sequence[Tried], depth: int, by: str | None = None
+    ) -> None:
+        self.values, self._filters, self._depth, self.by = values, filters, depth, by
         self.workload = Workload(tried[0].pipeline, tried[0].samples)
-        self.tried = {Combination(one.compute, one.storage): one for one in tried}
+        self.tried = {Combination(one.compute, one.storage, one.choice): one for one in tried}
         self._rankings: dict[Criterion, list[Standing[Combination]]] = {}
 
     def _labels(self, combination: Combination) -> dict[str, str]:
-        return {**self._filters, **self.workload._asdict(), **combination._asdict()}
+        return {**self._filters, **self.workload._asdict(), **self._own_labels(combination)}
+
+    def _own_labels(self, combination: Combination) -> dict[str, str]:
+        if self.by is None:
+            return {"compute": combination.compute, "storage": combination.storage}
+        return {self.by: combination.choice or UNKNOWN}
+
+    def columns(self, combination: Combination) -> dict[str, str]:
+        """The labels, or the tag, that tell a row's group from all others."""
+        own = self._own_labels(combination).items()
+        return self.workload._asdict() | {column_of(name): value for name, value in own}
+
+    @property
+    def versions(self) -> list[str]:
+        """Some of the pipeline's versions among the compared runs, unless those are what is ranked."""
+        found = {version for one in self.tried.values() for version in (one.first_version, one.last_version)}
+        return [] if self.by in (PREFIX + VERSION, "pipeline") else sorted(filter(None, found))
+
+    def is_confounded(self) -> bool:
+        """Whether the values that are ranked had unlike shares of their runs on some compute and storage."""
+        if self.by is None:
+            return False
+        shares = []
+        for where, tried in self.tried.items():
+            own: Counter[tuple[object, ...]] = Counter()
+            for (compute, storage), runs in rankings.places(self.values.db, self._labels(where)).items():
+                own[self.by != "compute" and compute, self.by != "storage" and storage] += runs
+            shares += [{place: runs / tried.compared for place, runs in own.items()}] if own else []
+        by_place = ([own.get(place, 0) for own in shares] for place in set().union(*shares))
+        return any(max(some) - min(some) > LIKE_SHARES for some in by_place)
 
     @property
     def depth(self) -> int | None:
@@ -85,8 +138,14 @@ class Contest:
     def detailed(self) -> dict[Combination, list[RunSummary]]:
         return {where: rankings.newest(self.values.db, self._labels(where), self._depth) for where in self.tried}
 
+    def _usual_jobs(self, where: Combination) -> int:
+        if self.by in (None, "compute", "storage"):
+            return self._usual_of_workload
+        # Another version or aligner may well have other jobs.
+        return rankings.usual_jobs(self.values.db, self.workload._asdict() | self._own_labels(where))
+
     @cached_property
-    def _usual_jobs(self) -> int:
+    def _usual_of_workload(self) -> int:
         counts = {count for one in self.tried.values() if one.compared for count in (one.fewest_jobs, one.most_jobs)}
         # The runs that a filter hides also show what is usual.
         if len(counts) == 1 and self._filters.keys() <= set(Workload._fields):
@@ -98,8 +157,9 @@ class Contest:
         """Of every combination, also those that have no compared run."""
         found = {}
         for where, tried in self.tried.items():
-            is_any_short = tried.fewest_jobs is not None and tried.fewest_jobs < self._usual_jobs
-            short = rankings.count_short(self.values.db, self._labels(where), self._usual_jobs) if is_any_short else 0
+            usual = self._usual_jobs(where)
+            is_any_short = tried.fewest_jobs is not None and tried.fewest_jobs < usual
+            short = rankings.count_short(self.values.db, self._labels(where), usual) if is_any_short else 0
             peers = self.detailed[where] if tried.compared >= consistency.MIN_RUNS_FOR_OUTLIERS else []
             found[where] = Record(tried, short, [finding.run.labels.run for finding in consistency.outliers(peers)])
         return found
@@ -109,7 +169,7 @@ class Contest:
         for where, (tried, short, outlying) in self.records.items():
             db, labels = self.values.db, self._labels(where)
             if short:
-                yield "fewer_jobs", short, rankings.names_of_short(db, labels, self._usual_jobs, limit)
+                yield "fewer_jobs", short, rankings.names_of_short(db, labels, self._usual_jobs(where), limit)
             if outlying:
                 yield "outlier", len(outlying), outlying
             if tried.partly_measured:
@@ -166,9 +226,9 @@ class Contest:
 class Survey:
     """The workloads of the ended runs that have these labels. It costs one pass over an index."""
 
-    def __init__(self, values: RunValues, filters: Mapping[str, str]) -> None:
-        self._values, self._filters = values, filters
-        everything = rankings.tried(values.db, filters)
+    def __init__(self, values: RunValues, filters: Mapping[str, str], by: str | None = None) -> None:
+        self._values, self._filters, self._by = values, filters, by
+        everything = rankings.tried(values.db, filters, by)
         counts = [one.compared for one in everything if one.compared]
         self.compared = sum(counts)
         self.depth = RUNS_IN_DETAIL
@@ -179,7 +239,7 @@ class Survey:
         """Each as its combinations, in the order of the labels' text."""
 
     def contest(self, tried: Sequence[Tried]) -> Contest:
-        return Contest(self._values, self._filters, tried, self.depth)
+        return Contest(self._values, self._filters, tried, self.depth, self._by)
 
     def in_order(self) -> Iterator[Contest]:
         """All of them, by pipeline and sample count."""

@@ -85,6 +85,7 @@ def headline(contest: Contest, criterion: Criterion, scale: Scale) -> str:
     first, *others = standings = contest.ranking(criterion)
     record = contest.records[first.group]
     caveat = f" Caveat for {first.group}: {record.caveat}." if record.failed or record.short else ""
+    caveat += "".join(f" {sentence}" for sentence in unfairness(contest))
     if first.verdict == ALONE:
         return f"Only {first.group} has this figure, so there is nothing to compare.{caveat}"
     if first.verdict == BEST:
@@ -101,6 +102,16 @@ def headline(contest: Contest, criterion: Criterion, scale: Scale) -> str:
         f"Cannot tell yet: {_listed(close, 'or')} could be the best. {known or 'None is known to be worse'}."
         f" {first.group} has the {'highest' if criterion.higher_is_better else 'lowest'} mean.{caveat}"
     )
+
+
+def unfairness(contest: Contest) -> list[str]:
+    """What else differs between the runs, and so may be the cause of a gap."""
+    said = []
+    if len(versions := contest.versions) > 1:
+        said.append(f"The runs mix versions of the pipeline, such as {versions[0]} and {versions[-1]}.")
+    if contest.is_confounded():
+        said.append("The groups did not run on the same mix of compute and storage, so the gap may come from that.")
+    return said
 
 
 def unranked(contest: Contest, criterion: Criterion) -> list[str]:

@@ -32,7 +32,7 @@ COMMANDS = {
     "predict": ("predict", "Estimate time and memory for a run or its jobs."),
     "correlate": ("correlate", "Show what goes with a job's elapsed time."),
     "cluster": ("cluster", "Group jobs by how they behave."),
-    "export": ("export", "Write runs or jobs as a table, or a run as an RO-Crate."),
+    "export": ("export", "Write runs or jobs as a table, or runs as an RO-Crate."),
     "up": ("up", "Run the exporter with Prometheus, Alertmanager and Grafana."),
     "serve": ("serve", "Run the Prometheus exporter."),
     "metrics": ("metrics", "Print what /metrics would, once."),

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import click
 
 from datapilot.analysis import comparison, regression, wording
-from datapilot.analysis.answers import RANKING_KEYS, ranking_rows
+from datapilot.analysis.answers import ranking_rows
 from datapilot.analysis.consistency import CHECKS
-from datapilot.analysis.contests import Contest, Survey
+from datapilot.analysis.contests import FIGURE_KEYS, PART_KEYS, Contest, Survey, group_keys
 from datapilot.analysis.gaps import Explainer, Gap
 from datapilot.analysis.prices import configured_prices
 from datapilot.analysis.run_values import COST, CRITERIA, WALL, Criterion, RunValues
@@ -19,14 +19,14 @@ from datapilot.cli import options, output
 from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
 from datapilot.model.labels import GROUP_LABELS, RUN_LABELS, UNKNOWN
+from datapilot.model.tags import PREFIX, checked_key
 from datapilot.model.units import MISSING, counted
 from datapilot.store import runs as stored_runs
-from datapilot.store import selection
+from datapilot.store import selection, tags
 from datapilot.store.summary import RunSummary, summary_of
 
 REGRESSION_STATUS = 3
 MAX_NAMES = 5
-PART_KEYS = (*GROUP_LABELS, "kind", "name", "measure", "difference", "ci_low", "ci_high", "share")
 CHECK_KEYS = (*RUN_LABELS, "measure", "value", "runs", "mean", "difference", "low", "high", "verdict", "explanation")
 
 
@@ -37,6 +37,7 @@ class Question(NamedTuple):
     values: RunValues
     explain: bool
     table_format: str
+    by: str | None
 
     def scale(self, figures: Sequence[float], criterion: Criterion | None = None) -> Scale:
         return Scale.suiting(figures, (criterion or self.criterion).unit, self.values.currency)
@@ -70,7 +71,7 @@ class Notes:
                 self._names[check] = [*self._names[check], *names][:MAX_NAMES]
             # A table for people has these under it.
             if self._question.table_format != "table":
-                sentences = wording.unranked(contest, self._question.criterion)
+                sentences = wording.unfairness(contest) + wording.unranked(contest, self._question.criterion)
                 self._unranked += [f"{contest.workload}: {sentence}" for sentence in sentences]
             yield contest
 
@@ -79,7 +80,10 @@ class Notes:
             yield "No runs yet. Add some with `datapilot import`, `datapilot run` or `datapilot sweep`."
         yield from wording.coverage(survey, self._contests, is_sampled=self._is_sampled)
         if others := matching - survey.compared:
-            yield f"Left out as failed, unfinished or counted in another run: {counted(others, 'run')}."
+            by = self._question.by or ""
+            untagged = f", without the tag {by.removeprefix(PREFIX)}" if by.startswith(PREFIX) else ""
+            reasons_left = f"failed, unfinished, excluded{untagged} or counted in another run"
+            yield f"Left out as {reasons_left}: {counted(others, 'run')}."
         yield from self._unranked
         for criterion, reasons in self._left_out.items():
             yield from wording.left_out(reasons, criterion)
@@ -90,7 +94,21 @@ class Notes:
             yield f"{CHECKS[check].title}, yet counted: {', '.join(self._names[check])}{more}."
 
 
+def _label_or_tag(_context: click.Context, _option: click.Parameter, key: str | None) -> str | None:
+    if key is None or key.lower() in GROUP_LABELS:
+        return key and key.lower()
+    if key.lower() == "run":
+        raise click.BadParameter("single runs have no spread to rank them by; see `datapilot runs list`")
+    try:
+        return PREFIX + checked_key(key)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 @click.command("compare")
+@click.option(
+    "--by", metavar="KEY", callback=_label_or_tag, help="Rank the values of this tag or label, not compute and storage."
+)
 @click.option(
     "--measure",
     type=click.Choice(list(CRITERIA), case_sensitive=False),
@@ -118,6 +136,7 @@ class Notes:
 @options.table_format
 @options.place
 def command(
+    by: str | None,
     measure: str,
     explain: bool,
     checked: str | None,
@@ -131,13 +150,13 @@ def command(
     Differences are against the best mean, with Welch's 95% interval. Verdicts say which combinations
     could still be the best. With prices in datapilot.yaml, cost is shown against time.
     """
-    if checked is not None and filters:
-        raise click.UsageError("--check takes the run's own labels, so it takes no label filter")
+    if checked is not None and (filters or by):
+        raise click.UsageError("--check takes the run's own labels, so it takes no label filter, tag or --by")
     criterion, prices = CRITERIA[measure], configured_prices()
     if criterion == COST and prices is None:
         raise DatapilotError("there is no cost without prices. Add a prices section to datapilot.yaml.")
     with place.ledger() as ledger, ledger.reading() as db:
-        question = Question(criterion, RunValues(db, prices), explain, table_format)
+        question = Question(criterion, RunValues(db, prices), explain, table_format, by)
         if checked is None:
             _rank(question, filters)
         elif _check(question, summary_of(db, stored_runs.id_of(db, checked)), tolerance / 100):
@@ -148,7 +167,10 @@ def _rank(question: Question, filters: Mapping[str, str]) -> None:
     matching = selection.count(question.values.db, filters)
     if not matching and stored_runs.count(question.values.db):
         raise DatapilotError("no run has these labels; `datapilot runs list` shows them")
-    survey, notes, criterion = Survey(question.values, filters), Notes(question), question.criterion
+    survey, notes, criterion = Survey(question.values, filters, question.by), Notes(question), question.criterion
+    if question.by and question.by.startswith(PREFIX) and not survey.workloads:
+        known = ", ".join(tags.keys(question.values.db)) or "none"
+        raise DatapilotError(f"no compared run has the tag {question.by.removeprefix(PREFIX)}; the ledger has {known}")
     contests = notes.taking(survey.for_people() if question.table_format == "table" else survey.in_order())
     if question.table_format == "table":
         for position, contest in enumerate(one for one in contests if one.ranking(criterion)):
@@ -156,15 +178,15 @@ def _rank(question: Question, filters: Mapping[str, str]) -> None:
             _print_contest(question, contest)
     elif question.explain:
         parts = (
-            contest.workload._asdict() | combination._asdict() | row
+            contest.columns(combination) | row
             for contest in contests
             for combination, gap in contest.gaps(criterion, question.steps).items()
             for row in _part_rows(question, gap)
         )
-        output.print_rows(parts, PART_KEYS, (), question.table_format)
+        output.print_rows(parts, (*group_keys(question.by), *PART_KEYS), (), question.table_format)
     else:
         rows = (row for contest in contests for row in ranking_rows(contest, criterion))
-        output.print_rows(rows, RANKING_KEYS, (), question.table_format)
+        output.print_rows(rows, (*group_keys(question.by), *FIGURE_KEYS), (), question.table_format)
     for note in notes.sentences(survey, matching):
         output.say(note)
 
@@ -187,6 +209,13 @@ def _print_texts(rows: Sequence[dict[str, Any]], left_aligned: Sequence[str]) ->
     output.print_table([row | {title: row[title].rjust(widths[title]) for title in figures} for row in rows], columns)
 
 
+def _names(contest: Contest, combination: comparison.Combination) -> dict[str, str]:
+    if contest.by is None:
+        return {"Compute": combination.compute, "Storage": combination.storage}
+    # A tag is shown as it is typed, which no title of another column is.
+    return {contest.by.removeprefix(PREFIX) if ":" in contest.by else contest.by.capitalize(): str(combination)}
+
+
 def _print_contest(question: Question, contest: Contest) -> None:
     criterion = question.criterion
     standings, gaps = contest.ranking(criterion), contest.gaps(criterion, question.steps)
@@ -196,8 +225,7 @@ def _print_contest(question: Question, contest: Contest) -> None:
     has_caveats = any(contest.records[standing.group].caveat for standing in standings)
     rows = [
         {
-            "Compute": standing.group.compute,
-            "Storage": standing.group.storage,
+            **_names(contest, standing.group),
             "Runs": f"{standing.mean.runs:,}",
             "Mean": scale.text(standing.mean.mean),
             "SE": scale.text(standing.mean.standard_error),
@@ -209,7 +237,7 @@ def _print_contest(question: Question, contest: Contest) -> None:
         }
         for standing in standings
     ]
-    _print_texts(rows, ("Compute", "Storage", "Verdict", "Caveat"))
+    _print_texts(rows, (*_names(contest, standings[0].group), "Verdict", "Caveat"))
     sentences = wording.unranked(contest, criterion)
     for one in standings[1:]:
         if not question.explain and (text := wording.explanation(gaps[one.group])):
@@ -250,8 +278,7 @@ def _print_trade_offs(question: Question, contest: Contest) -> None:
     cost = question.scale([one.cost.mean for one in trade_offs.values()], COST)
     rows = [
         {
-            "Compute": combination.compute,
-            "Storage": combination.storage,
+            **_names(contest, combination),
             "Runs": f"{one.cost.runs:,}",
             "Wall time": time.text(one.time.mean),
             "Cost per run": cost.text(one.cost.mean),
@@ -261,7 +288,7 @@ def _print_trade_offs(question: Question, contest: Contest) -> None:
         }
         for combination, one in trade_offs.items()
     ]
-    _print_texts(rows, ("Compute", "Storage", "Unbeaten on both"))
+    _print_texts(rows, (*_names(contest, next(iter(trade_offs))), "Unbeaten on both"))
 
 
 def _check(question: Question, run: RunSummary, tolerance: float) -> bool:
@@ -282,7 +309,7 @@ def _check(question: Question, run: RunSummary, tolerance: float) -> bool:
             _print_parts(question, gap, f"{run.labels.run} against its history")
     elif question.explain:
         rows = [run.labels._asdict() | part for part in _part_rows(question, gap)]
-        output.print_rows(rows, PART_KEYS, (), question.table_format)
+        output.print_rows(rows, (*GROUP_LABELS, *PART_KEYS), (), question.table_format)
     else:
         row: dict[str, Any] = run.labels._asdict() | {"measure": question.criterion.key, "value": value}
         row |= {"runs": len(history), "low": low, "high": high, "verdict": verdict, "explanation": explanation or None}

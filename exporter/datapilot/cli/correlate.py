@@ -46,7 +46,9 @@ def command(
 ) -> None:
     """Show how each feature of a job correlates with its elapsed time, in the ledger or in any table."""
     if file and filters:
-        raise click.UsageError(f"--{next(iter(filters))} selects runs of the ledger, so it takes no FILE")
+        raise click.UsageError(
+            f"--{next(iter(filters)).partition(':')[0]} selects runs of the ledger, so it takes no FILE"
+        )
     if file and destination and file.resolve() == destination.resolve():
         raise click.UsageError("the heat map would overwrite the table; choose another --output")
     extras.require("analysis", "Correlating")

@@ -31,7 +31,7 @@ def engine_command(name: str, package: str, runs_nothing: Callable[[Sequence[str
         metavar="TEXT",
         help="The kind of machine, such as m5.2xlarge, to keep with each job.",
     )
-    @measuring.flags()
+    @measuring.flags(tagged=True)
     @click.argument("arguments", metavar="-- ARGS...", nargs=-1)
     def command(
         arguments: tuple[str, ...],

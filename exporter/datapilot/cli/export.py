@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -92,14 +93,16 @@ def command(
     licence: str | None,
     place: options.Place,
 ) -> None:
-    """Write runs or jobs as a table, or one run as an RO-Crate. `datapilot import` reads each back."""
+    """Write runs or jobs as a table, or runs as an RO-Crate. `datapilot import` reads each back."""
     suffix = target.suffix.lower().lstrip(".") if target else None
     file_format = file_format or (suffix if suffix in TABLE_FORMATS else "csv")
     if file_format == "rocrate":
-        if target is None or "run" not in filters:
-            raise click.UsageError("A crate needs --run and -o FOLDER.")
+        if target is None:
+            raise click.UsageError("A crate needs -o FOLDER.")
+        if trace and "run" not in filters:
+            raise click.UsageError("--trace is one run's, so it needs --run.")
         if level or steps:
-            raise click.UsageError("A crate holds a whole run; --level and --step are for tables.")
+            raise click.UsageError("A crate holds whole runs; --level and --step are for tables.")
         extras.require("rocrate", "Writing an RO-Crate")
     elif workflow or trace or licence:
         raise click.UsageError("--workflow, --trace and --license need --format rocrate.")
@@ -113,7 +116,7 @@ def command(
                 runs.id_of(db, filters["run"])
             found = filter(selection.takes, matching(db, filters))
             if file_format == "rocrate" and target is not None:
-                _write_crate(db, list(found), target, workflow, trace, licence)
+                _write_crate(db, found, target, workflow, trace, licence)
                 return
             if level == "job":
                 count = write_table(table, _job_rows(db, found, steps), rows.JOB_KEYS, file_format)
@@ -152,7 +155,7 @@ def _deliver(table: IO[str], target: Path | None) -> None:
 
 def _write_crate(
     db: sqlite3.Connection,
-    found: Sequence[RunSummary],
+    matches: Iterable[RunSummary],
     folder: Path,
     workflow: Path | None,
     trace: Path | None,
@@ -160,7 +163,7 @@ def _write_crate(
 ) -> None:
     from datapilot.export import crate
 
-    if not found:
-        raise DatapilotError("the run does not pass the other filters")
-    for line in crate.write(db, found[0], folder, workflow=workflow, trace=trace, licence=licence):
+    if not (found := list(islice(matches, crate.MAX_RUNS + 1))):
+        raise DatapilotError("no run passes the filters")
+    for line in crate.write(db, found, folder, workflow=workflow, trace=trace, licence=licence):
         output.say(line)

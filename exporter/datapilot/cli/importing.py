@@ -15,7 +15,7 @@ from click.core import ParameterSource
 from datapilot.cli import connection, options, output
 from datapilot.cli.output import Column
 from datapilot.importing.engine import Destination, Imported, Importer, LocalLedger, Outcome
-from datapilot.importing.manifest import Entry, read_manifest
+from datapilot.importing.manifest import Entry, entries_at, read_manifest
 from datapilot.model.labels import RUN_LABELS
 from datapilot.model.records import Labels
 from datapilot.model.units import counted
@@ -44,11 +44,12 @@ def _timezone(name: str | None) -> tzinfo | None:
 @click.command("import")
 @click.argument("paths", metavar="FILE...", nargs=-1, type=click.Path(path_type=Path, readable=False))
 @options.labels
+@options.tags_to_give
 @click.option(
     "--manifest",
     type=click.Path(path_type=Path, readable=False),
     metavar="CSV",
-    help="A table with a path column, and any of run, pipeline, compute, storage, samples and timezone.",
+    help="A table with a path column, and any of run, pipeline, compute, storage, samples, tags and timezone.",
 )
 @options.setting("timezone", "Zone of times that state none.  [default: this machine's]", metavar="ZONE")
 @click.option("--follow", is_flag=True, help="Keep reading the files as they grow, until Ctrl-C.")
@@ -58,6 +59,7 @@ def _timezone(name: str | None) -> tzinfo | None:
 def command(
     paths: tuple[Path, ...],
     labels: Labels,
+    tags: dict[str, str],
     manifest: Path | None,
     timezone: str | None,
     follow: bool,
@@ -69,8 +71,10 @@ def command(
 
     Importing again changes nothing, and a file that has grown updates its run. A bad file is
     reported and does not stop the others; the exit status is then 1.
+
+    Labels and tags can come from the path, as in 'results/{compute}/{storage}/{aligner}'.
     """
-    entries = [Entry(path) for path in paths]
+    entries = [entry for path in paths for entry in entries_at(path)]
     if manifest is not None:
         listed = read_manifest(manifest)
         entries += listed.entries
@@ -79,7 +83,7 @@ def command(
     if not entries:
         raise click.UsageError("Name a file or folder to import, or give --manifest.")
     zone = _timezone(timezone)
-    entries = [e._replace(labels=labels._replace(**e.labels.known()), timezone=e.timezone or zone) for e in entries]
+    entries = [entry.with_defaults(labels, tags, zone) for entry in entries]
 
     # Jobs form no cycles, and the collector would look through them again after every 700 new objects.
     gc.set_threshold(100_000)

@@ -17,12 +17,14 @@ OF_A_RUN = tuple(key for key in HELP if key != "mounts")
 TAKES_A_COMMAND = {"allow_interspersed_args": False}
 
 
-def flags(*keys: str) -> options.Decorator:
+def flags(*keys: str, tagged: bool = False) -> options.Decorator:
     """The given ones of these settings, or of all, as the argument `flags`."""
     chosen: dict[str, options.Decorator] = {
         key: click.option(f"--{key.replace('_', '-')}", key, metavar=HELP[key][0], help=HELP[key][1])
         for key in keys or HELP
     }
+    if tagged:
+        chosen["tag"] = options.tag_option(options.TAG_HELP, callback=lambda _context, _option, given: "\n".join(given))
     return options.bundle("flags", lambda **given: {key: value for key, value in given.items() if value}, chosen)
 
 

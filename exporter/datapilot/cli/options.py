@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -10,6 +11,7 @@ import click
 
 from datapilot import settings
 from datapilot.metrics.folding import Limits
+from datapilot.model import tags
 from datapilot.model.labels import checked_label
 from datapilot.model.records import Labels
 from datapilot.store import intake
@@ -26,6 +28,7 @@ LABEL_HELP = {
     "storage": "Where its files were.",
     "samples": "How many input samples it had.",
 }
+TAG_HELP = f"Anything else that tells runs apart, as in aligner=star. May be repeated.  [default: {tags.VARIABLE}]"
 DATA_DIR_HELP = "Where the ledger and the spool are.  [default: ~/.local/share/datapilot]"
 SPOOL_DIR_HELP = "Where jobs leave their records.  [default: spool, in the data directory]"
 
@@ -106,12 +109,34 @@ labels = bundle(
 )
 """Labels to give to what is measured or imported."""
 
+
+def tag_option(help_text: str, **details: Any) -> Decorator:
+    return click.option("--tag", multiple=True, metavar="KEY=VALUE", help=help_text, **details)
+
+
+def checked_tags(given: Sequence[str], *, may_be_blank: bool = False) -> dict[str, str]:
+    try:
+        return tags.parsed_tags(given, may_be_blank=may_be_blank)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def _tags_to_give(tag: Sequence[str]) -> dict[str, str]:
+    try:
+        return tags.listed_tags(os.environ.get(tags.VARIABLE, "")) | checked_tags(tag)
+    except ValueError as error:
+        raise click.UsageError(f"{tags.VARIABLE}: {error}") from None
+
+
+tags_to_give = bundle("tags", _tags_to_give, {"tag": tag_option(TAG_HELP)})
+
 label_filters = bundle(
     "filters",
-    checked_labels,
-    {name: click.option(f"--{name}", help=f"Only runs with this {name} label.") for name in LABEL_HELP},
+    lambda tag, **given: checked_labels(**given) | tags.prefixed(checked_tags(tag)),
+    {name: click.option(f"--{name}", help=f"Only runs with this {name} label.") for name in LABEL_HELP}
+    | {"tag": tag_option("Only runs with this tag. May be repeated.")},
 )
-"""Labels to select runs by. No variable sets these, so a run's own shell still sees every run."""
+"""Labels and tags to select runs by. No variable sets these, so a run's own shell still sees every run."""
 
 
 def _limits(series_budget: int, max_series: int, keep_steps: str) -> Limits:

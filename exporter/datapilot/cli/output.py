@@ -36,6 +36,8 @@ def spreadsheet_cell(value: object) -> object:
     """Keep text from being run as a formula. A leading apostrophe is doubled, so it can be undone."""
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value

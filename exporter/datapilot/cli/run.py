@@ -27,7 +27,7 @@ _PATHS = "A file, folder or pattern of the run's {}. May be repeated."
 @click.option("--trace", multiple=True, metavar="PATH", help="A Nextflow trace to follow, or a pattern for one.")
 @click.option("--weblog", is_flag=True, expose_value=False, help="No longer needed: pending tasks are always shown.")
 @measuring.upload_timeout("--drain-timeout", DEFAULT_TIMEOUT_SECONDS)
-@measuring.flags()
+@measuring.flags(tagged=True)
 @click.argument("arguments", metavar="-- CMD...", nargs=-1, required=True)
 def command(
     arguments: tuple[str, ...],

@@ -16,8 +16,9 @@ from datapilot.identity.attempts import link_attempts
 from datapilot.model.labels import RUN_LABELS, UNKNOWN
 from datapilot.model.measures import BY_COLUMN, DAEMON_MEASURES, EFFICIENCY, JOB_METRICS
 from datapilot.model.records import OPEN_JOB_STATUSES, PROGRESS_KEYS, RUN_STATUSES
+from datapilot.model.tags import checked_note, prefixed
 from datapilot.model.units import counted, readable
-from datapilot.store import jobs, runs, selection, steps, tables
+from datapilot.store import jobs, overlaps, runs, selection, steps, tables
 from datapilot.store.settle import settle, settled
 from datapilot.store.summary import CAVEATS, RunSummary, summary_of
 
@@ -126,6 +127,7 @@ def show(name: str, with_jobs: bool, table_format: str, place: options.Place) ->
 def _describe(run: RunSummary) -> None:
     row = tables.run_row(run)
     facts: dict[str, Any] = {name.capitalize(): row[name] for name in (*RUN_LABELS, "status")}
+    facts |= {f"Tag {key}": value for key, value in run.tags.items()} | ({"Note": run.note} if run.note else {})
     facts |= {
         "In the means": "yes" if run.compared else "no",
         "Started": row["started_at"],
@@ -160,6 +162,18 @@ def _print_steps(totals: list[steps.StepTotals]) -> None:
         )
 
 
+def _remarks(tag: tuple[str, ...], note: str | None, exclude: bool, include: bool) -> dict[str, str]:
+    if exclude and include:
+        raise click.UsageError("Give --exclude or --include, not both.")
+    edits = prefixed(options.checked_tags(tag, may_be_blank=True))
+    if exclude or include:
+        edits["excluded"] = "yes" if exclude else ""
+    try:
+        return edits if note is None else edits | {"note": checked_note(note)}
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
 @command.command("label")
 @click.argument("names", metavar="RUN...", nargs=-1, required=True)
 @options.bundle(
@@ -172,19 +186,39 @@ def _print_steps(totals: list[steps.StepTotals]) -> None:
     type=click.Choice(["succeeded", "failed", "auto"]),
     help="State the outcome, as for a trace that was cut short. With auto, the records decide again.",
 )
+@options.bundle(
+    "remarks",
+    _remarks,
+    {
+        "tag": options.tag_option("Set a tag, or with KEY= take it off. May be repeated."),
+        "note": click.option("--note", metavar="TEXT", help="Keep a remark with the run. An empty one takes it off."),
+        "exclude": click.option(
+            "--exclude", is_flag=True, help="Take it out of the means. It does not count as failed."
+        ),
+        "include": click.option("--include", is_flag=True, help="Undo --exclude."),
+    },
+)
 @options.place
-def label(names: tuple[str, ...], labels: dict[str, str], status: str | None, place: options.Place) -> None:
-    """Change the labels of runs. --run renames one."""
-    if not labels and status is None:
+def label(
+    names: tuple[str, ...], labels: dict[str, str], status: str | None, remarks: dict[str, str], place: options.Place
+) -> None:
+    """Change the labels, tags or note of runs, or take them out of the means. --run renames one."""
+    if not (labels or remarks or status):
         raise click.UsageError("Give a label to change, such as --storage nfs.")
     if labels.get("run") == UNKNOWN:
         raise click.UsageError("--run needs a name.")
     if "run" in labels and len(names) > 1:
         raise click.UsageError("--run renames one run at a time.")
     with place.ledger() as ledger, ledger.writing() as db:
-        for run in [runs.id_of(db, name) for name in names]:
-            runs.edit(db, run, {**labels, **({"status": None if status == "auto" else status} if status else {})})
+        found = [runs.id_of(db, name) for name in names]
+        outcome = {"status": None if status == "auto" else status} if status else {}
+        for run in found:
+            runs.edit(db, run, {**labels, **remarks, **outcome})
         settle(db)
+        sharing = {other for run in found for other in overlaps.of_run(db, run)} if remarks.get("excluded") else ()
+        for other in (summary_of(db, run) for run in sorted(sharing)):
+            if other.compared:
+                output.say(f"{other.labels.run} holds some of the same jobs, and counts in the means.")
     output.say(f"Labelled {counted(len(names), 'run')}.")
 
 

@@ -1,10 +1,11 @@
-"""Write a run as an RO-Crate. A new crate is an empty one that then gains the run's usage, as any other may."""
+"""Write runs as an RO-Crate. A new crate is an empty one that then gains their usage, as any other may."""
 
 import json
 import os
 import re
 import shutil
 import sqlite3
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,13 @@ from rocrate.rocrate import ROCrate
 from datapilot.errors import DatapilotError, InputError, excerpt
 from datapilot.export import crate_files, rows
 from datapilot.export.crate_usage import Usage
-from datapilot.model.labels import UNKNOWN
 from datapilot.model.units import counted
-from datapilot.readers.crate.graph import METADATA_NAME, Graph
+from datapilot.readers.crate.graph import METADATA_NAME, Entity, Graph
 from datapilot.store import jobs
 from datapilot.store.summary import RunSummary
 from datapilot.tables.source import Source
 
+MAX_RUNS = 2000
 MAX_JOBS = 40_000
 """Each job is up to 50 entities, and `import` must be able to read them back."""
 NO_LICENCE = "No licence is stated."
@@ -36,7 +37,7 @@ _OTHER_LANGUAGES = {".sh": "Shell", ".bash": "Shell", ".sbatch": "Shell", ".py":
 
 def write(
     db: sqlite3.Connection,
-    run: RunSummary,
+    runs: Sequence[RunSummary],
     folder: Path,
     *,
     workflow: Path | None = None,
@@ -44,50 +45,76 @@ def write(
     licence: str | None = None,
 ) -> list[str]:
     """Return what the user should hear. Whatever can be refused is refused before a file is written."""
-    absence = _why_no_jobs(db, run)
-    if run.job_count > MAX_JOBS and not absence:
-        raise DatapilotError(f"a crate holds at most {MAX_JOBS:,} jobs; export this run as a table")
-    attempts = rows.attempts_of(db, run)
-    metadata = folder / METADATA_NAME
-    crate = None
-    content = "the whole run" if absence else counted(len(attempts), "job")
+    absences = {run.id: why for run in runs if (why := _why_no_jobs(db, run))}
+    job_count = sum(run.job_count for run in runs if run.id not in absences)
+    if job_count > MAX_JOBS or len(runs) > MAX_RUNS:
+        raise DatapilotError(f"a crate holds at most {MAX_RUNS:,} runs and {MAX_JOBS:,} jobs; export a table instead")
+    is_several, metadata, crate = len(runs) > 1, folder / METADATA_NAME, None
+    content, notes = counted(job_count, "job"), list(absences.values())
+    if is_several:
+        content = f"{len(runs):,} runs and {content}"
+        notes = [f"The ledger has only the totals of {counted(len(absences), 'run')}."] if absences else []
+    elif absences:
+        content = "the whole run"
     if os.path.exists(metadata):
+        if is_several:
+            raise DatapilotError(f"{folder} is a crate already; several runs need a new folder")
         if workflow or licence:
             raise DatapilotError(f"{folder} is a crate already, and keeps its own workflow and licence")
         graph = Graph.read(Source(metadata))
         done = f"Added the usage of {content} to the crate {folder}."
     else:
         _require_room(folder)
-        workflow = workflow or crate_files.workflow_of(db, run)
-        profile = "Process Run Crate" if not workflow else "Provenance Run Crate" if attempts else "Workflow Run Crate"
-        crate = _new_crate(run, profile, workflow, licence)
-        if absence:
-            crate.description += f" {absence}"
+        workflow = workflow or _shared_workflow(db, runs)
+        # Only an engine's own action could tie the steps of a Provenance Run Crate to one of several runs.
+        with_workflow = "Provenance Run Crate" if job_count and not is_several else "Workflow Run Crate"
+        profile = with_workflow if workflow else "Process Run Crate"
+        crate = _new_crate(runs, profile, workflow, licence)
+        crate.description = " ".join([crate.description, *notes])
         graph = Graph(crate.metadata.generate())
         done = f"Wrote a {profile} of {content} to {folder}."
-        if workflow:
-            done += f" It holds a copy of {workflow}."
-        else:
-            done += f" With --workflow FILE it would be a {'Provenance' if attempts else 'Workflow'} Run Crate."
+        done += (
+            f" It holds a copy of {workflow}." if workflow else f" With --workflow FILE it would be a {with_workflow}."
+        )
 
-    usage = Usage(graph)
-    trace, notes = (trace, []) if trace else crate_files.trace_of(db, run)
-    try:
-        whole = usage.add(rows.run_row(db, run), attempts, list(rows.job_rows(db, run, attempts)))
-    except ValueError as error:
-        raise InputError(metadata, f"cannot take the run {excerpt(run.labels.run)}: {error}") from None
+    usage = Usage(graph, of_several=is_several)
+    traces, said = _add_runs(db, runs, usage, trace, metadata)
     try:
         if crate is not None:
             folder.mkdir(parents=True, exist_ok=True)
             for entity in crate.data_entities:
                 entity.write(folder)
-        if trace is not None:
-            usage.attach(name := _copy_into(folder, trace), whole)
-            notes.append(f"Attached {trace} as {name}.")
+        for file, whole in traces:
+            usage.attach(name := _copy_into(folder, file), whole)
+            said.append(f"Attached {file} as {name}.")
         _save(graph.document, metadata)
     except OSError as error:
         raise DatapilotError(f"cannot write the crate {folder}: {error}") from None
-    return [*notes, *filter(None, [absence]), done]
+    return [*said, *notes, done]
+
+
+def _add_runs(
+    db: sqlite3.Connection, runs: Sequence[RunSummary], usage: Usage, trace: Path | None, metadata: Path
+) -> tuple[list[tuple[Path, Entity]], list[str]]:
+    """Return the traces to attach, each with its run's action, and why others are not."""
+    traces, said = [], []
+    for run in runs:
+        attempts = rows.attempts_of(db, run)
+        own_trace, objections = (trace, []) if trace else crate_files.trace_of(db, run)
+        try:
+            whole = usage.add(rows.run_row(db, run), attempts, list(rows.job_rows(db, run, attempts)))
+        except ValueError as error:
+            raise InputError(metadata, f"cannot take the run {excerpt(run.labels.run)}: {error}") from None
+        traces += [(own_trace, whole)] if own_trace else []
+        said += objections
+    if len(runs) > 1 and said:
+        said = [f"No trace that is fit to be published is known of {counted(len(said), 'run')}."]
+    return traces, said
+
+
+def _shared_workflow(db: sqlite3.Connection, runs: Sequence[RunSummary]) -> Path | None:
+    workflow, *others = {crate_files.workflow_of(db, run) for run in runs}
+    return None if others else workflow
 
 
 def _why_no_jobs(db: sqlite3.Connection, run: RunSummary) -> str | None:
@@ -109,17 +136,19 @@ def _require_room(folder: Path) -> None:
         raise DatapilotError(f"cannot write a crate to {folder}: {error.strerror}") from None
 
 
-def _new_crate(run: RunSummary, profile: str, workflow: Path | None, licence: str | None) -> Any:
+def _new_crate(runs: Sequence[RunSummary], profile: str, workflow: Path | None, licence: str | None) -> Any:
     # Version 0.5 of the profiles builds on RO-Crate 1.1.
     crate = ROCrate(version="1.1")
-    labels = ", ".join(f"{name} {value}" for name, value in run.labels.known().items())
-    crate.name = f"Run {run.labels.run}"
-    crate.description = f"Resource usage recorded by Datapilot: {labels}."
+    first, *others = (run.labels.known() | dict(run.tags) for run in runs)
+    shared = {name: value for name, value in first.items() if all(own.get(name) == value for own in others)}
+    labels = ", ".join(f"{name} {value}" for name, value in shared.items())
+    crate.name = f"A campaign of {len(runs):,} runs" if others else f"Run {runs[0].labels.run}"
+    crate.description = f"Resource usage recorded by Datapilot{labels and f': {labels}'}."
     crate.license = licence or NO_LICENCE
     claimed = ["Process Run Crate"]
     if workflow is not None:
         claimed = list(dict.fromkeys([*claimed, "Workflow Run Crate", profile, "Workflow RO-Crate"]))
-        title = workflow.name if run.labels.pipeline == UNKNOWN else run.labels.pipeline
+        title = shared.get("pipeline", workflow.name)
         language = _language(crate, workflow)
         crate.add_workflow(workflow, _plain_name(workflow), main=True, lang=language, properties={"name": title})
     for name in claimed:

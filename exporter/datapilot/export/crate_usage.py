@@ -11,7 +11,7 @@ from datapilot.export.rows import Row
 from datapilot.identity.attempts import UNSUCCESSFUL, Attempt
 from datapilot.model.labels import RUN_LABELS, UNKNOWN
 from datapilot.readers.crate import terms
-from datapilot.readers.crate.graph import OWN_TERMS, Entity, Graph, RunActions, is_own, text_of
+from datapilot.readers.crate.graph import OWN_TERMS, PART_OF, Entity, Graph, RunActions, is_own, text_of
 from datapilot.readers.table.rows import FIGURES
 from datapilot.tables.json_document import listed
 
@@ -37,8 +37,10 @@ def _origin(graph: Graph, action: Entity) -> dict[str, Any]:
 class Usage:
     """Changes nothing that others wrote. Adding a run again replaces only Datapilot's own terms."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, *, of_several: bool = False) -> None:
+        """`of_several` is for a new crate, to which one run after another is added."""
+        self._graph, self._of_several = graph, of_several
+        self._pipelines: dict[str, Entity] = {}
         self._workflow = next(graph.linked(graph.root, "mainEntity"), None)
         claims = map(text_of, listed(graph.root.get("conformsTo")))
         self._has_steps = self._workflow is not None and any("/wfrun/provenance/" in claim for claim in claims)
@@ -47,15 +49,17 @@ class Usage:
     def add(self, run: Row, attempts: Sequence[Attempt], job_rows: Sequence[Row]) -> Entity:
         """Return the action of the whole run. Raises ValueError where the crate is of another."""
         graph = self._graph
-        present = self._run_actions(run)
+        present = RunActions(None, []) if self._of_several else self._run_actions(run)
+        own = f"/{quote(run['run'], safe='')}" if self._of_several else ""
         paired = crate_pairing.paired(graph, present.jobs, attempts, lambda action: _origin(graph, action).get("id"))
-        whole = present.whole or self._new_action("#run", f"Run {run['run']}", self._pipeline(run), run)
+        whole = present.whole or self._new_action(f"#run{own}", f"Run {run['run']}", self._pipeline(run), run)
         self._describe(whole, run)
         new_actions = [] if present.whole else [whole]
         for attempt, row in zip(attempts, job_rows, strict=True):
             if (action := paired.get(attempt.job.id)) is None:
-                new_actions.append(action := self._new_job(attempt, row))
-            self._describe(action, {k: v for k, v in row.items() if k not in RUN_LABELS and not k.startswith("run_")})
+                new_actions.append(action := self._new_job(f"#job{own}", attempt, row))
+            of_job = {k: v for k, v in row.items() if k not in RUN_LABELS and not k.startswith("run_")}
+            self._describe(action, of_job | {PART_OF: whole["@id"] if self._of_several else None})
             self._write_again(action, terms.kept_terms(attempt.job.details, terms.KEPT_KEY), whole)
             self._write_again(whole, terms.kept_terms(attempt.job.details, terms.KEPT_OF_RUN_KEY), whole)
         self._link(graph.root, "mentions", *new_actions)
@@ -101,16 +105,19 @@ class Usage:
 
     def _pipeline(self, run: Row) -> Entity:
         name = "The pipeline" if run["pipeline"] == UNKNOWN else run["pipeline"]
-        return self._workflow or self._add({"@id": "#pipeline", "@type": "SoftwareApplication", "name": name})
+        if name not in self._pipelines:
+            described = {"@id": "#pipeline", "@type": "SoftwareApplication", "name": name}
+            self._pipelines[name] = self._workflow or self._add(described)
+        return self._pipelines[name]
 
     def _new_action(self, identifier: str, name: str, instrument: Entity, row: Row) -> Entity:
         action = {"@id": identifier, "@type": "CreateAction", "name": name, "instrument": _reference(instrument)}
         _state_progress(action, row)
         return self._add(action)
 
-    def _new_job(self, attempt: Attempt, row: Row) -> Entity:
+    def _new_job(self, prefix: str, attempt: Attempt, row: Row) -> Entity:
         tool, step = self._tool_and_step(attempt.job.step)
-        action = self._new_action(f"#job/{quote(attempt.job.id, safe='')}", attempt.label, tool, row)
+        action = self._new_action(f"{prefix}/{quote(attempt.job.id, safe='')}", attempt.label, tool, row)
         if step is not None:
             control = {"@id": f"{action['@id']}/control", "@type": "ControlAction", "name": f"Start {attempt.label}"}
             self._add({**control, "instrument": _reference(step), "object": _reference(action)})

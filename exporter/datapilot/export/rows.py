@@ -18,7 +18,7 @@ Row = dict[str, Any]
 RUN_KEYS = (*tables.RUN_KEYS, "origin")
 JOB_KEYS = (
     *(*tables.JOB_KEYS, "on_failure", "run_status", "run_started_at", "run_ended_at", "run_jobs"),
-    *("details", "timeline", "origin", "run_origin"),
+    *("details", "timeline", "origin", "run_origin", "run_tags", "run_note", "run_excluded"),
 )
 
 
@@ -72,7 +72,7 @@ def attempts_of(db: sqlite3.Connection, run: RunSummary) -> list[Attempt]:
 def job_rows(db: sqlite3.Connection, run: RunSummary, attempts: list[Attempt]) -> Iterator[Row]:
     origin = _identity(runs.facts_of(db, run.id)) | _stated({"upload_seconds": run.upload_seconds})
     of_run = {"status": run.status, **_run_times(run), "jobs": run.job_count, "origin": origin or None}
-    shared = {f"run_{name}": value for name, value in of_run.items()}
+    shared = {f"run_{name}": value for name, value in (of_run | tables.remark_columns(run)).items()}
     return (_job_row(run, attempt) | shared for attempt in attempts)
 
 

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from datapilot.identity.labels import Claim, Claims, Weight, claims_of, lent, strongest
-from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN
-from datapilot.model.records import OPEN_JOB_STATUSES, Job, Labels, Launch, Quality, Run, RunTable
+from datapilot.identity.labels import Claim, Claims, Weight, claims_of, claims_of_remarks, lent, strongest
+from datapilot.model.labels import MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN
+from datapilot.model.records import OPEN_JOB_STATUSES, Job, Labels, Launch, Quality, Remarks, Run, RunTable
+from datapilot.model.tags import tags_among
 
 Speaker = Literal["table", "follower", "engine", "wrapper"]
 SPEAKERS: tuple[Speaker, ...] = ("table", "follower", "engine", "wrapper")
@@ -30,7 +31,7 @@ class Facts(NamedTuple):
     task_span: Span | None = None
     """From the first of an engine's tasks to the last, where it has any."""
     edits: Mapping[str, str] = {}
-    """The labels, and the status, that `datapilot runs label` set."""
+    """What `datapilot runs label` set: the status, and whatever a claim can be about. A blank takes a remark off."""
     pruned: bool = False
 
     @property
@@ -47,8 +48,14 @@ class Facts(NamedTuple):
         return Weight.EDIT if self.whole else self.name.weight
 
     def labels(self) -> Labels:
-        edited = {name: value for name, value in self.edits.items() if name != "status"}
-        return Labels(**{name: claim.value for name, claim in self.claims.items()} | edited)
+        return Labels(**{name: value for name, value in self._decided().items() if name in RUN_LABELS})
+
+    def remarks(self) -> Remarks:
+        decided = self._decided()
+        return Remarks(tags_among(decided), decided.get("note") or None, bool(decided.get("excluded")))
+
+    def _decided(self) -> dict[str, str]:
+        return {name: claim.value for name, claim in self.claims.items()} | dict(self.edits)
 
     def answers_to(self, name: str) -> bool:
         return name in (self.name.value, self.edits.get("run"))
@@ -61,6 +68,9 @@ def of_file(launch: Launch, flags: Labels) -> Facts:
     claims = defaults(launch.suggested_name, first if launch.labels.run == flags.run == UNKNOWN else None, rank)
     # An export has the labels that were last chosen for the run.
     claims |= claims_of(launch.labels, Weight.SOURCE, rank=bool(launch.table)) | claims_of(flags, Weight.FLAG)
+    if launch.given_tags or any(launch.remarks):
+        claims |= claims_of_remarks(launch.remarks, Weight.SOURCE, rank=bool(launch.table))
+        claims |= claims_of_remarks(Remarks(launch.given_tags), Weight.FLAG)
     if launch.fragment:
         return Facts(claims, source=launch.source)
     run, table = launch.run._replace(launch=None), launch.table

@@ -1,11 +1,12 @@
-"""One rule for a run's labels: the user's edit, then flags, then the source's own word, then the default."""
+"""One rule for labels and tags: the user's edit, then flags, then the source's own word, then the default."""
 
 from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
 from datapilot.model.labels import GROUP_LABELS
-from datapilot.model.records import Labels
+from datapilot.model.records import Labels, Remarks
+from datapilot.model.tags import PREFIX, prefixed
 
 
 class Weight(IntEnum):
@@ -32,10 +33,17 @@ class Claim(NamedTuple):
 
 
 Claims = Mapping[str, Claim]
+LENT = -1
+"""The rank of what a job brings along. Two jobs may disagree, and neither corrects the other."""
 
 
 def claims_of(labels: Labels, weight: Weight, rank: int = 0) -> dict[str, Claim]:
     return {name: Claim(int(weight), int(rank), value) for name, value in labels.known().items()}
+
+
+def claims_of_remarks(remarks: Remarks, weight: Weight, rank: int = 0) -> dict[str, Claim]:
+    said = prefixed(remarks.tags) | {"note": remarks.note or "", "excluded": "yes" if remarks.excluded else ""}
+    return {name: Claim(int(weight), int(rank), value) for name, value in said.items() if value}
 
 
 def strongest(stored: Claims, arrived: Claims, *, is_same_file: bool = False) -> dict[str, Claim]:
@@ -50,16 +58,16 @@ def strongest(stored: Claims, arrived: Claims, *, is_same_file: bool = False) ->
             continue
         else:
             is_correction = claim.weight == Weight.FLAG or (claim.weight == Weight.SOURCE and is_same_file)
-            claims[name] = claim if is_correction else max(claim, known)
+            claims[name] = claim if is_correction and claim.rank != LENT else max(claim, known)
     return claims
 
 
 def lent(claims: Claims) -> dict[str, Claim]:
     """What a job brings along to another run. It yields to that run's own claims of its weight."""
     return {
-        name: Claim(min(claim.weight, int(Weight.FLAG)), -1, claim.value)
+        name: Claim(min(claim.weight, int(Weight.FLAG)), LENT, claim.value)
         for name, claim in claims.items()
-        if name in GROUP_LABELS and claim.weight > Weight.DEFAULT
+        if (name in GROUP_LABELS or name.startswith(PREFIX)) and claim.weight > Weight.DEFAULT
     }
 
 

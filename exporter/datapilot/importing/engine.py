@@ -126,7 +126,7 @@ class Importer:
 
     def _read(self, waiting: Iterable[_Waiting], ahead: ReadAhead) -> Iterator[_File]:
         """Fragments come last and together: stored one by one, each would total its whole run again."""
-        fragments: dict[tuple[str, Labels], list[tuple[Entry, Launch]]] = {}
+        fragments: dict[tuple[object, ...], list[tuple[Entry, Launch]]] = {}
         for entry, benchmarks in waiting:
             launches = None
             with self._noting_errors(entry):
@@ -135,7 +135,7 @@ class Importer:
                 else:
                     launches = ahead.read(entry)
             if launches and len(launches) == 1 and launches[0].fragment:
-                fragments.setdefault((launches[0].source, entry.labels), []).append((entry, launches[0]))
+                fragments.setdefault((launches[0].source, entry.labels, entry.tags), []).append((entry, launches[0]))
             elif launches is not None:
                 yield _File(entry, launches, len(benchmarks) or 1)
         for parts in fragments.values():
@@ -165,14 +165,14 @@ class Importer:
         return before != state
 
     def _files(self, entries: Sequence[Entry]) -> Iterator[_Waiting]:
-        labelled: dict[str, Labels] = {}
-        runs: dict[tuple[str, Labels], tuple[Entry, list[Path]]] = {}
+        labelled: dict[str, object] = {}
+        runs: dict[tuple[object, ...], tuple[Entry, list[Path]]] = {}
 
         def is_new(path: Path, entry: Entry) -> bool:
             if (real_path := os.path.realpath(path)) not in labelled:
-                labelled[real_path] = entry.labels
+                labelled[real_path] = (entry.labels, entry.tags)
                 return True
-            if labelled[real_path] != entry.labels:
+            if labelled[real_path] != (entry.labels, entry.tags):
                 with self._noting_errors(entry):
                     raise InputError(path, "is listed twice, with different labels; the first ones stand")
             return False
@@ -183,7 +183,7 @@ class Importer:
                 found = files_in(entry.path)
             yield from (_Waiting(entry._replace(path=path)) for path in found.files if is_new(path, entry))
             if benchmarks := [path for path in found.benchmarks if is_new(path, entry)]:
-                key = (os.path.realpath(folder), entry.labels)
+                key = (os.path.realpath(folder), entry.labels, entry.tags)
                 runs.setdefault(key, (entry._replace(path=folder), []))[1].extend(benchmarks)
         yield from (_Waiting(*run) for run in runs.values())
 
@@ -202,6 +202,8 @@ class Importer:
         if not launches:
             self._outcome.notes.setdefault("It holds no jobs yet, so no run was made.", []).append(str(entry.path))
             return
+        if tags := dict(entry.tags):
+            launches = [launch._replace(given_tags=tags) for launch in launches]
         receipts = self._destination.store(launches, entry.labels, growing=growing)
         self._outcome = self._outcome._replace(files=self._outcome.files + file.files)
         reached: set[int] = set()

@@ -33,6 +33,7 @@ def _gauge(name: str, meaning: str, *labels: str) -> Family:
 
 FAMILIES = (
     _gauge("run_info", "A run. Means take those with compared=true.", "status", "compared"),
+    _gauge("run_tag_info", "A tag of the run.", "key", "value"),
     _gauge("run_start_timestamp_seconds", "When the run began."),
     _gauge("run_end_timestamp_seconds", "When the run ended."),
     _gauge("run_failure_timestamp_seconds", "When the exporter heard that the run failed or was lost. Else its end."),

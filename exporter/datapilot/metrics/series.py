@@ -46,7 +46,7 @@ class RunSeries:
     def _labels(self, labels: Mapping[str, object]) -> str:
         return f"{{{self._run_labels},{label_text(labels)}}} " if labels else f"{{{self._run_labels}}} "
 
-    def _add(self, name: str, value: float | None, **labels: object) -> None:
+    def _add(self, name: str, value: float | None, /, **labels: object) -> None:
         if value is not None:
             name = f"datapilot_{name}"
             self._lines[name].append(f"{name}{self._labels(labels)}{number_text(value)}\n")
@@ -80,6 +80,8 @@ class RunSeries:
         for role, file_set in run.files.items():
             self._add("run_file_size_bytes", file_set.size_bytes, role=role)
             self._add("run_files", file_set.files, role=role)
+        for key, value in run.tags.items():
+            self._add("run_tag_info", 1, key=key, value=value)
         for reason in run.caveats:
             self._add("run_caveat_info", 1, reason=reason)
         self._add_failures(failures)

@@ -36,6 +36,15 @@ class Labels(NamedTuple):
         return {name: value for name, value in self._asdict().items() if value != UNKNOWN}
 
 
+class Remarks(NamedTuple):
+    """What is said of a run beside its labels."""
+
+    tags: Mapping[str, str] = {}
+    note: str | None = None
+    excluded: bool = False
+    """Someone took it out of the means."""
+
+
 class Quality(IntEnum):
     """A source's rank. Where two sources describe one job, the figures of the better one stand."""
 
@@ -167,6 +176,9 @@ class Report(NamedTuple):
     """The reporting process, by which the ledger's host can tell at once that it is gone."""
     lost_after: float | None = None
     """Seconds of silence after which a running job or run counts as lost."""
+    tags: Mapping[str, str] | None = None
+    version: str | None = None
+    """Of the pipeline, by its engine's word. A tag of that name comes first."""
 
 
 class RunTable(NamedTuple):
@@ -209,6 +221,10 @@ class Launch(NamedTuple):
     """Labels that the file itself states. The user's own come first."""
     run_id: str | None = None
     table: RunTable | None = None
+    remarks: Remarks = Remarks()
+    """Those that the file itself states."""
+    given_tags: Mapping[str, str] = {}
+    """The user's, from flags, a manifest or the path."""
 
 
 Change = Literal["new", "updated", "unchanged"]

@@ -7,6 +7,7 @@ import os
 
 from datapilot import settings
 from datapilot.errors import DatapilotError
+from datapilot.model import tags
 from datapilot.model.labels import RUN_LABELS, UNKNOWN, checked_label
 from datapilot.probe.child import warn
 from datapilot.wire import spool
@@ -43,6 +44,17 @@ class Context:
                     self.labels[name] = value
             except ValueError as error:
                 warn(f"{error}; it is recorded as unknown")
+        self.tags: dict[str, str] = {}
+        self.version: str | None = None
+        try:
+            self.tags |= tags.listed_tags(os.environ.get(tags.VARIABLE, ""))
+        except ValueError as error:
+            warn(f"{tags.VARIABLE} is ignored: {error}")
+        for text in flags.get("tag", "").splitlines():
+            try:
+                self.tags = tags.checked_tags((self.tags | tags.parsed_tags([text])).items())
+            except ValueError as error:
+                warn(f"{error}; it is left out")
         inherits_run = self.values.get("run") == os.environ.get("DATAPILOT_RUN")
         self.run_id = (os.environ.get(RUN_ID_VARIABLE) or None) if inherits_run else None
 
@@ -79,6 +91,7 @@ class Context:
     def line(self, kind: str, record: dict[str, object], process: str | None = None) -> bytes:
         """A record of this run. With `process`, it is lost once that falls silent."""
         envelope: dict[str, object] = {"labels": self.labels, "run_id": self.run_id}
+        envelope |= {"tags": self.tags or None, "version": self.version}
         if process is not None:
             envelope |= {"process": process, "lost_after": LOST_AFTER_SECONDS}
         return spool.line(kind, envelope, record)

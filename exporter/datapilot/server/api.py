@@ -84,7 +84,7 @@ def _jobs(data_dir: Path, name: str) -> Response:
 
 
 def _comparisons(data_dir: Path) -> Response:
-    _accept_only(*RUN_LABELS, "measure", *_PAGING)
+    _accept_only(*RUN_LABELS, "tag", "measure", *_PAGING)
     filters, limit, after = reading.filters(), _limit(), _cursor(str, str, str, str)
     criterion = CRITERIA[reading.one_of("measure", tuple(CRITERIA)) or WALL.key]
     try:
@@ -177,7 +177,8 @@ def _next(cursor: Sequence[Any]) -> str:
         f"{forwarded('Proto', request.scheme)}://{forwarded('Host', request.host)}{forwarded('Prefix', '').rstrip('/')}"
     )
     after = base64.urlsafe_b64encode(json.dumps(cursor).encode()).decode()
-    return f"{root}{urlsplit(request.environ['REQUEST_URI']).path}?{urlencode({**request.args, 'after': after})}"
+    query = urlencode(request.args.to_dict(flat=False) | {"after": [after]}, doseq=True)
+    return f"{root}{urlsplit(request.environ['REQUEST_URI']).path}?{query}"
 
 
 def _json(document: object) -> Response:

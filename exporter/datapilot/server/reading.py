@@ -12,12 +12,13 @@ from werkzeug.routing import PathConverter
 from datapilot.errors import excerpt
 from datapilot.model.labels import RUN_LABELS, checked_label
 from datapilot.model.records import RUN_STATUSES
+from datapilot.model.tags import parsed_tags, prefixed
 from datapilot.store import runs
 from datapilot.store.ledger import Ledger
 from datapilot.store.settle import settled
 from datapilot.store.summary import RunSummary, summary_of
 
-FILTERS = (*RUN_LABELS, "status")
+FILTERS = (*RUN_LABELS, "tag", "status")
 
 
 class AnyName(PathConverter):
@@ -60,10 +61,14 @@ def one_of(name: str, choices: tuple[str, ...]) -> str | None:
 
 
 def filters() -> dict[str, str]:
-    """The labels and the status that the address asks for."""
+    """The labels, tags and status that the address asks for."""
     try:
         found = {name: checked_label(name, value) for name in RUN_LABELS if (value := parameter(name)) is not None}
     except ValueError as error:
         abort(400, f"The parameter {error}.")
+    try:
+        found |= prefixed(parsed_tags(request.args.getlist("tag")))
+    except ValueError as error:
+        abort(400, f"In the parameter tag, {error}.")
     status = one_of("status", RUN_STATUSES)
     return found | ({"status": status} if status else {})

@@ -5,13 +5,14 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from datapilot.errors import InputError
+from datapilot.errors import InputError, excerpt
 from datapilot.identity import facts as run_facts
-from datapilot.identity.facts import Facts, Speaker
-from datapilot.identity.labels import Weight
+from datapilot.identity import typed
+from datapilot.identity.facts import Facts, Speaker, combined
+from datapilot.identity.labels import Weight, contradict
 from datapilot.model.labels import UNKNOWN
-from datapilot.model.records import Change, Labels, Launch, Receipt, Run
-from datapilot.store import find, overlaps, runs, settle, summary
+from datapilot.model.records import Change, Labels, Launch, Receipt, Run, RunTable
+from datapilot.store import find, overlaps, runs, settle, summary, tables
 from datapilot.store.counters import add_to_counter, counter
 from datapilot.store.write import Writer
 
@@ -24,6 +25,7 @@ OWN_RUNS = (
     " To make one run of several, give them the comment run=NAME, or import them with --run."
 )
 ONE_RUN = "Every job of the listing counts in this one run, as --run says. Check that they belong together."
+MEASURED = "What was measured or pruned stands, so these were not taken from the table: {}."
 ELSEWHERE = "Jobs that a better source has put into another run count there, and only there."
 STRANGERS = "Tasks that are not of this run were left out."
 
@@ -39,6 +41,8 @@ def write_file(
     all_facts = [run_facts.of_file(launch, flags) for launch in launches]
     placed = _write_strangers(db, launches, all_facts) if len(launches) > 1 else {}
     writer.jobs_changed += sum(len(launches[place].jobs) for place in placed)
+    added = _write_additions(db, writer, launches, all_facts)
+    placed |= added
     taken: set[int] = set()
     for places in _by_run(all_facts, placed):
         launch, facts = launches[places[0]], all_facts[places[0]]
@@ -53,12 +57,14 @@ def write_file(
 
     homes = [writer.heir_of(placed[place]) for place in range(len(launches))]
     headlines, receipts = summary.headlines(db, set(homes)), []
-    for launch, facts, run in zip(launches, all_facts, homes, strict=True):
+    for place, (launch, facts, run) in enumerate(zip(launches, all_facts, homes, strict=True)):
         labels, status, jobs, revision = headlines[run]
         change: Change = "new" if run > last_run else "updated" if revision > last_revision else "unchanged"
         notes = list(_notes_on_grouping(launch, facts, labels, jobs, has_several=len(launches) > 1))
         if run in writer.labels_before or change != "new" or facts.whole:
             notes += _notes_on_run(db, writer, run, facts, labels, change)
+        if place in added and launch.table and (unused := _unused(launch.table, summary.summary_of(db, run))):
+            notes.append(MEASURED.format(", ".join(unused)))
         is_best = change == "new" or summary.is_best_source(db, run, launch.jobs)
         receipts.append(Receipt(run, labels, status, jobs, change, notes, is_best))
     return receipts
@@ -85,6 +91,35 @@ def _write_strangers(db: sqlite3.Connection, launches: Sequence[Launch], all_fac
         created = settle.create(db, [(keys[place][0], all_facts[place], launches[place].jobs) for place in some])
         placed |= zip(some, created, strict=True)
     return placed
+
+
+def _write_additions(
+    db: sqlite3.Connection, writer: Writer, launches: Sequence[Launch], all_facts: list[Facts]
+) -> dict[int, int]:
+    """Give stored runs the figures that were typed in for them. A row whose name is mistyped refuses the file."""
+    placed, strangers = {}, []
+    for place, facts in enumerate(all_facts):
+        if not typed.only_adds(facts):
+            continue
+        if (run := runs.named(db, facts.name.value)) is None:
+            strangers.append(launches[place])
+        elif (known := writer.facts(run)).source != facts.source and not contradict(
+            known.claims, known.edits, facts.claims
+        ):
+            writer.set_facts(run, combined(known, typed.with_figures(known, facts)))
+            placed[place] = run
+    for launch in strangers:
+        has_own_figures = launch.table and (launch.table.totals or launch.table.rclone)
+        if placed or not (has_own_figures and len(launch.labels.known()) > 1):
+            cause = f"no run is called {excerpt(launch.labels.run)}, and its row only adds figures to one"
+            raise InputError(launch.source, f"{cause}. Correct the name, or give a new run its work_seconds")
+    return placed
+
+
+def _unused(table: RunTable, run: summary.RunSummary) -> list[str]:
+    row = tables.run_row(run)
+    stated = {**(table.totals or {}), **table.files, **{f"rclone_{name}": v for name, v in table.rclone.items()}}
+    return [column for column, value in stated.items() if row[column] != value]
 
 
 def _by_run(all_facts: list[Facts], placed: dict[int, int]) -> list[list[int]]:

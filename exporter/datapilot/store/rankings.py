@@ -4,8 +4,9 @@ import sqlite3
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from datapilot.model.labels import RUN_LABELS
 from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_METRICS
+from datapilot.model.tags import PREFIX, VERSION, checked_key
+from datapilot.store import tags
 from datapilot.store.summary import RunSummary, summaries_of
 
 FIGURES = {
@@ -16,7 +17,10 @@ FIGURES = {
     "work_seconds": "total_work_seconds",
 }
 """The SQL for each column of the run table that can be ranked without loading the runs."""
+ANY = "(any)"
+"""In place of a label that a ranking by something else does not tell apart."""
 _ENDED = "status != 'running'"
+_GROUP = "pipeline, samples, compute, storage"
 _NEWEST_FIRST = "ORDER BY started_at DESC, id DESC"
 Labels = Mapping[str, str]
 
@@ -28,6 +32,8 @@ class Tried(NamedTuple):
     samples: str
     compute: str
     storage: str
+    choice: str | None
+    """The value of the tag or label by which they were counted instead."""
     ended: int
     succeeded: int
     compared: int
@@ -37,6 +43,9 @@ class Tried(NamedTuple):
     partly_measured: int
     fewest_jobs: int | None
     most_jobs: int | None
+    first_version: str | None
+    last_version: str | None
+    """In the order of their text."""
     latest: float
     """When the newest run began."""
     revision: int
@@ -52,16 +61,17 @@ def columns_of(summary: Mapping[str, Any]) -> dict[str, Any]:
         "succeeded_jobs": jobs.get("completed", 0) + jobs.get("cached", 0),
         "resumed": is_resumed,
         "partly_measured": "partial_measures" in summary["caveats"],
+        "excluded": "excluded" in summary["caveats"],
+        "version": summary.get("tags", {}).get(VERSION),
     }
 
 
 def _query(db: sqlite3.Connection, columns: str, labels: Labels, rest: str, *values: object) -> sqlite3.Cursor:
     """Plain tuples, which are quicker to make than rows."""
-    names = [name for name in RUN_LABELS if name in labels]
-    condition = " AND ".join(["1", *(f"{name} = ?" for name in names)])
+    condition, wanted = tags.where(labels)
     cursor = db.cursor()
     cursor.row_factory = None
-    return cursor.execute(f"SELECT {columns} FROM runs WHERE {condition} {rest}", (*map(labels.get, names), *values))
+    return cursor.execute(f"SELECT {columns} FROM runs WHERE {condition} {rest}", (*wanted, *values))
 
 
 def state(db: sqlite3.Connection) -> tuple[int, int]:
@@ -74,16 +84,33 @@ def state(db: sqlite3.Connection) -> tuple[int, int]:
     return ended, revision or 0
 
 
-def tried(db: sqlite3.Connection, labels: Labels) -> list[Tried]:
-    """Of the ended runs with these labels. Those of one pipeline and sample count stand together."""
-    group = "pipeline, samples, compute, storage"
+def tried(db: sqlite3.Connection, labels: Labels, by: str | None = None) -> list[Tried]:
+    """Of the ended runs with these labels that nobody excluded. Those of one pipeline and sample count stand together.
+
+    With `by`, a label or a prefixed tag, they are counted by that and not by compute and storage.
+    """
+    group, shown, rest = _GROUP, f"{_GROUP}, NULL", ""
+    if by is not None:
+        workload = [f"'{ANY}'" if name == by else name for name in ("pipeline", "samples")]
+        # A tag's key has been checked, and holds no quote.
+        choice = tags.VALUE_OF.replace("?", f"'{checked_key(by.removeprefix(PREFIX))}'") if ":" in by else by
+        group, shown = "1, 2, 5", f"{', '.join(workload)}, '{ANY}', '{ANY}', {choice} AS choice"
+        rest = "AND choice NOT NULL"
     columns = f"""
-        {group}, count(*), sum(status = 'succeeded'), sum(compared), sum(compared AND whole_wall_seconds NOT NULL),
+        {shown}, count(*), sum(status = 'succeeded'), sum(compared), sum(compared AND whole_wall_seconds NOT NULL),
         sum(compared AND resumed), sum(compared AND partly_measured),
         min(succeeded_jobs) FILTER (WHERE compared), max(succeeded_jobs) FILTER (WHERE compared),
+        min(version) FILTER (WHERE compared), max(version) FILTER (WHERE compared),
         ifnull(max(started_at), 0), max(revision)
     """
-    return list(map(Tried._make, _query(db, columns, labels, f"AND {_ENDED} GROUP BY {group} ORDER BY {group}")))
+    rest += f" AND {_ENDED} AND NOT excluded GROUP BY {group} ORDER BY {group}"
+    return list(map(Tried._make, _query(db, columns, labels, rest)))
+
+
+def places(db: sqlite3.Connection, labels: Labels) -> dict[tuple[str, str], int]:
+    """How many of the compared runs ran on each compute and storage."""
+    found = _query(db, "compute, storage, count(*)", labels, "AND compared GROUP BY 1, 2")
+    return {(compute, storage): runs for compute, storage, runs in found}
 
 
 def values(db: sqlite3.Connection, labels: Labels, figure: str) -> list[float]:

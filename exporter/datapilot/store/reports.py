@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from datapilot.identity.facts import Facts, Speaker, combined, defaults
-from datapilot.identity.labels import Weight, claims_of
-from datapilot.model.records import OPEN_JOB_STATUSES, Daemon, FileSet, Job, Labels, Report, Run
+from datapilot.identity.labels import Weight, claims_of, claims_of_remarks, lent, strongest
+from datapilot.model.records import OPEN_JOB_STATUSES, Daemon, FileSet, Job, Labels, Remarks, Report, Run
 from datapilot.model.slurm import is_own_run_name
+from datapilot.model.tags import VERSION
 from datapilot.store import daemons, runs
 from datapilot.store.counters import add_to_counter
 from datapilot.store.jobs import Heard
@@ -54,6 +55,13 @@ def _facts(reports: Sequence[Report], arrived: Sequence[Job]) -> Facts:
     elif run_id is not None and any(run.launch == run_id for run, _ in said):
         # With no wrapper around it, an engine reports under the id and name that it gave the launch.
         claims, speaker, run_id = claims | claims_of(Labels(labels.run), Weight.SOURCE), "engine", None
+    for report in reports:
+        if report.version:
+            claims = strongest(claims, claims_of_remarks(Remarks({VERSION: report.version}), Weight.SOURCE))
+        if report.tags:
+            tagged = claims_of_remarks(Remarks(report.tags), Weight.RUN_FLAG)
+            # A job's tags weigh the same in whichever run the job first arrives.
+            claims = strongest(claims, tagged if isinstance(report.record, Run) else lent(tagged))
     facts = Facts(claims, whole=reports[0].run_id is not None, run_id=run_id)
     stated = (facts._replace(statements={speaker: run._replace(launch=None)}, launch=run.launch) for run, _ in said)
     return reduce(combined, stated, facts)

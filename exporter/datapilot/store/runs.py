@@ -129,7 +129,7 @@ def insert(db: sqlite3.Connection, rows: list[dict[str, Any]]) -> None:
 
 
 def edit(db: sqlite3.Connection, run: int, edits: Mapping[str, str | None]) -> None:
-    """Set labels or the status, over whatever any source says. None takes an edit back."""
+    """Set labels, remarks or the status, over whatever any source says. None takes an edit back."""
     if (name := edits.get("run")) and (name == UNKNOWN or named(db, name) not in (None, run)):
         raise DatapilotError(f"the run name {excerpt(name)} is taken")
     facts = facts_of(db, run)

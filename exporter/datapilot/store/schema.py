@@ -172,6 +172,8 @@ MIGRATIONS = (
     ALTER TABLE runs ADD COLUMN succeeded_jobs INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN resumed INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN partly_measured INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN excluded INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN version TEXT;
     ALTER TABLE runs ADD COLUMN tally TEXT;
     DROP INDEX runs_running;
     DROP INDEX runs_by_launch;
@@ -183,10 +185,20 @@ MIGRATIONS = (
     -- What follows the id is there for `rankings`, which then need not read the table.
     CREATE INDEX runs_by_group ON runs (
         pipeline, samples, compute, storage, started_at, id,
-        status, compared, revision, whole_wall_seconds, total_work_seconds, succeeded_jobs, resumed, partly_measured
+        status, compared, revision, whole_wall_seconds, total_work_seconds, succeeded_jobs, resumed, partly_measured,
+        excluded, version
     );
     CREATE INDEX runs_running ON runs (id) WHERE status = 'running';
     CREATE INDEX runs_by_alarm ON runs (alarm_at) WHERE alarm_at IS NOT NULL;
+
+    -- Derived by `settle`, for filters.
+    CREATE TABLE tags (
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        key TEXT NOT NULL,
+        value TEXT NOT NULL,
+        PRIMARY KEY (run, key)
+    ) WITHOUT ROWID;
+    CREATE INDEX tags_by_value ON tags (key, value);
 
     ALTER TABLE jobs ADD COLUMN failure_reason TEXT;
     ALTER TABLE jobs ADD COLUMN likeness TEXT;

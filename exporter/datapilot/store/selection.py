@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from datapilot.model.labels import GROUP_LABELS, RUN_LABELS
+from datapilot.model.labels import GROUP_LABELS
 from datapilot.store.summary import RunSummary, summaries_of
+from datapilot.store.tags import where
 
 FRESH_FAILURE_SECONDS = 3600
 RUNS_PER_QUERY = 500
@@ -34,19 +35,13 @@ class View(NamedTuple):
         )
 
 
-def _where(filters: Mapping[str, str]) -> tuple[str, list[str]]:
-    """A filter is a label, or the status."""
-    names = [name for name in (*RUN_LABELS, "status") if name in filters]
-    return " AND ".join(["1", *(f"{name} = ?" for name in names)]), [filters[name] for name in names]
-
-
 def count(db: sqlite3.Connection, filters: Mapping[str, str]) -> int:
-    condition, values = _where(filters)
+    condition, values = where(filters)
     return int(db.execute(f"SELECT count(*) FROM runs {f'WHERE {condition}' if values else ''}", values).fetchone()[0])
 
 
 def _ids(db: sqlite3.Connection, filters: Mapping[str, str], rest: str, limit: int, index: str = "") -> list[int]:
-    condition, values = _where(filters)
+    condition, values = where(filters)
     query = f"SELECT id FROM runs {index and f'INDEXED BY {index}'} WHERE {condition} {rest} LIMIT ?"
     return [run for (run,) in db.execute(query, (*values, limit))]
 
@@ -78,7 +73,7 @@ def most_wanted(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) 
 
 
 def _newest_of_each_group(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) -> list[int]:
-    condition, values = _where(filters)
+    condition, values = where(filters)
     groups = db.execute(
         f"""
         SELECT {_GROUP}, runs, count(*) OVER (PARTITION BY pipeline, samples) > 1 AS has_rivals

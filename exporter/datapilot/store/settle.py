@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from datapilot.identity import typed
 from datapilot.identity.facts import Facts, best_statement, progress
 from datapilot.identity.outcome import (
     Failure,
@@ -22,7 +23,7 @@ from datapilot.identity.outcome import (
 )
 from datapilot.identity.reservation import Reservation
 from datapilot.model.records import OPEN_JOB_STATUSES, ROLES, FileSet, Job, RunTable
-from datapilot.store import daemons, jobs, overlaps, rankings, runs, steps
+from datapilot.store import daemons, jobs, overlaps, rankings, runs, steps, tags
 from datapilot.store.counters import add_to_counter
 from datapilot.store.daemons import DaemonUse
 from datapilot.store.ledger import Ledger
@@ -77,6 +78,7 @@ def create(db: sqlite3.Connection, new: Sequence[tuple[str, Facts, Sequence[Job]
         db, [run for run, (*_, own) in zip(ids, new, strict=True) for _ in own], [j for *_, own in new for j in own]
     )
     steps.add(db, parts)
+    tags.add(db, ((run, facts.remarks().tags) for run, (_, facts, _) in zip(ids, new, strict=True)))
     return ids
 
 
@@ -113,7 +115,10 @@ def settle(db: sqlite3.Connection) -> None:
     for row in rows:
         facts = runs.facts_in(row)
         columns = _pruned(facts, row) if facts.pruned else _of_stored(db, facts, row)
-        is_same = (columns["status"], json.loads(columns["summary"])) == (row["status"], json.loads(row["summary"]))
+        summary, before = json.loads(columns["summary"]), json.loads(row["summary"])
+        is_same = (columns["status"], summary) == (row["status"], before)
+        if summary.get("tags") != before.get("tags"):
+            tags.replace(db, row["id"], summary.get("tags", {}))
         if columns["status"] != row["status"]:
             # By this host's clock, and only for news: an import of old runs must raise no alert.
             columns["failed_at"] = time.time() if row["has_news"] and columns["status"] in ("failed", "lost") else None
@@ -143,7 +148,7 @@ def _counted(own: Sequence[Job], heard_at: Mapping[str, float | None]) -> tuple[
 
 def _of_stored(db: sqlite3.Connection, facts: Facts, row: sqlite3.Row) -> dict[str, Any]:
     run = row["id"]
-    tally, trouble = json.loads(row["tally"]) if row["tally"] and not facts.table else (None, None)
+    tally, trouble = json.loads(row["tally"]) if row["tally"] and not typed.table_of(facts) else (None, None)
     troubled = [] if trouble else jobs.troubled(db, run)
     heard_at = {job_id: at for _, job_id, at in troubled}
     by_step: list[StepTotals] = []
@@ -164,7 +169,9 @@ def _of_stored(db: sqlite3.Connection, facts: Facts, row: sqlite3.Row) -> dict[s
 def _pruned(facts: Facts, row: sqlite3.Row) -> dict[str, Any]:
     summary = json.loads(row["summary"])
     summary |= {"caveats": list(dict.fromkeys([*summary["caveats"], "pruned"])), "itemised": False}
-    return _columns(facts.edits.get("status") or best_statement(facts.statements).status or row["status"], summary)
+    return _columns(
+        facts.edits.get("status") or best_statement(facts.statements).status or row["status"], summary, facts
+    )
 
 
 def _derived(
@@ -207,8 +214,8 @@ def _derived(
     }
     if stored is not None:
         _add_daemons_and_files(stored[0], stored[1]["id"], status, summary)
-    if facts.table is not None:
-        _add_table(facts.table, summary, by_step, is_current=current_table(facts, tally) is not None)
+    if (table := typed.table_of(facts)) is not None:
+        _add_table(table, summary, by_step, is_current=current_table(facts._replace(table=table), tally) is not None)
     is_worth_keeping = sum(ended.jobs_by_status.values()) >= FEWEST_JOBS_TALLIED and stored is not None
     # A typed table that gives only a run's wall time does not say that it had no jobs.
     is_empty = not summary["jobs_by_status"] and not (facts.table and facts.table.jobs is None)
@@ -217,10 +224,16 @@ def _derived(
     )
     if status == "succeeded" and not has_figures:
         summary["caveats"].append("nothing_measured")
-    return _columns(status, summary) | {"tally": _compact((ended, trouble)) if is_worth_keeping else None}
+    return _columns(status, summary, facts) | {"tally": _compact((ended, trouble)) if is_worth_keeping else None}
 
 
-def _columns(status: str, summary: dict[str, Any]) -> dict[str, Any]:
+def _columns(status: str, summary: dict[str, Any], facts: Facts) -> dict[str, Any]:
+    remarks = facts.remarks()
+    summary["caveats"] = [name for name in summary["caveats"] if name != "excluded"] + ["excluded"] * remarks.excluded
+    for name, said in (("tags", remarks.tags), ("note", remarks.note)):
+        summary.pop(name, None)
+        if said:
+            summary[name] = said
     return {
         "status": status,
         "eligible": status == "succeeded" and LEFT_OUT_OF_MEANS.isdisjoint(summary["caveats"]),

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 from datapilot.identity.outcome import Failure
 from datapilot.model.labels import RUN_LABELS
 from datapilot.model.records import FileSet, Job, Labels
+from datapilot.model.tags import prefixed
 from datapilot.store.daemons import DaemonUse
 
 CAVEATS = {
     "resumed": "Some jobs were cached by an earlier launch. They count in the sums, but not in wall time.",
     "partly_run": "Some jobs were reused and have no figures, so the sums are too low. It stays out of the means.",
     "nothing_measured": "No job of it was measured, so it stays out of the means.",
+    "excluded": "It was taken out of the means. `datapilot runs label --include` puts it back.",
     "counted_elsewhere": "Its jobs already count in another compared run, so it stays out of the means.",
     "partial_measures": "Some completed jobs lack measures that others have, so those sums are too low.",
     "retries_uncounted": "Its source has no attempt numbers, so retried jobs cannot be counted.",
@@ -30,7 +32,7 @@ CAVEATS = {
         " real network traffic that its own count omits. Try --buffer-size 0."
     ),
 }
-LEFT_OUT_OF_MEANS = frozenset(("partly_run", "nothing_measured"))
+LEFT_OUT_OF_MEANS = frozenset(("partly_run", "nothing_measured", "excluded"))
 _COLUMNS = f"id, revision, {', '.join(RUN_LABELS)}, status, eligible, compared, failed_at, summary"
 
 
@@ -71,13 +73,15 @@ class RunSummary(NamedTuple):
     """Every attempt whose reason is known."""
     efficiency: Mapping[str, float] = {}
     """By column of `measures.EFFICIENCY`."""
+    tags: Mapping[str, str] = {}
+    note: str | None = None
 
     @property
     def job_count(self) -> int:
         return sum(self.jobs_by_status.values())
 
     def has_labels(self, wanted: Mapping[str, str]) -> bool:
-        return all(getattr(self.labels, name) == value for name, value in wanted.items())
+        return wanted.items() <= (self.labels._asdict() | prefixed(self.tags)).items()
 
     def amplification(self) -> dict[str, float]:
         """What Rclone did, as multiples of the run's files and of its own transfer count."""

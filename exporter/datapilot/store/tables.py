@@ -19,6 +19,7 @@ RUN_KEYS = (
     *(f"{role}_{what}" for role in ROLES for what in ("bytes", "files")),
     *("caveats", "upload_seconds"),
     *(measure.column for measure in EFFICIENCY),
+    *("tags", "note", "excluded"),
 )
 JOB_KEYS = (
     *(*RUN_LABELS, "job", "step", "attempt", "status", "exit_code", "node"),
@@ -45,8 +46,13 @@ def run_row(run: RunSummary) -> dict[str, Any]:
         **{f"{role}_files": file_set.files for role, file_set in run.files.items()},
         **run.efficiency,
         "caveats": " ".join(run.caveats),
+        **remark_columns(run),
     }
     return {key: row.get(key) for key in RUN_KEYS}
+
+
+def remark_columns(run: RunSummary) -> dict[str, Any]:
+    return {"tags": dict(run.tags) or None, "note": run.note, "excluded": "excluded" in run.caveats}
 
 
 def job_row(labels: Labels, attempt: Attempt) -> dict[str, Any]:

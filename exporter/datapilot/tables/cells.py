@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from datapilot.model.labels import tidy_name
+from datapilot.model.tags import checked_tags, listed_tags
 from datapilot.tables import values
 from datapilot.tables.delimited import MISSING
 from datapilot.tables.instants import LAST_TIMESTAMP, Instants
@@ -78,6 +79,19 @@ def document(kind: type) -> Callable[[str], Any]:
         return value
 
     return parse
+
+
+def tags(cell: str) -> dict[str, str]:
+    """A JSON object, as an export has it, or `aligner=star, queue=short` as people type it."""
+    stated = document(dict)(cell) if cell.lstrip().startswith("{") else None
+    try:
+        if stated is None:
+            return listed_tags(cell)
+        return checked_tags(
+            (key, v if isinstance(v, str) else json.dumps(v)) for key, v in stated.items() if v is not None
+        )
+    except ValueError as error:
+        raise ValueError(f"is no list of tags: {error}") from None
 
 
 def instant(instants: Instants) -> Callable[[str], float]:

@@ -26,6 +26,7 @@ from datapilot.model.records import (
     Run,
     RunTable,
 )
+from datapilot.model.tags import checked_tags
 from datapilot.wire import format1, spool
 
 MAX_LINE_BYTES = 256 * 1024
@@ -103,6 +104,13 @@ def _counts(is_key: Check) -> Check:
         return {key: _count(count) for key, count in value.items()}
 
     return check
+
+
+def tags_from(given: object) -> dict[str, str]:
+    """Check a run's tags. Raises ValueError."""
+    if not isinstance(given, dict) or not all(isinstance(value, str) for value in given.values()):
+        raise ValueError("must be an object of text values")
+    return checked_tags(given.items())
 
 
 def _details(value: object) -> object:
@@ -188,7 +196,12 @@ CHECKS: dict[type, dict[str, Check]] = {
 }
 KINDS: dict[str, Any] = {"run": Run, "job": Job, "daemon": Daemon, "files": FileSet}
 KIND_NAMES = {shape: name for name, shape in KINDS.items()} | {RunTable: "table"}
-ENVELOPE_CHECKS = {"run_id": _text, "process": _text, "lost_after": _amount}
+ENVELOPE_CHECKS: dict[str, Check] = {
+    **dict.fromkeys(("run_id", "process"), _text),
+    "lost_after": _amount,
+    "tags": tags_from,
+    "version": lambda value: checked_label("version", _text(value)),
+}
 
 
 def _checked_fields(fields: object, checks: Mapping[str, Check]) -> dict[str, Any]:

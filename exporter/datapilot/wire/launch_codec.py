@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from datapilot.errors import InputError, excerpt
 from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
-from datapilot.model.records import Job, Labels, Launch, Receipt, Run, RunTable
+from datapilot.model.records import Job, Labels, Launch, Receipt, Remarks, Run, RunTable
 from datapilot.model.slurm import LISTING_FORMAT
+from datapilot.model.tags import checked_note
 from datapilot.wire import codec, format1, spool
 from datapilot.wire.body import Body
 from datapilot.wire.json_stream import JsonStream
@@ -41,6 +42,8 @@ def encode(file: ImportedFile) -> bytes:
             "suggested_name": launch.suggested_name,
             "fragment": launch.fragment,
             "labels": launch.labels.known(),
+            "remarks": launch.remarks._asdict(),
+            "given_tags": launch.given_tags,
             "run": _stated(launch.run),
             "jobs": [_stated(job) for job in launch.jobs],
             "table": launch.table and _stated(launch.table) | {"run_id": launch.run_id},
@@ -98,6 +101,11 @@ def _launch_from(fields: dict[str, Any]) -> Launch:
         fragment=_field(fields, "fragment", bool) or _field(fields, "format", str) == LISTING_FORMAT,
         labels=codec.labels_from(_field(fields, "labels", dict)),
     )
+    if "remarks" in fields:
+        said = _field(fields, "remarks", dict)
+        note = checked_note(_field(said, "note", str)) if said.get("note") else None
+        remarks = Remarks(codec.tags_from(_field(said, "tags", dict)), note, _field(said, "excluded", bool))
+        launch = launch._replace(remarks=remarks, given_tags=codec.tags_from(_field(fields, "given_tags", dict)))
     return with_table(launch, _field(fields, "table", dict)) if fields.get("table") else launch
 
 

@@ -94,6 +94,7 @@ class Follower:
                 self._undecided.remove(log)
                 self._logs += [log] if is_ours else []
         for log in self._logs:
+            self._context.version = self._context.version or log.version
             # Until a task runs, the file may be an earlier launch's, which Nextflow refuses to overwrite.
             if log.events and log.trace and log.trace not in self._traces.patterns:
                 self._traces.patterns.append(log.trace)

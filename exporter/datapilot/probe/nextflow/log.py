@@ -9,6 +9,8 @@ from datetime import time as time_of_day
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from datapilot.readers.nextflow.version import version_of
+
 KEPT_LOGS = 10
 """Each launch renames the logs before it to .1, .2 and so on."""
 _ENTRY = re.compile(r"\S+ (\d\d:\d\d:\d\d\.\d{3}) \[[^\]]*\] +[A-Z]+ +\S+ - (.*)")
@@ -28,6 +30,7 @@ _TASK_LINES = tuple(
     )
 )
 _TRACE = re.compile(r"(?:Workflow started|Flow starting) -- trace file: (.+)")
+_LAUNCH = re.compile(r"Launching `.*` \[\S+\] .*revision: (\w+)(?: \[(.+)\])?")
 _WORK = re.compile(r"Work-dir: (.+?)(?: \[[^\[]*\])?")
 _PROCESS = re.compile(r" +Process: (\d+)@.*")
 
@@ -47,6 +50,7 @@ class LaunchLog:
         self.pid: int | None = None
         self.trace: str | None = None
         self.work_folder: str | None = None
+        self.version: str | None = None
         self.uses_slurm = False
         self.events: list[TaskEvent] = []
         """For the reader to take away."""
@@ -75,6 +79,8 @@ class LaunchLog:
             self.trace = os.path.abspath(found[1])
         elif self.work_folder is None and (found := _WORK.fullmatch(message)):
             self.work_folder = found[1]
+        elif self.version is None and (found := _LAUNCH.fullmatch(message)):
+            self.version = version_of(found[2], found[1])
 
 
 def _nearest_moment(clock: time_of_day) -> float:

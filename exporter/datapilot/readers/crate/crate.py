@@ -29,7 +29,7 @@ FORMAT = "RO-Crate"
 _CONTEXT = re.compile(r"w3id\.org\\?/ro\\?/crate\\?/")
 _JOB_STATUSES = {"FailedActionStatus": "failed", "ActiveActionStatus": "running", "PotentialActionStatus": "pending"}
 _RUN_STATUSES = {"CompletedActionStatus": "succeeded", "FailedActionStatus": "failed"}
-_DOCUMENTS = ("details", "timeline", "origin")
+_DOCUMENTS = ("details", "timeline", "origin", "tags")
 
 
 def recognises(source: Source) -> bool:

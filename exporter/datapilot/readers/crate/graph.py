@@ -17,6 +17,8 @@ from datapilot.tables.source import Source
 
 METADATA_NAME = "ro-crate-metadata.json"
 OWN_TERMS = "https://w3id.org/ro/terms/datapilot#"
+PART_OF = "part_of"
+"""Our term for the action of a job's run, in a crate of several."""
 MAX_ENTITIES = 2_000_000
 _NEXTFLOW_HASH = re.compile(r"#(?:task/)?([0-9a-f]{2})/?([0-9a-f]{6})(?:[0-9a-f]{24})?")
 
@@ -122,6 +124,7 @@ class Graph:
             for control in self.linked(engine, "object")
             for action in self.linked(control, "object")
         }
+        run_of |= {job["@id"]: whole for job in jobs if (whole := self.own_terms(job).get(PART_OF))}
         found = {whole["@id"]: RunActions(whole, []) for whole in wholes}
         for job in jobs:
             if run_of.get(job["@id"]) in found:

@@ -9,9 +9,11 @@ from typing import Any
 
 from datapilot.errors import InputError
 from datapilot.model.labels import MAX_LABEL_LENGTH, tidy_name
-from datapilot.model.records import Job, Launch, Run
+from datapilot.model.records import Job, Launch, Remarks, Run
+from datapilot.model.tags import VERSION
 from datapilot.readers.nextflow import fields
 from datapilot.readers.nextflow import trace as nextflow_trace
+from datapilot.readers.nextflow.version import version_of
 from datapilot.tables.delimited import Table, check_row_count
 from datapilot.tables.instants import Instants
 from datapilot.tables.source import ReadOptions, Source
@@ -21,6 +23,8 @@ _DATA = re.compile(r'window\.data\s*=\s*(?=\{\s*"trace"\s*:)')
 _RUN_NAME = re.compile(r"<samp>\[([^<\]]{1,200})\]</samp>|<title>\[([^<\]]{1,200})\]")
 _CARBON_TITLE = re.compile(r"<title>[^<]{0,300}Footprint Report", re.IGNORECASE)
 _SESSION = re.compile(r"Workflow session</dt>\s*<dd[^>]{0,100}>\s*<code>([^<]{1,100})</code>")
+_REVISION = re.compile(r"revision <code>([^<]{0,200})</code> \(commit hash <code>([^<]{1,100})</code>")
+_SCRIPT_ID = re.compile(r"Script ID</dt>\s*<dd[^>]{0,100}>\s*<code>([^<]{1,100})</code>")
 _OUTCOME = re.compile(r"Workflow execution completed (un)?successfully")
 
 
@@ -58,7 +62,13 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
     if not jobs:
         run = run._replace(**_page_times(page, options))
     name = run_name or nextflow_trace.name_from_path(Path(source.location))
-    return [Launch(source.location, FORMAT, name, jobs, run, shortfalls=notes)]
+    return [Launch(source.location, FORMAT, name, jobs, run, shortfalls=notes, remarks=_remarks(page))]
+
+
+def _remarks(page: str) -> Remarks:
+    revision, script = _REVISION.search(page), _SCRIPT_ID.search(page)
+    version = version_of(*revision.groups()) if revision else version_of(None, script and script[1])
+    return Remarks({VERSION: version} if version else {})
 
 
 def launch_identity(session: str, run_name: str) -> str:

@@ -8,6 +8,7 @@ from datapilot.model.labels import MAX_LABEL_LENGTH, UNKNOWN, tidy_name
 from datapilot.model.records import Labels, Record, Report, Run
 from datapilot.readers.nextflow import fields
 from datapilot.readers.nextflow.report import launch_identity
+from datapilot.readers.nextflow.version import version_of
 from datapilot.tables.delimited import Table
 from datapilot.tables.instants import Instants
 
@@ -23,7 +24,8 @@ def reports_from(event: Mapping[str, Any], labels: Labels, run_id: str | None) -
         raise InputError(SOURCE, "lacks one of event, runName and runId")
     name = tidy_name(name)[:MAX_LABEL_LENGTH].strip()
     launch = launch_identity(session, name)
-    run = Run(launch=launch, status=None if run_id else _status(kind, event.get("metadata")))
+    workflow = _workflow(event.get("metadata"))
+    run = Run(launch=launch, status=None if run_id else _status(kind, workflow.get("success")))
     records: list[Record] = [run]
     if kind.startswith("process_"):
         if not isinstance(task := event.get("trace"), dict):
@@ -32,12 +34,17 @@ def reports_from(event: Mapping[str, Any], labels: Labels, run_id: str | None) -
         records += fields.jobs_from(Table(SOURCE, fields.WITH_EVIDENCE, [(1, row)]), Instants(None), live=True)
     labels = labels._replace(run=name) if labels.run == UNKNOWN else labels
     silence = None if run_id else LOST_AFTER_SECONDS
-    return [Report(labels, r, run_id or launch, lost_after=silence if r is run else None) for r in records]
+    version = version_of(workflow.get("revision"), workflow.get("commitId") or workflow.get("scriptId"))
+    report = Report(labels, run, run_id or launch, version=version)
+    return [report._replace(record=record, lost_after=silence if record is run else None) for record in records]
 
 
-def _status(kind: str, metadata: object) -> str:
+def _workflow(metadata: object) -> Mapping[str, Any]:
     workflow = metadata.get("workflow") if isinstance(metadata, dict) else None
-    success = workflow.get("success") if isinstance(workflow, dict) else None
+    return workflow if isinstance(workflow, dict) else {}
+
+
+def _status(kind: str, success: object) -> str:
     if kind != "completed":
         return "running"
     if not isinstance(success, bool):

@@ -21,8 +21,10 @@ from datapilot.model.records import (
     Job,
     Labels,
     Launch,
+    Remarks,
     Run,
 )
+from datapilot.model.tags import checked_note
 from datapilot.tables import cells
 from datapilot.tables.delimited import MISSING, Table
 from datapilot.tables.figures import Parser, decimal_mark, measure_parser
@@ -32,7 +34,7 @@ from datapilot.tables.values import MAX_NUMBER, integer_between, not_negative
 from datapilot.wire import codec, format1, launch_codec
 
 _JOB_TIMES = ("submitted_at", "started_at", "ended_at")
-_RUN_FACTS = ("status", "started_at", "ended_at", "jobs", "origin")
+_RUN_FACTS = ("status", "started_at", "ended_at", "jobs", "origin", "tags", "note", "excluded")
 _JOB_COUNTS = tuple(f"{status}_jobs" for status in JOB_STATUSES)
 _RCLONE = tuple(measure._replace(column=f"rclone_{measure.column}") for measure in DAEMON_MEASURES)
 _WALL = Measure("wall_seconds", "Wall", "seconds", "sum", "fact", "")
@@ -60,6 +62,7 @@ _job_status = cells.one_of(
     JOB_STATUSES, dict.fromkeys(_SUCCESS, "completed") | _FAILURE | dict.fromkeys(("cancelled", "canceled"), "aborted")
 )
 _run_status = cells.one_of(RUN_STATUSES, dict.fromkeys(_SUCCESS, "succeeded") | _FAILURE)
+_yes_or_no = cells.one_of(("true", "false"), {"yes": "true", "1": "true", "no": "false", "0": "false"})
 _count = integer_between(0, MAX_NUMBER)
 _SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 ORIGIN_FIELDS = (
@@ -147,7 +150,9 @@ def _rows_by_run(table: Table) -> dict[Labels, list[int]]:
 
 
 def _run_facts(table: Table, instants: Instants, prefix: str) -> list[dict[str, Any]]:
+    parsers: tuple[Callable[[str], Any], ...]
     parsers = (_run_status, cells.instant(instants), cells.instant(instants), _count, cells.document(dict))
+    parsers += (cells.tags, lambda cell: checked_note(cells.unguarded(cell)), lambda cell: _yes_or_no(cell) == "true")
     return table.records({prefix + name: parse for name, parse in zip(_RUN_FACTS, parsers, strict=True)})
 
 
@@ -225,8 +230,9 @@ def _digest(*parts: object) -> str:
 
 def _launch(launch: Launch, facts: Mapping[str, Any], stated: Mapping[str, Any]) -> Launch:
     run = Run(facts.get("status"), facts.get("started_at"), facts.get("ended_at"))
+    launch = launch._replace(run=run, remarks=Remarks(**{n: facts[n] for n in Remarks._fields if n in facts}))
     try:
-        return launch_codec.with_table(launch._replace(run=run), {**facts.get("origin", {}), **stated})
+        return launch_codec.with_table(launch, {**facts.get("origin", {}), **stated})
     except ValueError as error:
         raise InputError(launch.source, f"the run {excerpt(launch.labels.run)}: {error}") from None
 
