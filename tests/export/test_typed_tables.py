@@ -53,6 +53,14 @@ def test_runs_with_like_figures_stay_two_runs_in_the_means(empty):
     assert [run["compared"] for run in empty.runs().values()] == [True] * 4
 
 
+@pytest.mark.parametrize("files", [["a,nfs\nb,s3"], ["a,nfs", "b,s3"], ["a,nfs", "b,nfs"]])
+def test_typed_totals_that_begin_together_and_read_alike_stay_two_runs(empty, files):
+    for number, rows in enumerate(files):
+        lines = [f"{row},2025-01-01T09:00:00Z,2048,{100 + ord(row[0])}" for row in rows.split("\n")]
+        empty.take(write(f"{number}.csv", "\n".join(["run,storage,started_at,read_bytes,wall_seconds", *lines])))
+    assert {name: run["compared"] for name, run in empty.runs().items()} == {"a": True, "b": True}
+
+
 def test_a_corrected_table_replaces_its_jobs_and_another_table_does_not(empty):
     empty.take(write("t.csv", "run,storage,step,work_seconds\nr,nfs,a,1\nr,nfs,b,20\nr,nfs,typo,300\n"))
     write("t.csv", "run,storage,step,work_seconds\nr,s3,a,1\nr,s3,b,40\nr,s3,c,300\n")

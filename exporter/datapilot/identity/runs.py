@@ -107,7 +107,9 @@ def _totals_describe(table: RunTable, facts: Facts, other: Account) -> bool:
     )
     shared = (table.totals or {}).keys() & totals.keys() & set(_TELLING_TOTALS)
     agree = all(math.isclose(totals[c], (table.totals or {})[c], rel_tol=SHORTENED_FIGURE) for c in shared)
-    is_pointed_at = holds_key or is_named_alike or not table.job_key
+    # Typed totals name no job. Runs of one campaign may start together and read alike, so any other sign parts them.
+    is_elsewhere = contradict(other.facts.claims, other.facts.edits, facts.claims)
+    is_pointed_at = holds_key or is_named_alike or not (table.job_key or is_elsewhere or not other.jobs)
     return is_pointed_at and are_counts_alike and agree and bool(shared or holds_key)
 
 

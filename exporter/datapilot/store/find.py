@@ -36,6 +36,10 @@ def _each(lookups: Lookups) -> Iterator[tuple[str, str]]:
             yield clause, json.dumps(known)
 
 
+def _column_of(clause: str) -> str:
+    return clause.partition("WHERE ")[2].split()[0]
+
+
 def _rows(db: sqlite3.Connection, lookups: Lookups, condition: str = "") -> list[tuple[int, Row]]:
     found = (pair for clause, values in _each(lookups) for pair in jobs.rows(db, clause + condition, values))
     return list({(run, row.job.id): (run, row) for run, row in found}.values())
@@ -74,7 +78,7 @@ def runs_sharing_keys(db: sqlite3.Connection, some: Sequence[Job]) -> set[int]:
 def known_keys(db: sqlite3.Connection, some: Sequence[Job], names: Sequence[str]) -> set[str]:
     """Those keys of the jobs, and those names, under which the ledger holds anything."""
     queries = [
-        (f"SELECT {clause.split()[4]} FROM jobs {clause}", values) for clause, values in _each(_by_any_key(some))
+        (f"SELECT {_column_of(clause)} FROM jobs {clause}", values) for clause, values in _each(_by_any_key(some))
     ]
     queries += [
         (f"SELECT {column} FROM runs WHERE {column} {_IN}", json.dumps(names)) for column in ("run", "given_name")

@@ -65,9 +65,8 @@ class Recognition:
             stored = self._account(run)
             own = Account(known, arrived) if facts.source or not same else self._account(same[0], known, arrived)
             # A file's first rows can be those of two launches, which that does not make one.
-            is_distinctive = not (same and stored.jobs and arrived and facts.source) or holds_all_of(
-                arrived, stored.jobs
-            )
+            is_second_match = bool(same and stored.jobs and arrived and facts.source)
+            is_distinctive = not is_second_match or holds_all_of(arrived, stored.jobs)
             if is_distinctive and self._look_alike(stored, own) and (run not in taken or not _is_typed(facts)):
                 admit(run)
             elif share_a_job(stored, own):
@@ -123,7 +122,8 @@ class Recognition:
         # A job stays in the run where it began, although a newer one now has the name.
         holders = find.holding(self._db, namesakes, arrived[0].id) if arrived and len(namesakes) > 1 else []
         fitting = (run for run in (*holders, *namesakes) if self._gathers(run, facts, arrived))
-        return [run for run in [next(fitting, None)] if run is not None and not (is_found and run in holders)]
+        first = next(fitting, None)
+        return [] if first is None or (is_found and first in holders) else [first]
 
     def _gathers(self, run: int, facts: Facts, arrived: Sequence[Job]) -> bool:
         """Jobs of one name and one place are one run. Another cluster's job may have the same id."""
@@ -147,13 +147,11 @@ class Recognition:
             # Jobs from before the run began are of an earlier run that had the name.
             starts = [job.started_at for job in jobs.of_run(self._db, run) if job.started_at]
             is_recent = (runs.heard_at(self._db, run) or 0) > time.time() - ADOPTION_SECONDS
-            return is_recent and not (
-                began and best_statement(facts.statements).started_at and min(starts, default=began) < began
-            )
+            is_earlier = began and best_statement(facts.statements).started_at and min(starts, default=began) < began
+            return is_recent and not is_earlier
 
-        return (
-            list(filter(belongs, find.namesakes(self._db, facts.name.value, only_loose=True))) if facts.is_named else []
-        )
+        namesakes = find.namesakes(self._db, facts.name.value, only_loose=True) if facts.is_named else []
+        return list(filter(belongs, namesakes))
 
     def _check(self, facts: Facts, arrived: Sequence[Job], same: list[int]) -> None:
         if not (facts.whole and facts.source):
@@ -173,22 +171,6 @@ class Recognition:
                 f"holds {len(arrived):,} of the {table and table.jobs:,} jobs of the run {excerpt(name)}, whose totals"
                 " would be too low. Export it whole, or remove the run_jobs column to take these as a whole run",
             )
-
-    def home_of(
-        self, attempts: list[tuple[int, Row]], inner: list[tuple[int, Row]]
-    ) -> tuple[int, list[tuple[int, Job]]]:
-        """The run in which an allocation counts, and the rows that must move there.
-
-        An engine's task stays where it is, and so does a wrapped command that named its run.
-        """
-        anchors = [run for run, row in inner if not row.job.allocation or self._facts(run).grip >= Weight.JOB_FLAG]
-        movable = [*attempts, *((run, row) for run, row in inner if run not in anchors)]
-        if anchors:
-            home = min(anchors, key=lambda run: self._facts(run).name.value)
-            return home, [(run, row.job) for run, row in movable if run not in anchors]
-        home = max((run for run, _ in movable), key=lambda run: (self._facts(run).grip, -run))
-        firmest = max(self._facts(home).grip, Weight.SOURCE)
-        return home, [(run, row.job) for run, row in movable if run != home and self._facts(run).grip < firmest]
 
 
 def holds_all(db: sqlite3.Connection, run: int, launch: Launch) -> bool:

@@ -1,7 +1,6 @@
 """The one way by which jobs and facts enter the ledger. `identity` decides; this module moves the rows."""
 
 import sqlite3
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from datapilot.identity import allocations
@@ -10,7 +9,7 @@ from datapilot.identity.labels import Weight
 from datapilot.identity.match import paired
 from datapilot.identity.merge import merged, observed
 from datapilot.model.records import OPEN_JOB_STATUSES, Job, Labels
-from datapilot.store import find, jobs, overlaps, pruning, runs, settle
+from datapilot.store import find, jobs, overlaps, placing, pruning, runs, settle
 from datapilot.store.jobs import Heard, Row
 from datapilot.store.recognition import Recognition
 
@@ -53,8 +52,8 @@ class Writer:
         sharing = find.runs_sharing_keys(db, arrived)
         twins = find.twins(db, arrived) if sharing else {}
         if firmer := self._recognition.firmer_runs(facts, twins):
-            for holder in firmer:
-                self.set_facts(holder, with_loan(self.facts(holder := self.heir_of(holder)), facts))
+            for holder in map(self.heir_of, firmer):
+                self.set_facts(holder, with_loan(self.facts(holder), facts))
                 self.add(holder, _rows([job for _, job in twins.get(holder, ())], arrived, heard))
             placed = {job.id for holder in firmer for _, job in twins[holder]}
             if not (arrived := [job for job in arrived if job.id not in placed]):
@@ -68,8 +67,8 @@ class Writer:
             self._take_twins(run, twins)
         else:
             run = self._create(with_tasks(facts, arrived), arrived)
-            is_alone = not sharing and len({job.allocation for job in arrived if job.watched_by}) == 0
-            self._touched += [] if is_alone else [(run, Row(job, (job,))) for job in arrived]
+            if sharing or any(job.watched_by for job in arrived):
+                self._touched += [(run, Row(job, (job,))) for job in arrived]
         run = self._finished(run)
         overlaps.link(db, run, [*map(self.heir_of, copies), *pruning.reused_from(db, arrived)])
         overlaps.link_reuse(db, run, map(self.heir_of, sharing))
@@ -139,7 +138,8 @@ class Writer:
 
     def _move(self, run: int, moved: Sequence[Job], to: int) -> None:
         run, to = self.heir_of(run), self.heir_of(to)
-        self.set_facts(to, with_loan(self.facts(to), facts := self.facts(run)))
+        facts = self.facts(run)
+        self.set_facts(to, with_loan(self.facts(to), facts))
         if self.heir_of(run) == to:
             return
         ids = {job.id for job in moved}
@@ -203,61 +203,15 @@ class Writer:
                 self._apply(run, [(old, new) for old, new in verdicts if old != new])
 
     def _place_allocations(self, touched: list[tuple[int, Row]]) -> None:
-        db, fresh = self._db, [(run, row.job) for run, row in touched if row.job.status != "cached"]
-        by_id: dict[str | None, list[tuple[int, Row]]] = defaultdict(list)
-        for run, row in find.allocations_around(db, [job for _, job in fresh]):
-            by_id[row.job.allocation] += [] if self.facts(run).pruned else [(run, row)]
-        if not by_id:
-            return
-        # One more command in a covered allocation changes nothing for the thousands before it.
-        beside = defaultdict(set)
-        for run, job in fresh:
-            for key in _keys(job):
-                beside[key].add(None if job.watched_by else run)
-        unsure = [
-            row.job
-            for attempts in by_id.values()
-            for run, row in attempts
-            if row.left_out != "covered" or any(beside[key] - {run} for key in _keys(row.job))
-        ]
-        inner = {(run, row.job.id): (run, row) for run, row in find.inside(db, unsure)}
-        for run in {self.heir_of(run) for run, job in fresh if not job.watched_by}:
-            commands = [job for own, job in fresh if self.heir_of(own) == run and job.allocation and not job.watched_by]
-            inner |= {(run, row.job.id): (run, row) for row in find.rows_like(db, run, commands)}
-        by_key = defaultdict(dict)  # type: dict[str, dict[tuple[int, str], tuple[int, Row]]]
-        for place, (run, row) in inner.items():
-            for key in _keys(row.job) if not row.job.watched_by else ():
-                by_key[key][place] = (run, row)
-        unsure_ids = {job.allocation for job in unsure}
-        for allocation, attempts in by_id.items():
-            others = {place: found for _, row in attempts for k in _keys(row.job) for place, found in by_key[k].items()}
-            self._place(attempts, list(others.values()), has_all_inner=allocation in unsure_ids)
-
-    def _place(self, attempts: list[tuple[int, Row]], others: list[tuple[int, Row]], *, has_all_inner: bool) -> None:
-        if any(run in self._heirs for run, _ in (*attempts, *others)):
-            # Their run has just joined another, which touched them again.
-            return
-        observed_attempts, observed_others = ([row.as_observed for _, row in rows] for rows in (attempts, others))
-        for chain in allocations.arranged(observed_attempts, observed_others):
-            own = [attempts[placed.place] for placed in chain]
-            inner = [others[place] for placed in chain for place in placed.inside]
-            home, strays = self._recognition.home_of(own, inner)
-            for run, job in strays:
-                self._move(run, [job], home)
-            for placed in () if strays else chain:
-                run, row = attempts[placed.place]
-                stays_out = row.left_out == "engine" or row.job.provisional or not has_all_inner
-                left_out = "covered" if placed.inside else row.left_out if stays_out else None
-                changes = [(run, row, row._replace(job=placed.job, left_out=left_out))]
-                changes += [
-                    (*others[place], others[place][1]._replace(job=job)) for place, job in placed.inside.items()
-                ]
-                for run, old, new in changes:
-                    self._apply(run, [] if old == new else [(old, new)])
-
-
-def _keys(job: Job) -> list[str]:
-    return [key for key in (job.scheduler_job, job.array_task, job.fingerprint) if key]
+        fresh = [(self.heir_of(run), row.job) for run, row in touched if row.job.status != "cached"]
+        for allocation in placing.around(self._db, fresh, self.facts):
+            # A run that has just joined another touched its rows again, so they get their turn then.
+            if not any(run in self._heirs for run, _ in (*allocation.attempts, *allocation.others)):
+                for step in placing.steps(allocation, self.facts):
+                    if isinstance(step, placing.Move):
+                        self._move(step.run, [step.job], step.to)
+                    else:
+                        self._apply(step.run, [(step.before, step.after)])
 
 
 def _rows(chosen: Sequence[Job], arrived: Sequence[Job], heard: Mapping[str, Heard]) -> list[Row]:

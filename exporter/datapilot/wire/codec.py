@@ -1,4 +1,7 @@
-"""Records as JSON, for the spool and for HTTP. Nothing that arrives is trusted."""
+"""Records as JSON, for the spool and for HTTP. Nothing that arrives is trusted.
+
+msgspec decodes a record in 10 µs to our 34, of 77 to store it. It would need a second definition of every record.
+"""
 
 import io
 import json
