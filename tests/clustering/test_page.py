@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from benchmarks import ledgers
 from datapilot.model.records import Job, Labels, Report
 from tests.clustering.support import PLANTED, clustered, planted_lines, run, write
+from tests.report.reading import saved
 from tests.support.browser import chromium, visiting
 from tests.support.tools import wait_for
 
@@ -60,7 +61,7 @@ def test_walking_colouring_and_searching_the_tree(browser, planted):
         expect(page.locator("#cluster .headline")).to_contain_text("40 jobs, 15% of all")
         expect(page.locator("#cluster .mix-key")).to_have_text(["plot100%", "ann100%"])
         expect(page.locator("#cluster .marks li").first).to_have_text(
-            re.compile(r"moved_bytes far lower: 9\.\d KiB on average, against 1\d\d\.\d MiB for all jobs\.")
+            re.compile(r"moved_bytes far lower: 9\.\d KiB as a geometric mean, against 1\d\d\.\d MiB for all jobs\.")
         )
         expect(page.locator("#cluster .histogram", has_text="read_share")).to_contain_text("30%")
         page.reload()
@@ -77,7 +78,7 @@ def test_walking_colouring_and_searching_the_tree(browser, planted):
         ]
 
         page.get_by_label("Search the hierarchy").fill("ANN")
-        expect(page.locator("#found")).to_contain_text("40 jobs, in 1 finest cluster")
+        expect(page.locator("#found")).to_contain_text("40 jobs, in 1 cluster")
         assert [style_of(page, of[name], "opacity") for name in ("plot", "sort")] == ["1", "0.15"]
         page.get_by_label("Search the hierarchy").fill("ann sort")
         expect(page.locator("#found")).to_have_text("No job matches")
@@ -104,7 +105,7 @@ def test_four_clusters_compare_on_shared_scales_and_colours(browser, planted):
         assert bobs == ["rgb(0, 114, 178)"] * 3
 
         def colours():
-            return shares.locator("path[fill]").evaluate_all("all => all.map(path => path.getAttribute('fill'))")
+            return shares.locator("path.own").evaluate_all("all => all.map(path => path.getAttribute('fill'))")
 
         before = colours()
         page.locator(".side-head").get_by_text("Remove").first.click()
@@ -144,11 +145,62 @@ def test_brushes_link_the_charts_and_the_table_and_findings_lead_to_clusters(bro
         expect(page.locator("#cluster h3")).to_have_text(f"Cluster {of['index']}")
 
 
+def test_the_view_is_in_the_address_and_brushed_jobs_save_with_their_lines(browser, planted):
+    url, of = planted
+    with visiting(browser, url, offline=True) as page:
+        page.locator("#tree .plot").press("ArrowDown")
+        expect(page.locator("#cluster h3")).to_have_text("Cluster 1")
+        page.get_by_role("button", name="Add to side by side").press("Enter")
+        page.locator("#tree .plot").press("ArrowUp")
+        page.get_by_label("Colour by").select_option(label="moved_bytes")
+        page.get_by_label("Search the hierarchy").fill("1259")
+        page.locator("#records").scroll_into_view_if_needed()
+        brush(page, "run_seconds", 0.9, 1)
+        page.locator(".axis[data-feature=read_share]").press("ArrowUp")
+        page.reload()
+        expect(page.locator("#found")).to_contain_text(f"1 job, in 1 clusterCluster {of['count']}")
+        expect(page.locator(".side-head h4")).to_contain_text("Cluster 1")
+        expect(page.get_by_label("Colour by")).to_have_value("median moved_bytes")
+        assert "Hierarchy of job clusters" in saved(page, page.locator("#hierarchy"), "SVG")
+        assert "Distributions in Cluster 1" in saved(page, page.locator("#compare"), "SVG")
+        page.locator("#records").scroll_into_view_if_needed()
+        # Nine tenths of the way from about 9 s to 15,000 s, on a log scale.
+        expect(page.locator(".axis[data-feature=run_seconds] .low")).to_have_text(re.compile(r"2\.0 h|1[12]\d\.\d min"))
+        (row,) = saved(page, page.locator("#records .table"), "CSV")
+        assert (row["Source file"], row["Line"], row["Cluster"]) == ("jobs.csv", "2", str(of["align"]))
+        assert row["moved_bytes"] == planted_lines()[1].split(",")[3]
+        assert {"Amounts of each job", "run_seconds"} <= set(saved(page, page.locator("#records .chart"), "SVG"))
+        page.go_back()
+        expect(page.locator("#records .ranges")).not_to_contain_text("read_share")
+
+
+def test_an_address_finds_its_cluster_among_other_jobs_and_a_wide_tree_starts_at_its_root(browser, planted, tmp_path):
+    url, of = planted
+    more = [
+        f"{2000 + 10 * g + n},bob,g{g},{10 ** (g % 6 + 1)},{10 ** (g // 6 + 5)},0.5,7"
+        for g in range(36)
+        for n in range(10)
+    ]
+    result = clustered(write(tmp_path / "jobs.csv", planted_lines() + more), "-o", tmp_path / "p.html")
+    renumbered = result["assignments"][PLANTED.index("sort")]
+    assert renumbered != of["sort"]
+    with visiting(browser, url, width=390) as page:
+        click_node(page, of["sort"])
+        query = page.url.partition("?")[2]
+        page.goto((tmp_path / "p.html").as_uri())
+        page.locator("#tree").scroll_into_view_if_needed()
+        assert page.locator("#tree").evaluate("tree => tree.scrollWidth > 1.5 * tree.clientWidth")
+        expect(node(page, 0)).to_be_in_viewport()
+        page.goto(f"{(tmp_path / 'p.html').as_uri()}?{query}")
+        expect(page.locator("#cluster h3")).to_have_text(f"Cluster {renumbered}")
+        expect(page.locator("header .note")).to_contain_text(f"closest to what was {of['sort']}")
+
+
 def test_steps_of_one_name_are_told_apart_and_their_labels_do_not_overlap(browser, tmp_path):
     lines = [re.sub(r",(align|sort),", r",MAIN:\1:QUANTIFY_READS,", line) for line in planted_lines()]
     run(write(tmp_path / "jobs.csv", [line.replace(",ann,", ",lab:ann,") for line in lines]), "-o", tmp_path / "p.html")
     with visiting(browser, (tmp_path / "p.html").as_uri(), width=600) as page:
-        expect(page.locator("#tree-legend > span")).to_contain_text(["READS in align", "READS in sort"])
+        expect(page.locator("#tree-legend > span")).to_contain_text(["align:QUANTIFY_READS", "sort:QUANTIFY_READS"])
         expect(page.locator("#cluster .mix-key").last).to_contain_text("lab:ann")
         expect(page.locator("#tree .xtick text").first).to_have_attribute("transform", re.compile(r"rotate\(-[56]"))
 
@@ -181,8 +233,14 @@ def test_the_exporter_clusters_in_a_child_and_follows_the_ledger(browser, site):
         with visiting(browser, url) as page:
             page.locator("#records").scroll_into_view_if_needed(timeout=240_000)
             expect(page.locator("header")).to_contain_text("50 jobs")
-            page.locator("#records").get_by_role("link", name="run-0").first.click()
-            expect(page).to_have_url(f"{exporter.url}/runs/run-0")
+            site.spool([Report(Labels("run-1"), Job("x", "late", "step", "completed", {"work_seconds": 1}))])
+            page.get_by_role("button", name="Group again").click()
+            expect(page.locator("header")).to_contain_text("51 jobs", timeout=240_000)
+            page.locator("#records").scroll_into_view_if_needed()
+            link = page.locator("#records tbody a").first
+            name = link.text_content()
+            link.click()
+            expect(page.locator("#run-job .lead b")).to_have_text(name)
         assert requests.get(url, timeout=60).status_code == 200
         assert not any("numpy" in region.path for region in server.memory_maps())
 

@@ -12,6 +12,7 @@ from scipy import stats
 from datapilot.analysis.correlation import Observations, correlations
 from datapilot.tables.untyped import numbers_in, read_any_table
 from tests.prediction.examples import csv_of, rows_of
+from tests.report.reading import saved
 from tests.support.browser import chromium, visiting
 from tests.support.tools import CORPUS, needs_corpus
 
@@ -157,12 +158,28 @@ def test_the_heat_map_draws_offline_and_keeps_names_as_text(bench):
     with chromium() as browser, visiting(browser, page_file.as_uri(), height=1200, offline=True) as page:
 
         def cells(section):
-            page.wait_for_selector(f"#{section} .heatmap-label")
-            return page.locator(f"#{section} .heatmap-label").all_text_contents()
+            return page.locator(f"#{section} tbody td").all_text_contents()
 
         assert f"{statistics.correlation(THREADS, SECONDS):.2f}" in cells("overall")
-        assert page.locator("#overall .ytick").text_content().startswith("<b>%{z}</script>")
+        assert page.locator("#overall tbody th").text_content().startswith("<b>%{z}</script>")
         page.get_by_text("Spearman", exact=True).first.click()
         assert "0.54" in cells("overall")
         assert cells("within") == ["-1.00", "-1.00"]
         assert page.locator("#figures tbody tr").count() == 5
+        page.reload()
+        assert {"0.54", "Spearman's correlation with"} <= {
+            text[:27] for text in saved(page, page.locator("#overall"), "SVG")
+        }
+
+
+def test_the_heat_maps_headings_stay_in_view_and_namesakes_apart(bench):
+    steps = [f"MAIN:FLOW_{number}:SORT" for number in range(40)]
+    bench(
+        "correlate",
+        bench.write("jobs.csv", csv_of([row | {"step": step} for step in steps for row in SWEEP])),
+        "-o",
+        bench.folder / "map.html",
+    )
+    with chromium() as browser, visiting(browser, (bench.folder / "map.html").as_uri(), height=600) as page:
+        page.locator("#overall tbody th", has_text="FLOW_39:SORT").scroll_into_view_if_needed()
+        assert 0 < page.locator("#overall thead th").first.bounding_box()["y"] < 600

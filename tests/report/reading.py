@@ -1,6 +1,10 @@
 """Read a ledger or a page as the tests need it."""
 
+import csv
+import io
 from contextlib import contextmanager
+from pathlib import Path
+from xml.etree import ElementTree
 
 from datapilot.store import intake
 from datapilot.store.ledger import Ledger
@@ -75,3 +79,15 @@ def facts(container):
     """A list of titles and figures."""
     rows = container.locator("dl > div").all()
     return {row.locator("dt").text_content(): row.locator("dd").first.text_content() for row in rows}
+
+
+def saved(page, container, kind):
+    """The file that the container's first button of this kind saves: rows of a CSV, texts of an SVG, or bytes."""
+    with page.expect_download() as download:
+        container.get_by_label(f"Save as {kind}").first.click()
+    content = Path(download.value.path()).read_bytes()
+    if kind == "CSV":
+        return list(csv.DictReader(io.StringIO(content.decode())))
+    if kind == "SVG":
+        return ["".join(text.itertext()) for text in ElementTree.fromstring(content).iterfind(".//{*}text")]
+    return content

@@ -84,16 +84,15 @@ def test_a_proven_gap_is_explained_first_and_namesakes_get_lanes_of_their_own(br
     with site.serving() as exporter, visiting(browser, exporter.url) as page:
         expect(page.get_by_label("Combination")).to_have_value("hpc / far")
         page.goto(f"{exporter.url}/runs/r9")
-        expect(page.locator("#run-timeline")).to_contain_text("SORT in TWO")
+        expect(page.locator("#run-timeline")).to_contain_text("TWO:SORT")
 
 
 def test_picking_a_job_plots_its_cpu_memory_and_io(browser, served):
     with visiting(browser, f"{served[1]}/runs/sampled") as page:
-        part = page.locator("#run-usage")
+        part = page.locator("#run-job")
         expect(part.locator(".lead b")).to_have_text("long")
         expect(part.locator(".plot")).to_have_count(2)
-        assert page.locator("#run-jobs .pick").all_inner_texts() == ["brief", "long"]
-        page.locator("#run-jobs").get_by_role("button", name="brief").click()
+        page.locator("#run-jobs").get_by_role("link", name="brief").click()
         drawn = [{trace["name"]: trace["y"] for trace in traces(plot)} for plot in part.locator(".plot").all()]
         assert drawn == [{"CPU": [1, 2, 2]}, {"Real": [10, 30], "Virtual": [20, 40]}, {"Reads": [0, 8, 8]}]
 

@@ -1,4 +1,5 @@
 import math
+import struct
 
 import pytest
 from playwright.sync_api import expect
@@ -6,7 +7,7 @@ from playwright.sync_api import expect
 from benchmarks import ledgers
 from datapilot.model.units import readable
 from tests.report.examples import AWKWARD, MIB, job, run
-from tests.report.reading import centre, choose, column, drag, drawn, facet, facts, figures, point_at, written
+from tests.report.reading import centre, choose, column, drag, drawn, facet, facts, figures, point_at, saved, written
 from tests.support.browser import visiting
 
 NFS, BLOB = "hpc / nfs", "hpc / blob"
@@ -134,6 +135,56 @@ def test_a_point_shows_its_retries_and_opens_its_run(page):
     page.wait_for_url(lambda url: "#" not in url)
     page.reload()
     expect(page.get_by_label("Runs over time")).to_be_checked()
+
+
+def test_the_address_holds_the_whole_view_for_another_reader_and_for_back(page, browser):
+    choose(page, "Runs over time")
+    choose(page, BLOB)
+    chart = drawn(facet(page))
+    ranges = "chart => [chart.layout.xaxis.range, chart.layout.yaxis.range]"
+    whole = chart.evaluate(ranges)
+    chart.press("+")
+    page.wait_for_url(lambda url: "zoom" in url)
+    low, high = whole[1]
+    halved = pytest.approx([low + (high - low) / 4, high - (high - low) / 4])
+    tools, points = (chart.locator(part).first.bounding_box() for part in (".modebar", ".nsewdrag"))
+    assert tools["y"] + tools["height"] <= points["y"]
+    page.locator("#runs").get_by_role("button", name="Work", exact=True).click()
+    with visiting(browser, page.url, offline=True) as other:
+        assert other.locator("#legend [aria-pressed=false]").all_text_contents() == [BLOB]
+        assert column(other.locator("#runs"), "Run")[:2] == ["blob-failed", "large"]
+        choose(other, "Mean ± SE")
+        choose(other, "Runs over time")
+        assert drawn(facet(other)).evaluate(ranges)[1] == halved
+    page.go_back()
+    page.wait_for_url(lambda url: "zoom" not in url)
+    assert drawn(facet(page)).evaluate(ranges) == whole
+    page.go_back()
+    expect(page.locator("#legend [aria-pressed=false]")).to_have_count(0)
+
+
+def test_the_keyboard_switches_the_view_and_the_page_stays_in_place(page):
+    card = page.locator("#rclone_io-read_bytes")
+    card.evaluate("card => scrollBy(0, card.getBoundingClientRect().top - 200)")
+    page.get_by_label("Mean ± SE").evaluate("input => input.focus({preventScroll: true})")
+    page.keyboard.press("ArrowRight")
+    expect(page.get_by_label("Runs over time")).to_be_checked()
+    expect(page.get_by_label("Runs over time")).to_be_focused()
+    assert card.bounding_box()["y"] == pytest.approx(200, abs=2)
+
+
+def test_a_chart_saves_with_its_title_and_legend_and_a_table_with_full_values(page):
+    card = page.locator("#time-work_seconds")
+    texts = saved(page, card, "SVG")
+    assert {"Run Time Spent: Work", "rna, 8 samples", NFS, "20.00 ± 5.77 s, n=3", f"{AWKWARD} / nfs"} <= set(texts)
+    picture = saved(page, card, "PNG")
+    assert picture.startswith(b"\x89PNG")
+    assert struct.unpack(">I", picture[16:20])[0] > 2000
+    (row,) = (row for row in saved(page, card, "CSV") if (row["Provider"], row["Samples"]) == (NFS, "8"))
+    assert float(row["Standard error"]) == pytest.approx(10 / math.sqrt(3), rel=1e-15)
+    runs = {row["Run"]: row for row in saved(page, page.locator("#runs"), "CSV")}
+    assert (runs["nfs-1"]["Started"], runs[AWKWARD]["Work (seconds)"]) == ("2023-11-14T22:13:20.000Z", "7")
+    assert page.evaluate("csvCell('=1+1')") == "'=1+1"
 
 
 def test_labels_stay_text_in_the_page_and_in_charts(page):

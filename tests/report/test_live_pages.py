@@ -1,6 +1,7 @@
 import json
 import re
 import sqlite3
+import time
 from contextlib import closing
 from urllib.parse import quote
 
@@ -8,9 +9,9 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
-from benchmarks import ledgers
+from datapilot.model.records import Run
 from tests.report.examples import AWKWARD, START, job, run
-from tests.report.reading import choose, column, drag, drawn, facet, facts, figures, point_at
+from tests.report.reading import choose, column, drawn, facet, facts, figures, point_at
 from tests.support.browser import visiting
 from tests.support.tools import wait_for
 
@@ -82,7 +83,7 @@ def test_every_name_has_a_link_that_reaches_its_own_run(browser, exporter):
         page.goto(links[AWKWARD])
         expect(page.locator("h1")).to_have_text(AWKWARD)
         assert column(page.locator("#run-jobs"), "Name") == [AWKWARD]
-        assert drawn(page.locator("#run-timeline")).locator(".ytick").text_content().startswith(AWKWARD[:30])
+        assert drawn(page.locator("#run-timeline")).locator(".ytick").text_content().startswith(AWKWARD[:18])
         assert page.locator("img").count() == 0
         # As someone would type it. The page must still find its scripts.
         page.goto(f"{exporter.url}/runs/a/b")
@@ -118,7 +119,6 @@ def test_a_new_exporter_says_how_to_start_and_then_shows_a_running_run(browser, 
         waiting = job("b", "pending")._replace(started_at=None, ended_at=None)
         site.spool(run("live", job("a", "running", work_seconds=3), waiting, job("c", "cached", at=START - 999)))
         wait_for(lambda: get(f"{exporter.url}/runs/live").ok, "the run")
-        page.reload()
         expect(page.locator("#time .empty")).to_contain_text("Choose all runs")
         page.locator("#runs").get_by_role("link", name="live").click()
         drawn(page.locator("#run-timeline"))
@@ -127,25 +127,37 @@ def test_a_new_exporter_says_how_to_start_and_then_shows_a_running_run(browser, 
         expect(page.locator("main")).to_contain_text("Some jobs were cached by an earlier launch")
 
 
-def test_a_run_of_100_000_jobs_can_be_searched_sorted_and_zoomed(browser, site):
-    ledgers.fill(site.data_dir, run_count=1, jobs_per_run=100_000)
-    with closing(sqlite3.connect(site.data_dir / "ledger.sqlite")) as db:
-        (slowest,) = db.execute("SELECT name FROM jobs ORDER BY work_seconds DESC").fetchone()
-    with site.serving() as exporter, visiting(browser, f"{exporter.url}/runs/run-0") as page:
-        table = page.locator("#run-jobs")
-        expect(table.get_by_role("status")).to_contain_text("of 100,000 jobs")
-        table.get_by_role("button", name="Work", exact=True).click()
-        assert column(table, "Name")[0] == slowest.partition(":")[2]
-        table.get_by_role("button", name="Next").click()
-        expect(table.get_by_role("status")).to_contain_text("26\N{EN DASH}50")
-        table.get_by_role("searchbox").fill("(77777) completed")
-        assert column(table, "Name") == ["STEP_20 (77777)"]
+def test_a_wrong_address_offers_a_way_back(browser, exporter):
+    with visiting(browser, f"{exporter.url}/runs/no/such", strict=False) as page:
+        expect(page.locator("main")).to_contain_text("No run is called 'no/such'")
+        page.get_by_role("link", name="the list of runs").click()
+        page.get_by_label("Storage", exact=False).and_(page.locator("select")).select_option("blob")
+        expect(page.locator("#runs tbody tr")).to_have_count(3)
+        page.go_back()
+        expect(page.locator("#runs tbody tr")).to_have_count(8 + len(NAMES))
 
-        chart = drawn(page.locator("#run-timeline"))
-        merged = "chart => chart.data[1].hovertext[0].includes('Zoom in')"
-        assert chart.evaluate(merged)
-        for _ in range(3):
-            drag(page, chart, (0.5, 0.5), (0.6, 0.5))
-        wait_for(lambda: not chart.evaluate(merged), "single jobs")
-        chart.locator("[data-title='Reset axes']").click()
-        wait_for(lambda: chart.evaluate(merged), "the whole run again")
+
+def test_a_running_run_is_followed_in_place(browser, site):
+    began = round(time.time()) - 600
+    done = [job(f"W:A ({n})", step="W:A", at=began + n, work_seconds=5) for n in range(30)]
+    broken = job("W:A (x)", "failed", step="W:A", at=began + 40, work_seconds=9)._replace(on_failure="ignore")
+    site.spool(run("live", Run("running", began), *done, broken))
+    with site.serving() as exporter, visiting(browser, exporter.url, strict=False) as page:
+        running = page.locator("#running")
+        assert [column(running, title) for title in ("Done", "Failed jobs")] == [["30"], ["1"]]
+        running.get_by_role("link", name="A (x)").click()
+        expect(page.locator("#run-job .lead")).to_be_in_viewport()
+        expect(page.locator("#run-job .lead b")).to_have_text("A (x)")
+        assert re.fullmatch(r"1\d\.\d min", facts(page.locator("header"))["Elapsed"])
+        assert column(page.locator("#run-failures"), "Ended") == [time.strftime("%F %T", time.gmtime(began + 50))]
+
+        search = page.locator("#run-jobs").get_by_role("searchbox")
+        search.fill("completed")
+        place = "document.activeElement.getBoundingClientRect().top"
+        top = page.evaluate(place)
+        site.spool(run("live", job("W:B", at=began + 60, work_seconds=5)))
+        expect(page.locator("#run-jobs").get_by_role("status")).to_contain_text("of 31 jobs", timeout=120_000)
+        expect(search).to_be_focused()
+        assert page.evaluate(place) == pytest.approx(top, abs=2)
+        page.context.set_offline(True)
+        expect(page.locator("#notice")).to_contain_text("The exporter does not answer", timeout=120_000)

@@ -78,7 +78,7 @@ def command(
     else:
         with place.ledger() as ledger, ledger.reading() as db:
             data = datasets.from_ledger(db, filters)
-            runs = cluster_page.run_details(db, set(data.texts("run"))) if page else None
+            runs = cluster_page.run_details(db, data.texts("run")) if page else None
         if filters and not data.places:
             raise DatapilotError("no run with jobs has these labels; `datapilot runs list` shows them")
     profile = given or (profiles.load(data.profile) if data.profile else inference.infer(data))

@@ -53,6 +53,7 @@ class Failure(NamedTuple):
     at: float | None
     """When a live report of it arrived, so that a node's wrong clock cannot hide it. Else its end."""
     reason: str | None = None
+    ended_at: float | None = None
 
 
 class Trouble(NamedTuple):
@@ -128,7 +129,8 @@ def trouble_in(jobs: Sequence[Job], heard_at: Mapping[str, float | None]) -> Tro
     for attempt in attempts:
         if (job := attempt.job).status in ("failed", "lost"):
             identity = (attempt.label, job.step, attempt.number_label, job.status, attempt.handling)
-            failure = Failure(*identity, job.node, job.exit_code, heard_at.get(job.id) or job.ended_at, reason_of(job))
+            at = heard_at.get(job.id) or job.ended_at
+            failure = Failure(*identity, job.node, job.exit_code, at, reason_of(job), job.ended_at)
             by_kind.setdefault((attempt.handling, job.status), []).append(failure)
     # Each kind keeps its share, so that a storm of retries cannot hide a final failure.
     share = MAX_FAILURES_KEPT // max(len(by_kind), 1)

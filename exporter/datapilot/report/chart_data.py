@@ -19,10 +19,10 @@ def _series_key(run: RunSummary, by: Grouping) -> SeriesKey:
     return Group.of(run.labels, by)[2:]
 
 
-def _series(shown: Sequence[RunSummary], everything: Sequence[RunSummary], by: Grouping) -> dict[SeriesKey, int]:
+def _series(shown: Sequence[RunSummary], providers: Sequence[tuple[str, str]], by: Grouping) -> dict[SeriesKey, int]:
     """Each shown combination's style. Styles go by arrival in the ledger, so filters and new runs change none."""
-    arrivals = dict.fromkeys(_series_key(run, by) for run in sorted(everything, key=lambda run: run.id))
-    styles = {key: style for style, key in enumerate(arrivals)}
+    arrivals = dict.fromkeys((compute, storage if by == "storage" else None) for compute, storage in providers)
+    styles: dict[SeriesKey, int] = {key: style for style, key in enumerate(arrivals)}
     return {key: styles[key] for key in sorted({_series_key(run, by) for run in shown})}
 
 
@@ -31,14 +31,14 @@ def _sample_order(samples: str) -> tuple[bool, int]:
 
 
 class ChartData:
-    """`everything` is every run in the ledger, of which the comparison may hold only some."""
+    """`providers` are all of the ledger's, of which the comparison may hold only some."""
 
-    def __init__(self, comparison: Comparison, everything: Sequence[RunSummary]) -> None:
+    def __init__(self, comparison: Comparison, providers: Sequence[tuple[str, str]]) -> None:
         self._comparison = comparison
         facets = {(run.labels.pipeline, run.labels.samples) for run in comparison.runs}
         in_order = sorted(facets, key=lambda facet: (facet[0], _sample_order(facet[1])))
         self._facets = {facet: number for number, facet in enumerate(in_order)}
-        self._styles = {by: _series(comparison.runs, everything, by) for by in GROUPINGS}
+        self._styles = {by: _series(comparison.runs, providers, by) for by in GROUPINGS}
         self._series = {by: {key: n for n, key in enumerate(styles)} for by, styles in self._styles.items()}
 
     def place_of(self, run: RunSummary) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from datapilot.analysis.correlation import MIN_JOBS, Correlation, Observations
+from datapilot.analysis.wording import distinct_names
 from datapilot.model.measures import BY_COLUMN
 from datapilot.report import rendering
 
@@ -22,7 +23,13 @@ def render(seen: Observations, found: Sequence[Correlation], source: str, filter
         notes=seen.notes,
         min_jobs=MIN_JOBS,
         has_inputs=any(one.input is not None for one in found),
-        data={"features": features, "keys": Correlation._fields, "rows": list(found)},
+        data={
+            "target": _title(seen.target),
+            "features": features,
+            "steps": list(distinct_names(one.step for one in found).items()),
+            "keys": Correlation._fields,
+            "rows": list(found),
+        },
     )
 
 

@@ -6,7 +6,7 @@ comparison.means(chart)[Group("rnaseq", "8", "hpc", "nfs")].standard_error
 """
 
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
@@ -16,12 +16,14 @@ from datapilot.identity.outcome import combine
 from datapilot.model.measures import TIMES
 from datapilot.model.records import JOB_STATUSES, OPEN_JOB_STATUSES, Labels
 from datapilot.report.sections import SECTIONS, Figure, Section
-from datapilot.store import jobs, steps
+from datapilot.store import jobs, selection, steps
 from datapilot.store.steps import DEFAULT_KEPT_STEPS, StepTotals
-from datapilot.store.summary import RunSummary, summaries
+from datapilot.store.summary import RunSummary
 
 Grouping = Literal["pipeline", "compute", "storage"]
 """The finest label that tells groups apart: `storage` stands for compute and storage."""
+KeptTotals = Mapping[str, Mapping[str, float]]
+"""One run's totals, by the name of the kept step."""
 
 
 class Group(NamedTuple):
@@ -58,9 +60,12 @@ class Chart(NamedTuple):
 class Comparison:
     """Some runs, and each one's value on every chart."""
 
-    def __init__(self, runs: list[RunSummary], kept: Sequence[Mapping[str, Mapping[str, float]]]) -> None:
+    def __init__(self, runs: list[RunSummary], kept: Sequence[KeptTotals], max_steps: int | None) -> None:
         self.runs = runs
-        self.charts = [chart for section in SECTIONS for chart in _charts(section, runs, kept)]
+        runs_by_step = Counter(name for totals in kept for name in totals)
+        steps = sorted(name for name, _ in runs_by_step.most_common(max_steps))
+        self.steps_left_out = len(runs_by_step) - len(steps)
+        self.charts = [chart for section in SECTIONS for chart in _charts(section, runs, kept, steps)]
         self._members: dict[tuple[Grouping, bool], dict[Group, list[int]]] = {}
         # Exact arithmetic is slow, and most groups hold the same runs whichever way the switches are set.
         self._mean_of = cache(mean_of)
@@ -91,11 +96,13 @@ def compare(
     db: sqlite3.Connection, filters: Mapping[str, str] | None = None, keep_steps: Sequence[str] = DEFAULT_KEPT_STEPS
 ) -> Comparison:
     """Compare the runs of a settled ledger that have these labels."""
-    return compare_runs(db, [run for run in summaries(db) if run.has_labels(filters or {})], keep_steps)
+    return compare_runs(db, list(selection.matching(db, filters or {})), keep_steps)
 
 
-def compare_runs(db: sqlite3.Connection, runs: list[RunSummary], keep_steps: Sequence[str]) -> Comparison:
-    return Comparison(runs, [_kept_totals(db, run, keep_steps) for run in runs])
+def compare_runs(
+    db: sqlite3.Connection, runs: list[RunSummary], keep_steps: Sequence[str], max_steps: int | None = None
+) -> Comparison:
+    return Comparison(runs, [_kept_totals(db, run, keep_steps) for run in runs], max_steps)
 
 
 def step_totals(db: sqlite3.Connection, run: RunSummary, columns: Sequence[str]) -> list[StepTotals]:
@@ -114,10 +121,10 @@ def _kept_totals(db: sqlite3.Connection, run: RunSummary, patterns: Sequence[str
 
 
 def _charts(
-    section: Section, runs: list[RunSummary], kept: Sequence[Mapping[str, Mapping[str, float]]]
+    section: Section, runs: list[RunSummary], kept: Sequence[KeptTotals], kept_steps: Sequence[str]
 ) -> Iterator[Chart]:
     if section.source == "kept_steps":
-        for step in sorted({name for totals in kept for name in totals}):
+        for step in kept_steps:
             for figure in section.figures:
                 yield Chart(section, figure, [figure.value(totals.get(step, {})) for totals in kept], step)
     elif section.source == "job_status":

@@ -5,6 +5,7 @@ import hashlib
 import importlib.util
 import json
 import time
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ _STATIC = Path(__file__).with_name("static")
 _POLICY = (
     "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src data: blob:; base-uri 'none'; form-action 'none'"
 )
-SERVED_POLICY = f"{_POLICY}; script-src 'self'; frame-ancestors 'self'"
+SERVED_POLICY = f"{_POLICY}; script-src 'self'; connect-src 'self'; frame-ancestors 'self'"
 """The Content-Security-Policy of live pages."""
 _ITEMS_AT_ONCE = 500
 _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
@@ -43,6 +44,17 @@ def assets() -> dict[str, Path]:
 def render(template: str, *, root: str | None, **context: Any) -> str:
     """`root` is the relative path from a live page to the exporter's `/`. With None, the page stands alone."""
     return _environment().get_template(template).render(root=root, now=time.time(), **context)
+
+
+def packed(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """A long list, without each row repeating the keys. A key that a row lacks is None in it."""
+    keys = list(dict.fromkeys(key for shape in dict.fromkeys(map(tuple, rows)) for key in shape))
+    return {"keys": keys, "rows": [list(map(row.get, keys)) for row in rows]}
+
+
+def notice(root: str, title: str, message: str) -> str:
+    """A live page that only says something, and leads back."""
+    return render("notice.html", root=root, title=title, message=message, data=None)
 
 
 def run_link(name: str, root: str | None) -> str:

@@ -1,38 +1,57 @@
 """One run: in full for its live page, or in outline for the report file."""
 
-import json
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from datapilot.analysis.consistency import CHECKS, Finding, findings
-from datapilot.identity.attempts import Attempt, link_attempts
+from datapilot.analysis.wording import distinct_names
+from datapilot.identity.outcome import Failure
 from datapilot.model.measures import DAEMON_MEASURES, JOB_MEASURES, JOB_METRICS, Measure
-from datapilot.model.records import TIMELINE_COLUMNS
-from datapilot.report import rendering
+from datapilot.model.records import OPEN_JOB_STATUSES
+from datapilot.report import rendering, run_jobs
 from datapilot.report.model import step_totals
-from datapilot.store import jobs
+from datapilot.store import selection
 from datapilot.store.steps import StepTotals
-from datapilot.store.summary import RunSummary, summaries
+from datapilot.store.summary import RunSummary
 
 OUTLINE_ROWS = 30
 """Of a run's steps, and of its daemons. Thousands of runs must still make a file that can be sent."""
-MAX_SAMPLED_JOBS = 1000
-"""A run's page holds the samples of this many jobs, the longest: each takes about 5 kB."""
+LIVE_ROWS = 1000
+MAX_PEERS = 1000
+RUNNING_EDITION_SECONDS = 30
 STEP_COLUMNS = ("work_seconds", "cpu_seconds", "peak_resident_memory_bytes", "read_bytes", "written_bytes")
 
 
-def render(db: sqlite3.Connection, run: RunSummary, root: str) -> str:
+def edition(run: RunSummary) -> str:
+    """Changes when the live page does. The bars of running jobs grow even while nothing is reported."""
+    return f"{run.revision}.{int(time.time() // RUNNING_EDITION_SECONDS) if run.status == 'running' else 0}"
+
+
+def render(db: sqlite3.Connection, run: RunSummary, root: str, wanted: run_jobs.Wanted) -> str:
     """The live page. `root` is as for `rendering.render`."""
-    everything = summaries(db)
-    found = [finding for finding in findings(everything) if finding.run.id == run.id]
-    data = {"legend": _legend(), "run": _details(db, run, found, rows=None), "jobs": _jobs(db, run), "now": time.time()}
-    return rendering.render("run.html", root=root, name=run.labels.run, data=data)
+    found = [finding for finding in findings(selection.peers(db, run, MAX_PEERS)) if finding.run.id == run.id]
+    steps = _slowest_first(db, run)
+    names = distinct_names(step.step for step in steps)
+    everything = f"{root}api/v1/runs/{quote(run.labels.run, safe='')}/jobs?format=csv"
+    data = {
+        "legend": _legend(),
+        "run": _details(run, steps, names, found, LIVE_ROWS),
+        "jobs": run_jobs.document(db, run, names, wanted) | {"everything": everything},
+    }
+    return rendering.render("run.html", root=root, name=run.labels.run, edition=edition(run), data=data)
 
 
-def outlines(db: sqlite3.Connection, runs: Sequence[RunSummary], found: Mapping[int, list[Finding]]) -> dict[str, Any]:
-    return {"legend": _legend(), "runs": [_details(db, run, found[run.id], OUTLINE_ROWS) for run in runs]}
+def outlines(db: sqlite3.Connection, runs: Iterable[RunSummary], found: Mapping[int, list[Finding]]) -> dict[str, Any]:
+    """Each by its link."""
+    by_link = {}
+    for run in runs:
+        steps = _slowest_first(db, run)
+        names = distinct_names(step.step for step in steps)
+        by_link[rendering.run_link(run.labels.run, None)] = _details(run, steps, names, found[run.id], OUTLINE_ROWS)
+    return {"legend": _legend(), "runs": by_link}
 
 
 def headline(run: RunSummary) -> dict[str, Any]:
@@ -45,8 +64,25 @@ def headline(run: RunSummary) -> dict[str, Any]:
         "wall_seconds": run.wall_seconds,
         "work_seconds": run.totals.get("work_seconds"),
         "jobs": run.job_count,
+        "failed_jobs": run.jobs_by_status.get("failed", 0) + run.jobs_by_status.get("lost", 0),
         "retried": None if "retries_uncounted" in run.caveats else sum(run.retried_jobs.values()),
     }
+
+
+def under_way(run: RunSummary) -> dict[str, Any]:
+    """What a list of running runs shows beside their headlines."""
+    latest = max(run.failures, key=lambda failure: failure.at or 0, default=None)
+    return {
+        **{f"{status}_jobs": run.jobs_by_status.get(status, 0) for status in OPEN_JOB_STATUSES},
+        "done_jobs": run.jobs_by_status.get("completed", 0) + run.jobs_by_status.get("cached", 0),
+        "failure": latest and _failure(latest, distinct_names([latest.step])),
+    }
+
+
+def _failure(failure: Failure, step_names: Mapping[str, str]) -> dict[str, Any]:
+    job, step = failure.job, failure.step
+    name = step_names.get(step, step) + job.removeprefix(step) if job.startswith(step) else job
+    return failure._asdict() | {"name": name}
 
 
 def _legend() -> dict[str, Any]:
@@ -64,8 +100,13 @@ def _legend() -> dict[str, Any]:
     }
 
 
-def _details(db: sqlite3.Connection, run: RunSummary, found: list[Finding], rows: int | None) -> dict[str, Any]:
-    steps = sorted(step_totals(db, run, STEP_COLUMNS), key=lambda step: -step.measures.get("work_seconds", 0))
+def _slowest_first(db: sqlite3.Connection, run: RunSummary) -> list[StepTotals]:
+    return sorted(step_totals(db, run, STEP_COLUMNS), key=lambda step: -step.measures.get("work_seconds", 0))
+
+
+def _details(
+    run: RunSummary, steps: Sequence[StepTotals], names: Mapping[str, str], found: list[Finding], rows: int
+) -> dict[str, Any]:
     daemons = sorted(run.daemons, key=lambda daemon: -daemon.measures.get("read_bytes", 0))
     return headline(run) | {
         "ended_at": run.ended_at,
@@ -76,36 +117,15 @@ def _details(db: sqlite3.Connection, run: RunSummary, found: list[Finding], rows
         "rclone": run.rclone,
         "amplification": run.amplification(),
         "findings": [(finding.check, finding.detail) for finding in found],
-        "failures": [failure._asdict() for failure in run.failures],
+        "failures": [_failure(failure, names) for failure in run.failures],
         "step_count": len(steps),
-        "steps": [_step_row(step) for step in steps[:rows]],
+        "steps": [_step_row(step, names[step.step]) for step in steps[:rows]],
         "daemon_count": len(daemons),
         "daemons": [daemon._asdict() for daemon in daemons[:rows]],
     }
 
 
-def _step_row(step: StepTotals) -> tuple[Any, ...]:
-    """Steps are most of a large report's bytes, and are shown to three digits."""
+def _step_row(step: StepTotals, name: str) -> tuple[Any, ...]:
+    """Steps are most of a large report's bytes, and no source knows a time to less than a microsecond."""
     figures = map(step.measures.get, STEP_COLUMNS)
-    return (step.step, step.jobs, *(figure and round(figure, 3 if figure < 1000 else None) for figure in figures))
-
-
-def _jobs(db: sqlite3.Connection, run: RunSummary) -> dict[str, Any]:
-    """Rows without keys, and only the measures that the run has: there may be 100,000."""
-    found = jobs.of_run(db, run.id)
-    attempts = sorted(link_attempts(found), key=lambda a: a.job.submitted_at or a.job.started_at or 0)
-    facts = ("step", "status", "exit_code", "node", "submitted_at", "started_at", "ended_at")
-    measures = [measure.column for measure in JOB_MEASURES if measure.column in run.totals]
-    rows = [
-        (label, number, *[getattr(job, fact) for fact in facts], *map(job.measures.get, measures))
-        for job, label, number, _ in attempts
-    ]
-    return {"keys": ("job", "attempt", *facts, *measures), "rows": rows, "samples": _samples(db, run, attempts)}
-
-
-def _samples(db: sqlite3.Connection, run: RunSummary, attempts: Sequence[Attempt]) -> dict[str, Any]:
-    """Timelines, by their job's row."""
-    longest = list(jobs.longest_timelines(db, run.id, MAX_SAMPLED_JOBS + 1).items())
-    timelines = dict(longest[:MAX_SAMPLED_JOBS])
-    by_row = {row: json.loads(timelines[job.id]) for row, (job, *_) in enumerate(attempts) if job.id in timelines}
-    return {"columns": TIMELINE_COLUMNS, "by_row": by_row, "left_out": len(longest) > MAX_SAMPLED_JOBS}
+    return (step.step, name, step.jobs, *(figure and round(figure, 6) for figure in figures))

@@ -8,17 +8,24 @@ from datapilot.analysis import wording
 from datapilot.analysis.comparison import Combination, Standing
 from datapilot.analysis.contests import Contest, Survey
 from datapilot.analysis.gaps import Gap
-from datapilot.analysis.prices import configured_prices
+from datapilot.analysis.prices import Prices, configured_prices
 from datapilot.analysis.run_values import COST, CRITERIA, WALL, Criterion, RunValues
 from datapilot.analysis.student import Difference
 from datapilot.analysis.wording import Scale
 from datapilot.errors import InputError
 from datapilot.model.measures import BY_COLUMN
+from datapilot.store import rankings
 
 NO_PRICES = "No cost is shown, because `datapilot.yaml` has no `prices`."
 
 
-def document(db: sqlite3.Connection, filters: Mapping[str, str]) -> dict[str, Any]:
+class Memory:
+    """The exporter's last answer. A live page asks again whenever a job moves, but only ended runs change this."""
+
+    last: tuple[object, dict[str, Any]] = (None, {})
+
+
+def document(db: sqlite3.Connection, filters: Mapping[str, str], memory: Memory) -> dict[str, Any]:
     """Figures come with their text, so that the page says what `datapilot compare` does."""
     why_no_cost = NO_PRICES
     try:
@@ -28,6 +35,17 @@ def document(db: sqlite3.Connection, filters: Mapping[str, str]) -> dict[str, An
         where = f" on line {error.line}" if error.line else ""
         prices = None
         why_no_cost = f"No cost is shown: `datapilot.yaml` has a fault{where}. `datapilot compare` says what it is."
+    question = (rankings.state(db), filters, prices, why_no_cost)
+    asked, answer = memory.last
+    if asked != question:
+        answer = _document(db, filters, prices, why_no_cost)
+        memory.last = question, answer
+    return answer
+
+
+def _document(
+    db: sqlite3.Connection, filters: Mapping[str, str], prices: Prices | None, why_no_cost: str
+) -> dict[str, Any]:
     survey = Survey(RunValues(db, prices), filters)
     contests = survey.for_people()
     criteria = (WALL, CRITERIA["work_seconds"], *([COST] if prices else []))
@@ -72,6 +90,7 @@ def _ranking(contest: Contest, criterion: Criterion) -> dict[str, Any]:
             "rank": standing.rank,
             "runs": mean.runs,
             "mean": mean.mean,
+            "standard_error": mean.standard_error,
             "mean_text": f"{scale.number(mean.mean)}{error} {scale.name}",
             "failure_rate": record.failure_rate,
             "failure_text": wording.failure_text(record),

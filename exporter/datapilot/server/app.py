@@ -59,6 +59,8 @@ def create_app(service: Service, guard: Callable[[], None]) -> Flask:
 
     @app.errorhandler(HTTPException)
     def not_served(error: HTTPException) -> Response:
+        if (page := pages.wrong_address(error)) is not None:
+            return page
         response = text_response(error.description or error.name, error.code or 500)
         response.headers.extend(header for header in error.get_headers() if header[0] != "Content-Type")
         return response

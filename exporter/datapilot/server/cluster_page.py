@@ -16,8 +16,8 @@ from flask import Blueprint, Response, request
 
 from datapilot import extras
 from datapilot.errors import DatapilotError
-from datapilot.report import rendering
-from datapilot.store import runs, summary
+from datapilot.report import comparison_page, rendering
+from datapilot.server import reading
 from datapilot.store.ledger import Ledger
 
 ROOT = "./"
@@ -28,11 +28,9 @@ TIME_LIMIT_SECONDS = 3600
 NICENESS = 5
 """The exporter comes first, yet a busy host still finishes the page."""
 
-Version = tuple[int, int]
-
 
 class _Outcome(NamedTuple):
-    version: Version
+    edition: str
     page: bytes
     """Gzipped."""
     failed: bool
@@ -49,31 +47,33 @@ class _Clusterer:
         self._is_awaited = False
         self._latest: _Outcome | None = None
 
-    def outcome(self) -> _Outcome | None:
-        """The page for the ledger as it is, or None while that is being made."""
+    def edition(self) -> str:
         with Ledger(self._data_dir) as ledger, ledger.reading() as db:
-            # Deleting a run changes only the count.
-            version: Version = (summary.last_revision(db), runs.count(db))
+            return comparison_page.edition(db)
+
+    def outcome(self, *, is_taken: bool) -> _Outcome | None:
+        """The page for the ledger as it is, or None while that is being made. A look at it does not take it."""
+        edition = self.edition()
         with self._lock:
             if self._is_working:
                 return None
-            was_awaited, self._is_awaited = self._is_awaited, False
+            was_awaited, self._is_awaited = self._is_awaited, self._is_awaited and not is_taken
             if latest := self._latest:
                 is_recent = time.monotonic() - latest.finished_at < GRACE_SECONDS
-                if (was_awaited and is_recent) or (latest.version == version and not latest.failed):
+                if (was_awaited and is_recent) or (latest.edition == edition and not latest.failed):
                     return latest
             self._is_working = True
-            threading.Thread(target=self._work, args=(version,), name="clusters", daemon=True).start()
+            threading.Thread(target=self._work, args=(edition,), name="clusters", daemon=True).start()
             return None
 
-    def _work(self, version: Version) -> None:
+    def _work(self, edition: str) -> None:
         failed = False
         try:
             page = self._page_from_child()
         except (OSError, subprocess.SubprocessError):
             page, failed = _notice("Clustering failed; the exporter's log may say why. Reload to try again."), True
         with self._lock:
-            self._latest = _Outcome(version, page, failed, time.monotonic())
+            self._latest = _Outcome(edition, page, failed, time.monotonic())
             self._is_working, self._is_awaited = False, True
 
     def _page_from_child(self) -> bytes:
@@ -99,11 +99,14 @@ def blueprint(data_dir: Path) -> Blueprint:
 
     @routes.get("/clusters")
     def clusters() -> Response:
+        if reading.EDITION_HEADER in request.headers:
+            # An open page only asks whether it is out of date. Its reader decides when to group again.
+            return Response(status=204 if reading.has_edition(clusterer.edition()) else 200)
         try:
             extras.require("cluster", "Clustering")
         except DatapilotError as error:
             return _response(_notice(str(error)), 501)
-        if (outcome := clusterer.outcome()) is not None:
+        if (outcome := clusterer.outcome(is_taken=request.method == "GET")) is not None:
             return _response(outcome.page, 500 if outcome.failed else 200)
         waiting = _response(_notice("Grouping the ledger's jobs. The clusters appear here when they are ready."), 202)
         waiting.headers["Refresh"] = str(REFRESH_SECONDS)
@@ -113,7 +116,7 @@ def blueprint(data_dir: Path) -> Blueprint:
 
 
 def _notice(message: str) -> bytes:
-    return gzip.compress(rendering.render("clusters-notice.html", root=ROOT, message=message, data=None).encode())
+    return gzip.compress(rendering.notice(ROOT, "Job clusters", message).encode())
 
 
 def _response(page: bytes, status: int) -> Response:
@@ -132,12 +135,12 @@ def _page(data_dir: Path) -> bytes:
     from datapilot.report import cluster_page
 
     with Ledger(data_dir) as ledger, ledger.reading() as db:
-        data = datasets.from_ledger(db, {})
+        data, edition = datasets.from_ledger(db, {}), comparison_page.edition(db)
     try:
         result = exploration.explore(data, profile.load("ledger"))
     except DatapilotError as error:
         return _notice(str(error)[:1].upper() + str(error)[1:])
-    return gzip.compress(cluster_page.render(result, root=ROOT).encode(), compresslevel=3)
+    return gzip.compress(cluster_page.render(result, root=ROOT, edition=edition).encode(), compresslevel=3)
 
 
 def _end_with_the_exporter() -> None:

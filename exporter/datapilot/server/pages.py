@@ -4,8 +4,10 @@ import gzip
 from functools import cache
 
 from flask import Blueprint, Response, abort, request
+from werkzeug.exceptions import HTTPException
 
-from datapilot.report import comparison_page, rendering, run_page
+from datapilot.report import comparison_page, rendering, run_page, where_to_run
+from datapilot.report.run_jobs import Wanted
 from datapilot.server import reading
 from datapilot.server.service import Service
 
@@ -14,18 +16,27 @@ ASSET_TYPES = {".js": "text/javascript", ".css": "text/css"}
 
 def blueprint(service: Service) -> Blueprint:
     pages = Blueprint("pages", __name__)
+    memory = where_to_run.Memory()
 
     @pages.get("/")
     def home() -> Response:
+        filters = reading.filters()
         with reading.own_view(service.data_dir) as db:
-            page = comparison_page.render(db, root="./", keep_steps=service.limits.keep_steps)
+            if reading.has_edition(comparison_page.edition(db)):
+                return _unchanged()
+            page = comparison_page.render(
+                db, root="./", filters=filters, keep_steps=service.limits.keep_steps, memory=memory
+            )
         return _page(page.html)
 
     @pages.get("/runs/<name:name>", merge_slashes=False)
     def run(name: str) -> Response:
-        as_sent = reading.path_after_runs()
+        wanted = Wanted(reading.parameter("job"), reading.parameter("jobs.search") or "")
         with reading.own_view(service.data_dir) as db:
-            html = run_page.render(db, reading.run_called(db, as_sent), root="../" * (1 + as_sent.count("/")))
+            found = reading.run_called(db, reading.path_after_runs())
+            if reading.has_edition(run_page.edition(found)):
+                return _unchanged()
+            html = run_page.render(db, found, reading.root(), wanted)
         return _page(html)
 
     @pages.get("/assets/<name>")
@@ -39,6 +50,20 @@ def blueprint(service: Service) -> Blueprint:
         return response
 
     return pages
+
+
+def wrong_address(error: HTTPException) -> Response | None:
+    """A page with a way back, if a person's browser asked. Programs get the bare sentence."""
+    if request.method != "GET" or error.code not in (400, 404) or "text/html" not in request.accept_mimetypes.values():
+        return None
+    message = error.description if request.url_rule else "The exporter has no page at this address."
+    response = _page(rendering.notice(reading.root(), "Nothing here", message or error.name))
+    response.status_code = error.code
+    return response
+
+
+def _unchanged() -> Response:
+    return Response(status=204, headers={"Cache-Control": "no-store"})
 
 
 def _accepts_gzip() -> bool:

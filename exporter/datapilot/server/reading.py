@@ -19,6 +19,7 @@ from datapilot.store.settle import settled
 from datapilot.store.summary import RunSummary, summary_of
 
 FILTERS = (*RUN_LABELS, "tag", "status")
+EDITION_HEADER = "Datapilot-Edition"
 
 
 class AnyName(PathConverter):
@@ -33,6 +34,16 @@ def own_view(data_dir: Path) -> Iterator[sqlite3.Connection]:
     """On a connection of its own, so that a long read delays no scrape."""
     with Ledger(data_dir) as ledger, settled(ledger) as db:
         yield db
+
+
+def has_edition(edition: str) -> bool:
+    """Whether a live page asks for itself again, and already shows this."""
+    return request.headers.get(EDITION_HEADER) == edition
+
+
+def root() -> str:
+    """The way back to `/`. Links are relative, so that they work under a proxy's prefix."""
+    return "../" * (urlsplit(request.environ["REQUEST_URI"]).path.count("/") - 1) or "./"
 
 
 def path_after_runs() -> str:

@@ -97,15 +97,6 @@ def any_troubled(db: sqlite3.Connection, run: int, names: Iterable[str]) -> bool
     return db.execute(query, (run, json.dumps(list(names)))).fetchone() is not None
 
 
-def longest_timelines(db: sqlite3.Connection, run: int, limit: int) -> dict[str, str]:
-    """By job id, as JSON."""
-    query = """
-        SELECT id, timeline FROM jobs WHERE run = ? AND timeline IS NOT NULL AND left_out IS NULL
-        ORDER BY work_seconds DESC LIMIT ?
-    """
-    return dict(db.execute(query, (run, limit)).fetchall())
-
-
 def rows(db: sqlite3.Connection, condition: str, *parameters: Any) -> list[tuple[int, Row]]:
     """Rows after their runs, whether they count or not. Users' values go in the parameters."""
     found = []

@@ -189,6 +189,7 @@ MIGRATIONS = (
         excluded, version
     );
     CREATE INDEX runs_running ON runs (id) WHERE status = 'running';
+    CREATE INDEX runs_unsuccessful ON runs (status, started_at) WHERE status != 'succeeded';
     CREATE INDEX runs_by_alarm ON runs (alarm_at) WHERE alarm_at IS NOT NULL;
 
     -- Derived by `settle`, for filters.

@@ -15,6 +15,7 @@ RUNS_PER_QUERY = 500
 FEWEST_PER_GROUP = 3
 """Fewer runs of one provider give no useful mean."""
 _GROUP = "pipeline, samples, compute, storage"
+_UNSUCCESSFUL = "status != 'succeeded'"
 _NEWEST_FIRST = "ORDER BY started_at DESC, id DESC"
 
 
@@ -49,6 +50,19 @@ def _ids(db: sqlite3.Connection, filters: Mapping[str, str], rest: str, limit: i
 def newest(db: sqlite3.Connection, filters: Mapping[str, str], limit: int = -1) -> list[int]:
     """The ids of the matching runs that began last, newest first."""
     return _ids(db, filters, _NEWEST_FIRST, limit)
+
+
+def unsuccessful(db: sqlite3.Connection, filters: Mapping[str, str]) -> list[int]:
+    """The ids of the matching runs that are running, and then of those that failed or were lost. Newest first."""
+    order = "ORDER BY status != 'running', started_at DESC, id DESC"
+    return _ids(db, filters, f"AND {_UNSUCCESSFUL} {order}", -1, "runs_unsuccessful")
+
+
+def providers(db: sqlite3.Connection) -> list[tuple[str, str]]:
+    """Each compute and storage, in the order in which the ledger first had a run of it."""
+    firsts = f"SELECT compute, storage, min(id) AS first FROM runs GROUP BY {_GROUP}"
+    query = f"SELECT compute, storage FROM ({firsts}) GROUP BY compute, storage ORDER BY min(first)"
+    return [(compute, storage) for compute, storage in db.execute(query)]
 
 
 def arrived_after(db: sqlite3.Connection, filters: Mapping[str, str], run: int, limit: int) -> list[int]:

@@ -9,6 +9,8 @@ const INK = "#1d2430";
 const MUTED = "#606b7b";
 const GRID = "#eceef2";
 const AXIS = "#c5cbd4";
+// Plotly's tools appear in the top margin, where they cover no point.
+const TOOLS_HEIGHT = 28;
 const REFERENCE_LINE = { color: INK, width: 1.3, dash: "3px,2px" };
 
 function styleOf(number) {
@@ -17,6 +19,18 @@ function styleOf(number) {
 
 function swatch({ colour, shape }) {
   return el(`i.swatch.${shape}`, { style: { background: colour } });
+}
+
+/** Entries are {colour, shape, text}, as a saved chart takes them too. */
+function legendOf(entries) {
+  return entries.map(({ colour, shape = "square", text }) => el("span", colour && swatch({ colour, shape }), text));
+}
+
+/** The colour at a place from 0 to 1 along a list of [red, green, blue]. */
+function rampColour(ramp, place) {
+  const at = Math.min(Math.max(place, 0) * (ramp.length - 1), ramp.length - 1.001);
+  const [from, to] = ramp.slice(Math.floor(at));
+  return `rgb(${from.map((part, index) => Math.round(part + (to[index] - part) * (at % 1)))})`;
 }
 
 /** Plotly reads tags, entities and %{fields} in its strings. Pass every user's text through this. */
@@ -47,7 +61,7 @@ function rangeFromZero(values, unit, spare) {
 }
 
 const waitingToDraw = new Map();
-const drawn = new Set();
+const drawn = new Map();
 
 const viewWatcher = new IntersectionObserver(
   (entries) => entries.forEach((entry) => entry.isIntersecting && drawNow(entry.target)),
@@ -68,16 +82,27 @@ function drawNow(element) {
   draw?.();
 }
 
+function whenInView(element, draw) {
+  waitingToDraw.set(element, draw);
+  viewWatcher.observe(element);
+}
+
+/** The watcher comes a frame later, in which the page would blink. */
+function drawWhatIsInView() {
+  const isInView = ({ top, bottom }) => bottom > 0 && top < innerHeight;
+  [...waitingToDraw.keys()].filter((element) => isInView(element.getBoundingClientRect())).forEach(drawNow);
+}
+
 addEventListener("beforeprint", () => [...waitingToDraw.keys()].forEach(drawNow));
 
 /**
- * An element of this height, drawn when it comes into view. `describe` returns {traces, layout}, and may
- * add `zoomable` and `on`, Plotly's event handlers by name.
+ * An element of this height, drawn when it comes into view. `describe` returns {traces, layout}, and may add
+ * `on`, Plotly's event handlers by name; `zoom`, as `keepZoom` takes it; and `onPaper`, changes to a saved layout.
  */
 function plot(height, label, describe) {
   const element = el("div.plot", { role: "img", ariaLabel: label, style: { height: `${height}px` } });
-  waitingToDraw.set(element, () => {
-    const { traces, layout, zoomable = false, on = {} } = describe();
+  whenInView(element, () => {
+    const { traces, layout, zoom, on = {}, onPaper } = describe();
     const shared = {
       font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: MUTED },
       paper_bgcolor: "rgba(0,0,0,0)",
@@ -85,29 +110,43 @@ function plot(height, label, describe) {
       showlegend: false,
       hovermode: "closest",
       // On a touch screen, a drag must scroll the page until a tool is chosen.
-      dragmode: zoomable && matchMedia("(hover: hover)").matches ? "zoom" : false,
+      dragmode: zoom && matchMedia("(hover: hover)").matches ? "zoom" : false,
       hoverlabel: { bgcolor: "#fff", bordercolor: AXIS, font: { color: INK, size: 12 }, align: "left" },
-      modebar: { bgcolor: "rgba(255,255,255,0.9)", color: "#8b94a3", activecolor: INK },
+      modebar: { bgcolor: "rgba(0,0,0,0)", color: "#8b94a3", activecolor: INK },
     };
     const config = {
       displaylogo: false,
       showTips: false,
       doubleClick: "reset",
-      displayModeBar: zoomable && "hover",
+      displayModeBar: Boolean(zoom) && "hover",
       modeBarButtons: [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d"]],
     };
+    if (zoom) layout.margin = { ...layout.margin, t: TOOLS_HEIGHT };
     Plotly.newPlot(element, traces, { ...shared, ...layout }, config);
     for (const [event, handler] of Object.entries(on)) element.on(event, handler);
-    drawn.add(element);
+    if (zoom) keepZoom(element, zoom);
+    drawn.set(element, onPaper);
     widthWatcher.observe(element);
   });
-  viewWatcher.observe(element);
   return element;
+}
+
+/** A chart as it is now, zoom included, for `paperOf`. */
+function plotPanel(element, { heading, width, height = parseFloat(element.style.height) }) {
+  async function draw() {
+    drawNow(element);
+    const layout = { ...structuredClone(element.layout), font: { family: PAPER_FONT, size: 12, color: INK } };
+    const figure = { data: element.data, layout: { ...layout, ...drawn.get(element)?.(layout) } };
+    const text = await Plotly.toImage(figure, { format: "svg", width, height, imageDataOnly: true });
+    return new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
+  }
+  return { heading, width, height, draw };
 }
 
 /** Replace an element's content, and free the charts that were in it. */
 function replaceContent(container, ...children) {
-  for (const element of container.querySelectorAll(".plot")) {
+  for (const element of [...waitingToDraw.keys(), ...drawn.keys()]) {
+    if (element === container || !container.contains(element)) continue;
     waitingToDraw.delete(element);
     viewWatcher.unobserve(element);
     widthWatcher.unobserve(element);

@@ -1,9 +1,10 @@
 // The jobs of the cluster page. A row is a position in every column, and a cluster is one stretch of rows.
 "use strict";
 
-const { clusters, features, categories, names, unusual, dominantShare } = pageData();
+const { clusters, features, categories, names, unusual, dominantShare, origins, droppedJobs } = pageData();
 const everyone = clusters[0];
 const application = categories.find((category) => category.isApplication);
+const runCategory = categories.find((category) => category.links);
 const OTHER_COLOUR = "#b9c0cb";
 // The palette's grey is left to the values that have no colour of their own.
 const COLOURED_VALUES = PALETTE.length - 1;
@@ -28,7 +29,14 @@ function unpacked(text) {
 /** Columns are unpacked when first used, so that the page opens quickly. NaN is unknown. */
 function valuesOf(feature) {
   const packed = () => document.getElementById(`column-${features.indexOf(feature)}`).textContent;
-  return (feature.values ??= new Float32Array(unpacked(packed())));
+  return (feature.values ??= new (feature.bytes === 8 ? Float64Array : Float32Array)(unpacked(packed())));
+}
+
+/** Null where it is unknown. Single precision holds seven digits, and what it shows beyond those is noise. */
+function exactValue(feature, row) {
+  const value = valuesOf(feature)[row];
+  if (Number.isNaN(value)) return null;
+  return feature.isRounded ? Number(value.toPrecision(7)) : value;
 }
 
 function codesOf(category) {
@@ -40,6 +48,20 @@ function placer({ logOffset, least, most }) {
   const scaled = logOffset === null ? (value) => value : (value) => Math.log10(Math.max(value, 0) + logOffset);
   const [low, high] = [scaled(least), scaled(most)];
   return (value) => Math.min(Math.max((scaled(value) - low) / (high - low), 0), 1);
+}
+
+/** The reverse of `placer`. */
+function exactValueAt({ logOffset, least, most }, place) {
+  if (logOffset === null) return least + place * (most - least);
+  const low = Math.max(least, 0) + logOffset;
+  return low * ((most + logOffset) / low) ** place - logOffset;
+}
+
+/** With no more digits than a pixel of an axis tells apart. */
+function valueAt(feature, place) {
+  const value = exactValueAt(feature, place);
+  const rounded = Array.from({ length: 14 }, (_, digits) => Number(value.toPrecision(digits + 2)));
+  return rounded.find((one) => Math.abs(placer(feature)(one) - place) < 0.002) ?? value;
 }
 
 function placesOf(feature) {
@@ -87,6 +109,7 @@ const threeDigits = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3
 function figure(value, { unit }) {
   if (value == null || Number.isNaN(value)) return MISSING;
   if (unit === "share") return percent(value);
+  if (unit === "percent") return `${threeDigits(value)}%`;
   if (unit === "rate") return `${readable(value, "bytes")}/s`;
   if (unit !== "number") return readable(value, unit);
   if (Math.abs(value) >= 1e12) return value.toExponential(2);
@@ -98,13 +121,23 @@ function clusterName({ id }) {
   return id ? `Cluster ${id}` : "All jobs";
 }
 
-/** Only a step is shortened: in another category, what precedes a colon is no workflow. */
-function labelOf(category, value) {
-  return category.isApplication ? (category.namer ??= stepNamer(category.values))(value) : value;
+function labelOf(category, code) {
+  return (category.labels ?? category.values)[code];
 }
 
-function dominantName(cluster) {
-  return cluster.application_share >= dominantShare ? labelOf(application, cluster.application) : "";
+function dominantName({ application: name, application_share: share }) {
+  return share >= dominantShare ? labelOf(application, application.values.indexOf(name)) : "";
+}
+
+/** A job is often named after its step, which is then shortened in its name too. */
+function jobName(row) {
+  const code = application && codesOf(application)[row];
+  const step = application?.values[code];
+  return step && names[row].startsWith(step) ? labelOf(application, code) + names[row].slice(step.length) : names[row];
+}
+
+function briefMarks({ marks }, count) {
+  return marks.slice(0, count).map(([index, deviation]) => `${deviation > 0 ? "▲" : "▼"} ${features[index].title}`);
 }
 
 /** "12 times higher", "lower": how a value stands to another. */

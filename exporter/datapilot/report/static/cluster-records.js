@@ -8,12 +8,16 @@ const AXIS_HEIGHT = 196;
 const CHART_HEIGHT = 270;
 const LEAST_AXIS_GAP = 96;
 const LEAST_DRAG_PIXELS = 3;
+const KEY_STEP = 0.05;
 
 function categoryColumn(category, rowOf = (row) => row) {
   const code = (item) => codesOf(category)[rowOf(item)];
   const value = (item) => category.values[code(item)];
-  const link = (item) => el("a", { href: category.links[code(item)] }, value(item));
-  return { title: category.title, value, show: category.links ? link : (item) => labelOf(category, value(item)) };
+  const show = (item) => {
+    const link = category.links?.[code(item)];
+    return link ? el("a", { href: link }, value(item)) : labelOf(category, code(item));
+  };
+  return { title: category.title, value, show };
 }
 
 function clusterColumn(clusterOf, onOpen) {
@@ -21,34 +25,75 @@ function clusterColumn(clusterOf, onOpen) {
   return { title: "Cluster", numeric: true, value: (item) => clusterOf(item).id, show };
 }
 
+/** On the exporter, a job's name leads to the job on its run's page. */
 function nameColumn(rowOf = (row) => row) {
-  return { title: "Job", value: (item) => names[rowOf(item)], show: (item) => shortName(names[rowOf(item)]) };
+  const show = (item) => {
+    const row = rowOf(item);
+    const [, job, attempt] = /^(.*?)(?:, attempt (\w+))?$/s.exec(names[row]);
+    const href = isLive && runCategory && jobLink(runCategory.links[codesOf(runCategory)[row]], job, attempt ?? 1);
+    return el(href ? "a" : "span", { data: { row }, ...(href && { href }) }, jobName(row));
+  };
+  return { title: "Job", value: (item) => names[rowOf(item)], show };
 }
 
-function recordsTable(rows, shown, onOpen, onPoint) {
+function originColumns() {
+  if (!origins) return [];
+  const line = (row) => (origins.unpackedLines ??= new Uint32Array(unpacked(origins.lines)))[row] || null;
+  return [
+    { title: "Source file", hidden: true, value: (row) => origins.values[codesOf(origins)[row]] },
+    { title: "Line", hidden: true, value: line },
+  ];
+}
+
+function recordColumns(shown, onOpen) {
   const figures = shown.map((feature) => ({
     title: feature.title,
     numeric: true,
-    // Single precision holds seven digits.
-    value: (row) => (Number.isNaN(valuesOf(feature)[row]) ? null : Number(valuesOf(feature)[row].toPrecision(7))),
+    value: (row) => exactValue(feature, row),
     show: (row) => figure(valuesOf(feature)[row], feature),
   }));
-  const name = nameColumn();
-  const columns = [
-    { ...name, show: (row) => el("span", { data: { row } }, name.show(row)) },
+  return [
+    nameColumn(),
+    ...originColumns(),
     clusterColumn((row) => clusters[finestOf[row]], onOpen),
     ...categories.toSorted((a, b) => Boolean(b.links) - Boolean(a.links)).map((category) => categoryColumn(category)),
     ...figures,
   ];
+}
+
+function recordsTable(columns, rows, onPoint) {
   const table = dataTable(columns, rows, { pageSize: 10, noun: "job" });
-  table.onmouseover = ({ target }) => onPoint(target.closest("tr")?.querySelector("[data-row]")?.dataset.row);
+  const point = ({ target }) => onPoint(target.closest("tr")?.querySelector("[data-row]")?.dataset.row);
+  for (const event of ["mouseover", "focusin"]) table.addEventListener(event, point);
   table.onmouseleave = () => onPoint(undefined);
   return table;
 }
 
-/** An axis on which a drag sets `brushes` for its feature. `onChange` hears whether the drag is over. */
+/** The least and greatest value that each brushed feature keeps. The address has them as TITLE_LOW_HIGH. */
+function brushesInAddress() {
+  const brushes = new Map();
+  for (const text of address.all("range")) {
+    const [, title, ...ends] = /^(.*)_([^_]*)_([^_]*)$/s.exec(text) ?? [];
+    const feature = features.find((one) => one.title === title);
+    const range = ends.map((end, index) => (end ? Number(end) : index ? Infinity : -Infinity));
+    if (feature && range[0] <= range[1]) brushes.set(feature, range);
+  }
+  return brushes;
+}
+
+function brushesAsParameters(brushes) {
+  const end = (value) => (Number.isFinite(value) ? value : "");
+  return { range: [...brushes].map(([{ title }, range]) => [title, ...range.map(end)].join("_")), "jobs.from": null };
+}
+
+function rangeText(feature, [low, high]) {
+  return `${feature.title} from ${figure(Math.max(low, feature.least), feature)} to ${figure(Math.min(high, feature.most), feature)}`;
+}
+
+/** An axis on which a drag or the keys set `brushes` for its feature. `onChange` hears whether the change is over. */
 function brushableAxis(feature, left, brushes, onChange) {
-  const brush = el("i.brush", { hidden: true });
+  const labels = [el("b.low"), el("b.high")];
+  const brush = el("i.brush", labels);
   const element = el(
     "div.axis",
     { data: { feature: feature.title }, style: { left, top: `${AXIS_TOP}px`, height: `${AXIS_HEIGHT}px` } },
@@ -56,20 +101,36 @@ function brushableAxis(feature, left, brushes, onChange) {
     el("span.least", figure(feature.least, feature)),
     brush,
   );
+  const places = () => brushes.get(feature)?.map(placer(feature)) ?? [0, 1];
+
+  function show() {
+    const [range, [low, high]] = [brushes.get(feature), places()];
+    brush.hidden = !range;
+    Object.assign(brush.style, { top: `${100 * (1 - high)}%`, height: `${100 * (high - low)}%` });
+    labels.forEach(
+      (label, end) => (label.textContent = Number.isFinite(range?.[end]) ? figure(range[end], feature) : ""),
+    );
+    element.ariaLabel = range ? rangeText(feature, range) : feature.title;
+  }
+
+  function setPlaces(low, high, isOver) {
+    // Many jobs lie exactly at an end, where a drag cannot quite begin.
+    const slack = LEAST_DRAG_PIXELS / AXIS_HEIGHT;
+    const range = [
+      low < slack ? -Infinity : valueAt(feature, low),
+      high > 1 - slack ? Infinity : valueAt(feature, high),
+    ];
+    if (high - low < slack) brushes.delete(feature);
+    else brushes.set(feature, range);
+    onChange(isOver);
+  }
+
   const placeAt = ({ clientY }) =>
     Math.min(Math.max(1 - (clientY - element.getBoundingClientRect().top) / AXIS_HEIGHT, 0), 1);
   let from = null;
   const follow = (event, isOver) => {
-    if (from === null) return;
-    const [low, high] = extent([from, placeAt(event)]);
-    brush.hidden = (high - low) * AXIS_HEIGHT < LEAST_DRAG_PIXELS;
-    // Many jobs lie exactly at an end, where a drag cannot quite begin.
-    const slack = LEAST_DRAG_PIXELS / AXIS_HEIGHT;
-    if (brush.hidden) brushes.delete(feature);
-    else brushes.set(feature, [low < slack ? 0 : low, high > 1 - slack ? 1 : high]);
-    Object.assign(brush.style, { top: `${100 * (1 - high)}%`, height: `${100 * (high - low)}%` });
+    if (from !== null) setPlaces(...extent([from, placeAt(event)]), isOver);
     if (isOver) from = null;
-    onChange(isOver);
   };
   element.onpointerdown = (event) => {
     from = placeAt(event);
@@ -78,27 +139,61 @@ function brushableAxis(feature, left, brushes, onChange) {
   element.onpointermove = (event) => follow(event, false);
   element.onpointerup = (event) => follow(event, true);
   element.onpointercancel = () => (from = null);
-  return element;
+  Object.assign(element, {
+    tabIndex: 0,
+    role: "group",
+    ariaDescription: "Up and Down move the lower end, and with Shift the upper. Escape lets go.",
+  });
+  element.onkeydown = (event) => {
+    if (event.key === "Escape") return setPlaces(0, 0, true);
+    const step = { ArrowUp: KEY_STEP, ArrowDown: -KEY_STEP }[event.key];
+    if (!step) return;
+    event.preventDefault();
+    const [low, high] = places();
+    const moved = event.shiftKey ? [low, Math.min(high + step, 1)] : [Math.max(low + step, 0), high];
+    if (moved[1] - moved[0] >= KEY_STEP / 2) setPlaces(...moved, true);
+  };
+  return { element, show };
+}
+
+function lineOpacity(rows) {
+  return Math.min(Math.max(3 / Math.sqrt(rows.length), 0.1), 1);
+}
+
+/** A job's line across the axes, as an SVG path. An unknown value leaves a gap in it. */
+function courseOf(shown, row, width) {
+  const places = shown.map((feature) => placesOf(feature)[row]);
+  const point = (place, index) => {
+    if (Number.isNaN(place)) return "";
+    const [x, y] = [
+      Math.round((width * (index + 0.5)) / shown.length),
+      Math.round(2 * (AXIS_TOP + AXIS_HEIGHT * (1 - place))) / 2,
+    ];
+    return (places[index - 1] >= 0 ? `L${x} ${y}` : `M${x - 4} ${y}H${x}`) + (places[index + 1] >= 0 ? "" : "h4");
+  };
+  return places.map(point).join("");
 }
 
 function evenSample(rows, count) {
-  return rows.length <= count ? rows : Array.from({ length: count }, (_, n) => rows[Math.floor((n * rows.length) / count)]);
+  return rows.length <= count
+    ? rows
+    : Array.from({ length: count }, (_, n) => rows[Math.floor((n * rows.length) / count)]);
 }
 
 /** Returns the element, `draw(layers)` and `point(row)`. A layer is {rows, colour}. */
-function parallelChart(title, shown, brushes, onChange) {
+function parallelChart(title, shown, brushes, onChange, saving) {
   const [lines, pointed] = [el("canvas"), el("canvas")];
-  const across = (index) => (index + 0.5) / shown.length;
+  const leftOf = (index) => `${(100 * (index + 0.5)) / shown.length}%`;
+  const axes = shown.map((feature, index) => brushableAxis(feature, leftOf(index), brushes, onChange));
   const area = el(
     "div.parallel",
-    { role: "img", ariaLabel: `${title} of each job`, style: { "min-width": `${shown.length * LEAST_AXIS_GAP}px` } },
+    { role: "group", ariaLabel: `${title} of each job`, style: { "min-width": `${shown.length * LEAST_AXIS_GAP}px` } },
     lines,
     pointed,
-    shown.map((feature, index) => {
-      const left = `${100 * across(index)}%`;
-      const heading = el("div.axis-title", { title: feature.title, style: { left } }, feature.title);
-      return [heading, brushableAxis(feature, left, brushes, onChange)];
-    }),
+    shown.map(({ title }, index) => [
+      el("div.axis-title", { title, style: { left: leftOf(index) } }, title),
+      axes[index].element,
+    ]),
   );
 
   function paint(canvas, layers, lineWidth) {
@@ -107,33 +202,25 @@ function parallelChart(title, shown, brushes, onChange) {
     const context = canvas.getContext("2d", { willReadFrequently: true });
     [canvas.width, canvas.height] = [width * devicePixelRatio, CHART_HEIGHT * devicePixelRatio];
     context.scale(devicePixelRatio, devicePixelRatio);
-    const columns = shown.map(placesOf);
     for (const { rows, colour } of layers) {
-      const globalAlpha = Math.min(Math.max(3 / Math.sqrt(rows.length), 0.1), 1);
+      const globalAlpha = lineOpacity(rows);
       Object.assign(context, { strokeStyle: colour, lineWidth, globalAlpha });
       const repeats = new Map();
       for (const row of rows) {
-        // Hundreds of strokes in one place would only turn its edges jagged.
-        const course = columns.map((places) => Math.round(AXIS_HEIGHT * places[row])).join();
+        const course = courseOf(shown, row, width);
         repeats.set(course, (repeats.get(course) ?? 0) + 1);
-        if (repeats.get(course) * globalAlpha > 2) continue;
-        context.beginPath();
-        columns.forEach((places, index) => {
-          // An unknown value leaves a gap in the line.
-          if (Number.isNaN(places[row])) return;
-          const [x, y] = [width * across(index), AXIS_TOP + AXIS_HEIGHT * (1 - places[row])];
-          if (columns[index - 1]?.[row] >= 0) context.lineTo(x, y);
-          else context.moveTo(x - 4, y);
-          if (!(columns[index + 1]?.[row] >= 0)) context.lineTo(x + 4, y);
-        });
-        context.stroke();
+        // Hundreds of strokes in one place would only turn its edges jagged.
+        if (repeats.get(course) * globalAlpha <= 2) context.stroke(new Path2D(course));
       }
     }
   }
 
   return {
-    element: el("div.card.chart", el("h4", title), el("div.scroller", area)),
-    draw: (layers) => paint(lines, layers, 1 / Math.max(devicePixelRatio, 1)),
+    element: el("div.card.chart", el("figcaption", el("h4", title), saving), el("div.scroller", area)),
+    draw(layers) {
+      for (const axis of axes) axis.show();
+      paint(lines, layers, 1 / Math.max(devicePixelRatio, 1));
+    },
     point: (row) => paint(pointed, row === undefined ? [] : [{ rows: [Number(row)], colour: INK }], 2),
   };
 }
@@ -147,48 +234,68 @@ function recordsView(groups, controls, onOpen) {
   const all = [];
   owner.forEach((index, row) => index >= 0 && all.push(row));
 
-  const brushes = new Map();
+  const brushes = brushesInAddress();
   const chosen = groups.map(({ cluster }) => cluster);
   const shown = chosen.length > 1 ? differingFirst(chosen) : markedFirst(chosen);
   const kinds = groupBy(shown, ({ kind }) => (kind === "ratios" ? "Shares and ratios" : "Amounts"));
-  let frame;
+  const columns = recordColumns(shown, onOpen);
+  let frame, kept, layers;
   const onChange = (isOver) => {
     cancelAnimationFrame(frame);
-    if (isOver) draw(true);
-    else frame = requestAnimationFrame(() => draw(false));
-  };
-  const charts = [...kinds.keys()].sort().map((title) => parallelChart(title, kinds.get(title), brushes, onChange));
-  const status = el("span.muted.kept", { role: "status" });
-  const tableHolder = el("div");
-  const clear = button("chip", clearBrushes, "Clear ranges");
-
-  function clearBrushes() {
-    brushes.clear();
-    for (const { element } of charts) element.querySelectorAll(".brush").forEach((brush) => (brush.hidden = true));
+    if (!isOver) return (frame = requestAnimationFrame(() => draw(false)));
+    address.set(brushesAsParameters(brushes));
     draw(true);
-  }
+  };
+  const onPaper = (title) => ({
+    title: `${title} of each job`,
+    note: `${status.textContent}. ${ranges.textContent}`,
+    legend: [
+      ...groupsLegend(groups),
+      ...(brushes.size ? [{ colour: AXIS, shape: "circle", text: "Before narrowing" }] : []),
+    ],
+    panels: [[parallelPanel(kinds.get(title), layers, brushes)]],
+    ...{ columns, rows: kept },
+  });
+  const chartOf = (title) =>
+    parallelChart(
+      title,
+      kinds.get(title),
+      brushes,
+      onChange,
+      saveButtons(() => onPaper(title)),
+    );
+  const charts = [...kinds.keys()].sort().map(chartOf);
+  const status = el("span.muted.kept", { role: "status" });
+  const ranges = el("p.hint.ranges");
+  const tableHolder = el("div");
+  const clear = button("chip", () => page.choose({ range: null }), "Clear ranges");
 
   function draw(withTable) {
-    const ranges = [...brushes].map(([feature, range]) => [placesOf(feature), ...range]);
-    const kept = all.filter((row) => ranges.every(([places, low, high]) => places[row] >= low && places[row] <= high));
-    const layers = largestFirst.map(({ colour }, index) => ({
+    const tests = [...brushes].map(([feature, range]) => [
+      valuesOf(feature),
+      ...range.map((end) => (feature.isRounded ? Math.fround(end) : end)),
+    ]);
+    kept = all.filter((row) => tests.every(([values, low, high]) => values[row] >= low && values[row] <= high));
+    const own = largestFirst.map(({ colour }, index) => ({
       colour,
       rows: evenSample(
         kept.filter((row) => owner[row] === index),
         Math.floor(MAX_LINES / groups.length),
       ),
     }));
-    const backdrop = brushes.size ? [{ rows: evenSample(all, MAX_LINES / 5), colour: AXIS }] : [];
-    for (const chart of charts) chart.draw([...backdrop, ...layers]);
-    const lineCount = layers.reduce((sum, { rows }) => sum + rows.length, 0);
-    const sampled = lineCount < kept.length ? `; ${withDecimals(lineCount, 0)} are drawn, and all are in the table` : "";
+    layers = [...(brushes.size ? [{ rows: evenSample(all, MAX_LINES / 5), colour: AXIS }] : []), ...own];
+    for (const chart of charts) chart.draw(layers);
+    const lineCount = own.reduce((sum, { rows }) => sum + rows.length, 0);
+    const sampled =
+      lineCount < kept.length ? `; ${withDecimals(lineCount, 0)} are drawn, and all are in the table` : "";
     status.textContent = `${brushes.size ? `${withDecimals(kept.length, 0)} of ` : ""}${counted(all.length, "job")}${sampled}`;
+    ranges.textContent = brushes.size ? `Only ${[...brushes].map((brush) => rangeText(...brush)).join(", and ")}.` : "";
     clear.hidden = !brushes.size;
     const point = (row) => charts.forEach((chart) => chart.point(row));
-    if (withTable) tableHolder.replaceChildren(recordsTable(kept, shown, onOpen, point));
+    if (withTable) tableHolder.replaceChildren(recordsTable(columns, kept, point));
   }
 
-  const key = groups.map(({ cluster, colour }) => el("span", swatch({ colour, shape: "circle" }), clusterName(cluster)));
-  const bar = el("div.controls", { style: { "min-height": "32px" } }, controls, status, clear, el("div.legend", key));
-  return { elements: [bar, ...charts.map(({ element }) => element), tableHolder], draw };
+  const key = el("div.legend", legendOf(groupsLegend(groups)));
+  const bar = el("div.controls", { style: { "min-height": "32px" } }, controls, status, clear, key);
+  return { elements: [bar, ...charts.map(({ element }) => element), ranges, tableHolder], draw };
 }

@@ -10,27 +10,25 @@ const RAMP = [
   [240, 220, 30],
 ];
 const PIXELS_PER_LEAF = 17;
-const LEGEND_ENTRIES = 8;
 const LABEL_LENGTH = 22;
-
-function rampColour(place) {
-  const at = Math.min(place * (RAMP.length - 1), RAMP.length - 1.001);
-  const [from, to] = RAMP.slice(Math.floor(at));
-  return `rgb(${from.map((part, index) => Math.round(part + (to[index] - part) * (at % 1)))})`;
-}
 
 /** A colouring is {of(cluster) → {colour, text}, legend}. */
 function byFeature(index) {
   const feature = features[index];
   const [least, most] = extent(clusters.map(({ medians }) => medians[index]).filter((median) => median !== null));
-  const place = placer({ ...feature, least, most });
-  const ramp = el("i.ramp", { style: { background: `linear-gradient(90deg, ${RAMP.map((rgb) => `rgb(${rgb})`)})` } });
+  const range = { ...feature, least, most };
+  const place = placer(range);
+  const entry = (at) => ({
+    colour: rampColour(RAMP, at),
+    shape: "circle",
+    text: figure(at ? valueAt(range, at) : least, feature),
+  });
   return {
     of: ({ medians: { [index]: median } }) => ({
-      colour: median === null ? OTHER_COLOUR : rampColour(place(median) || 0),
+      colour: median === null ? OTHER_COLOUR : rampColour(RAMP, place(median) || 0),
       text: `${feature.title}: median ${figure(median, feature)}`,
     }),
-    legend: [el("span", el("span.muted", "Median"), figure(least, feature), ramp, figure(most, feature))],
+    legend: (least < most ? [0, 0.25, 0.5, 0.75, 1] : [0]).map(entry),
   };
 }
 
@@ -38,7 +36,7 @@ function byCategory(category) {
   const commonest = clusters.map((cluster) => mixOf(category, cluster)[0]);
   const leads = ({ id, size }) => commonest[id][1] / size >= dominantShare;
   const used = [...new Set(clusters.filter(leads).map(({ id }) => commonest[id][0]))].sort((a, b) => a - b);
-  const entry = (colour, text) => el("span", swatch({ colour, shape: "circle" }), text);
+  const entry = (colour, text) => ({ colour, shape: "circle", text });
   return {
     of: (cluster) => {
       const [code, count] = commonest[cluster.id];
@@ -48,34 +46,47 @@ function byCategory(category) {
       };
     },
     legend: [
-      ...used
-        .slice(0, LEGEND_ENTRIES)
-        .map((code) => entry(valueColour(category, code), labelOf(category, category.values[code]))),
-      used.length > LEGEND_ENTRIES && el("span.muted", `${used.length - LEGEND_ENTRIES} more`),
-      !clusters.every(leads) && entry(OTHER_COLOUR, "mixed"),
-    ].filter(Boolean),
+      ...used.map((code) => entry(valueColour(category, code), labelOf(category, code))),
+      ...(clusters.every(leads) ? [] : [entry(OTHER_COLOUR, "mixed")]),
+    ],
   };
 }
 
-function colouringFor(key) {
-  const [kind, index] = key.split(":");
-  if (kind === "category") return byCategory(categories[index]);
-  return kind === "feature" ? byFeature(Number(index)) : { of: () => ({ colour: PALETTE[0] }), legend: [] };
-}
+/** What the tree can be coloured by. The first is the default. */
+const colourings = [
+  ...categories
+    .toSorted((a, b) => b.isApplication - a.isApplication)
+    .map((category) => ({
+      group: "Categories",
+      key: category.title,
+      title: category.title,
+      make: () => byCategory(category),
+    })),
+  ...features.map(({ title }, index) => ({
+    group: "Median of a feature",
+    key: `median ${title}`,
+    title,
+    make: () => byFeature(index),
+  })),
+];
 
-/** How many jobs of each cluster have every word in one of their categories. Null with no words. */
+/**
+ * The jobs that have every word in their name or in a category, by cluster: those `within` it, and those whose `own`
+ * smallest cluster it is. Null with no words.
+ */
 function searchClusters(text) {
   const words = text.toLowerCase().split(/\s+/).filter(Boolean);
   if (!words.length) return null;
-  const tests = words.map((word) =>
-    categories.map((category) => [codesOf(category), category.values.map((v) => v.toLowerCase().includes(word))]),
-  );
-  const found = clusters.map(() => 0);
-  for (let row = 0; row < everyone.size; row++) {
-    if (tests.every((columns) => columns.some(([codes, hits]) => hits[codes[row]]))) found[finestOf[row]]++;
-  }
-  for (const { id, parent } of clusters.toReversed()) if (id) found[parent] += found[id];
-  return found;
+  const tests = words.map((word) => {
+    const has = (text) => text.toLowerCase().includes(word);
+    const columns = categories.map((category) => [codesOf(category), category.values.map(has)]);
+    return (row) => columns.some(([codes, hits]) => hits[codes[row]]) || has(names[row]);
+  });
+  const own = clusters.map(() => 0);
+  for (let row = 0; row < everyone.size; row++) if (tests.every((test) => test(row))) own[finestOf[row]]++;
+  const within = [...own];
+  for (const { id, parent } of clusters.toReversed()) if (id) within[parent] += within[id];
+  return { own, within };
 }
 
 const leaves = clusters.filter((cluster) => !cluster.children.length);
@@ -133,7 +144,7 @@ function treeChart({ selected, colouring, found, onSelect }) {
         `${clusterName(cluster)}: ${counted(cluster.size, "job")}`,
         styles[cluster.id].text,
         found && `${counted(found[cluster.id], "job")} found`,
-        cluster.marks.slice(0, 3).map(([index, deviation]) => `${deviation > 0 ? "▲" : "▼"} ${features[index].title}`),
+        briefMarks(cluster, 3),
       ),
     ),
   };
@@ -167,5 +178,45 @@ function treeChart({ selected, colouring, found, onSelect }) {
     },
   }));
   chart.style.minWidth = `${leaves.length * PIXELS_PER_LEAF}px`;
+  Object.assign(chart, { tabIndex: 0, role: "group", ariaDescription: "The arrow keys walk the tree." });
+  chart.onkeydown = (event) => {
+    const neighbours = neighboursOf(selected);
+    if (!(event.key in neighbours) || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    if (neighbours[event.key]) onSelect(neighbours[event.key]);
+  };
   return chart;
+}
+
+function neighboursOf(cluster) {
+  const parent = clusters[cluster.parent];
+  const sibling = (step) => parent?.children[parent.children.indexOf(cluster) + step];
+  return { ArrowUp: parent, ArrowDown: cluster.children[0], ArrowLeft: sibling(-1), ArrowRight: sibling(1) };
+}
+
+/** Scroll a wide tree sideways, if the cluster is out of view. */
+function revealInTree(tree, { id }) {
+  const x = ((positions[id].x + 0.9) / (leaves.length + 0.8)) * tree.scrollWidth;
+  const margin = tree.clientWidth / 8;
+  if (x < tree.scrollLeft + margin || x > tree.scrollLeft + tree.clientWidth - margin)
+    tree.scrollLeft = x - tree.clientWidth / 2;
+}
+
+function treeOnPaper(chart, { colour, colouring }) {
+  const median = (feature, index) => ({ title: `Median ${feature.title}`, value: ({ medians }) => medians[index] });
+  const coloured = colour ? ` Colour: ${colour.key}.` : "";
+  return {
+    title: "Hierarchy of job clusters",
+    note: `Each circle is a cluster, sized by its jobs. The higher a split, the more its branches differ.${coloured}`,
+    legend: colouring.legend,
+    panels: [[plotPanel(chart, { width: Math.max(800, leaves.length * PIXELS_PER_LEAF + 100) })]],
+    columns: [
+      ...[textColumn("Cluster", "id"), textColumn("Parent", "parent"), textColumn("Jobs", "size")],
+      ...(application
+        ? [textColumn(`Most common ${application.title}`, "application"), textColumn("Its share", "application_share")]
+        : []),
+      ...features.map(median),
+    ],
+    rows: clusters,
+  };
 }

@@ -1,17 +1,11 @@
 // One cluster, and several side by side. Both are made of the same parts, on the data set's own scales.
 "use strict";
 
-const MAX_COMPARED = 4;
 const FEATURES_AT_FIRST = 8;
 const MIX_SEGMENTS = 12;
 const MIX_NAMES = 3;
-
-function svg(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
+const HISTOGRAM_NOTE = "Each with its median. Grey is all jobs. Heights are on a root scale, so that a few jobs show.";
+const EVERYONE_COLOUR = "#dde1e7";
 
 function button(selector, onclick, ...content) {
   return el(`button.${selector}`, { type: "button", onclick }, ...content);
@@ -23,7 +17,7 @@ function clusterChip(cluster, onSelect, detail = counted(cluster.size, "job")) {
 }
 
 /** Bars are shares of the cluster's jobs, from none to all, on a root scale so that a few still show. */
-function histogram(feature, cluster, colour, title = "") {
+function histogramBars(feature, cluster, colour, attributes) {
   const outline = ({ shares }, inset) =>
     shares
       .map((share, bin) => {
@@ -31,25 +25,40 @@ function histogram(feature, cluster, colour, title = "") {
         return height ? `M${bin + inset} 1v${-height}h${1 - 2 * inset}v${height}z` : "";
       })
       .join("");
-  const own = histogramOf(feature, cluster);
-  const median = figure(cluster.medians[features.indexOf(feature)], feature);
-  const coverage = own.known < cluster.size ? `known for ${percent(own.known / cluster.size)}` : "";
+  return svg(
+    "svg",
+    { viewBox: `0 0 ${BINS} 1`, preserveAspectRatio: "none", ...attributes },
+    svg("path", { fill: EVERYONE_COLOUR, d: outline(histogramOf(feature, everyone), 0) }),
+    svg("path", { class: "own", fill: colour, d: outline(histogramOf(feature, cluster), 0.14) }),
+  );
+}
+
+/** What stands under a histogram: at its left, in its middle and at its right. */
+function histogramEnds(feature, cluster) {
+  const { known } = histogramOf(feature, cluster);
+  const coverage = known < cluster.size ? `known for ${percent(known / cluster.size)}` : "";
+  return [
+    figure(feature.least, feature),
+    coverage || (feature.logOffset === null ? "" : "log scale"),
+    figure(feature.most, feature),
+  ];
+}
+
+function medianText(feature, cluster) {
+  return figure(cluster.medians[features.indexOf(feature)], feature);
+}
+
+function histogram(feature, cluster, colour, title = "") {
+  const median = medianText(feature, cluster);
   const label = `${feature.title} in ${clusterName(cluster)}: median ${median}`;
   return el(
     "div.histogram",
     { title: label },
     el("p", title ? el("b", title) : el("span.muted", "median"), el("span", median)),
-    svg(
-      "svg",
-      { viewBox: `0 0 ${BINS} 1`, preserveAspectRatio: "none", role: "img", "aria-label": label },
-      svg("path", { class: "everyone", d: outline(histogramOf(feature, everyone), 0) }),
-      svg("path", { fill: colour, d: outline(own, 0.14) }),
-    ),
+    histogramBars(feature, cluster, colour, { role: "img", "aria-label": label }),
     el(
       "p.ends",
-      el("span", figure(feature.least, feature)),
-      el("span", coverage || (feature.logOffset === null ? "" : "log scale")),
-      el("span", figure(feature.most, feature)),
+      histogramEnds(feature, cluster).map((text) => el("span", text)),
     ),
   );
 }
@@ -64,14 +73,16 @@ function mixBar(category, cluster) {
       "span",
       { title: category.values[code] },
       swatch({ colour: valueColour(category, code), shape: "circle" }),
-      el("bdi", labelOf(category, category.values[code])),
+      el("bdi", labelOf(category, code)),
       el("small", percent(count / cluster.size)),
     );
   return el(
     "div.mix",
     el(
       "div.mix-bar",
-      mix.slice(0, MIX_SEGMENTS).map(([code, count]) => segment(valueColour(category, code), count, category.values[code])),
+      mix
+        .slice(0, MIX_SEGMENTS)
+        .map(([code, count]) => segment(valueColour(category, code), count, category.values[code])),
       rest > 0 && segment(OTHER_COLOUR, rest, "Others"),
     ),
     el(
@@ -85,12 +96,16 @@ function mixBar(category, cluster) {
 function marksList(cluster, { brief = false } = {}) {
   const item = ([index, deviation, mean, overall]) => {
     const feature = features[index];
-    const figures = `: ${figure(mean, feature)} on average, against ${figure(overall, feature)} for all jobs.`;
+    const kind = feature.logOffset === null ? "on average" : "as a geometric mean";
+    const figures = `: ${figure(mean, feature)} ${kind}, against ${figure(overall, feature)} for all jobs.`;
     const words = ` ${comparedWith(mean, overall, feature)}${brief ? "" : figures}`;
     return el(deviation > 0 ? "li.higher" : "li.lower", el("b", feature.title), words);
   };
   if (cluster.marks.length) return el("ul.marks", cluster.marks.slice(0, brief ? 3 : undefined).map(item));
-  return el("p.muted", cluster.id ? "No feature is far from the average." : "The other clusters are set against this one.");
+  return el(
+    "p.muted",
+    cluster.id ? "No feature is far from the average." : "The other clusters are set against this one.",
+  );
 }
 
 function moreFeatures(showsAll, onToggle) {
@@ -117,7 +132,10 @@ function clusterView({ selected: cluster, compared, allFeatures }, actions) {
       el(
         "div.chips.ancestors",
         "Part of",
-        ancestors.map((above, index) => [index > 0 && "›", button("link", () => actions.select(above), clusterName(above))]),
+        ancestors.map((above, index) => [
+          index > 0 && "›",
+          button("link", () => actions.select(above), clusterName(above)),
+        ]),
       ),
     cluster.children.length > 0 &&
       el(
@@ -132,7 +150,11 @@ function clusterView({ selected: cluster, compared, allFeatures }, actions) {
       categories.length > 0 &&
         el(
           "div.card",
-          el("h4", "Its mix"),
+          el(
+            "figcaption",
+            el("h4", "Its mix"),
+            saveButtons(() => mixOnPaper(cluster)),
+          ),
           el(
             "div.mixes",
             categories.map((category) => [el("span", category.title), mixBar(category, cluster)]),
@@ -142,7 +164,12 @@ function clusterView({ selected: cluster, compared, allFeatures }, actions) {
     features.length > 0 &&
       el(
         "div.card",
-        el("figcaption", el("h4", "Distributions"), el("p", "Each with its median. Grey is all jobs. Heights are on a root scale, so that a few jobs show.")),
+        el(
+          "figcaption",
+          el("h4", "Distributions"),
+          saveButtons(() => distributionsOnPaper([{ cluster, colour: PALETTE[0] }], shown)),
+          el("p", HISTOGRAM_NOTE),
+        ),
         el(
           "div.histograms",
           shown.map((feature) => histogram(feature, cluster, PALETTE[0], feature.title)),
@@ -162,8 +189,14 @@ function comparisonView({ selected, compared, allFeatures }, actions) {
   if (!groups.length) {
     const parts = (selected.children.length ? selected : (clusters[selected.parent] ?? selected)).children;
     const offer = parts.slice(0, MAX_COMPARED);
-    const shortcut = button("link", () => actions.compare(offer), `compare clusters ${offer.map(({ id }) => id).join(", ")}`);
-    return [el("p.empty", "Open a cluster and choose “Add to side by side”", offer.length > 0 && [", or ", shortcut], ".")];
+    const shortcut = button(
+      "link",
+      () => actions.compare(offer),
+      `compare clusters ${offer.map(({ id }) => id).join(", ")}`,
+    );
+    return [
+      el("p.empty", "Open a cluster and choose “Add to side by side”", offer.length > 0 && [", or ", shortcut], "."),
+    ];
   }
   const head = ({ cluster, colour }) =>
     el(
@@ -177,7 +210,10 @@ function comparisonView({ selected, compared, allFeatures }, actions) {
       el("p.muted", counted(cluster.size, "job")),
     );
   const line = (title, cell) => [el("div.side-title", title), groups.map((group) => el("div", cell(group)))];
-  const shown = differingFirst(groups.map(({ cluster }) => cluster)).slice(0, allFeatures ? undefined : FEATURES_AT_FIRST);
+  const shown = differingFirst(groups.map(({ cluster }) => cluster)).slice(
+    0,
+    allFeatures ? undefined : FEATURES_AT_FIRST,
+  );
   const grid = el(
     "div.sides",
     { style: { "--sides": groups.length } },
@@ -187,5 +223,9 @@ function comparisonView({ selected, compared, allFeatures }, actions) {
     ...categories.map((category) => line(category.title, ({ cluster }) => mixBar(category, cluster))),
     ...shown.map((feature) => line(feature.title, ({ cluster, colour }) => histogram(feature, cluster, colour))),
   );
-  return [el("div.card", el("div.scroller", grid), moreFeatures(allFeatures, actions.toggleFeatures))];
+  const saving = el(
+    "figcaption",
+    saveButtons(() => distributionsOnPaper(groups, shown)),
+  );
+  return [el("div.card", saving, el("div.scroller", grid), moreFeatures(allFeatures, actions.toggleFeatures))];
 }

@@ -16,6 +16,28 @@ function el(selector, ...rest) {
   return element;
 }
 
+function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+/** What may be wider than the page. The keyboard can reach it, to scroll it. */
+function scroller(label, content) {
+  return el("div.scroller", { role: "group", ariaLabel: label, tabIndex: 0 }, content);
+}
+
+/** Long lists come as {keys, rows}, without each row repeating the keys. */
+function unpackedRows({ keys, rows }) {
+  return rows.map((cells) => Object.fromEntries(keys.map((key, index) => [key, cells[index]])));
+}
+
+/** Opens the run's live page on one of its jobs. */
+function jobLink(runLink, job, attempt) {
+  return `${runLink}?${new URLSearchParams(Number(attempt) ? { attempt, job } : { job })}`;
+}
+
 function pageData(id = "data") {
   return JSON.parse(document.getElementById(id).textContent);
 }
@@ -46,16 +68,4 @@ function extent(values) {
   let [low, high] = [Infinity, -Infinity];
   for (const value of values) [low, high] = [Math.min(low, value), Math.max(high, value)];
   return [low, high];
-}
-
-/** Mark the section being read in the table of contents. */
-function followScrolling() {
-  const links = [...document.querySelectorAll("nav a[href^='#']")];
-  const mark = () => {
-    const begun = (link) => document.getElementById(link.hash.slice(1)).getBoundingClientRect().top < innerHeight / 3;
-    const current = links.findLast(begun) ?? links[0];
-    for (const link of links) link.ariaCurrent = link === current ? "location" : null;
-  };
-  addEventListener("scroll", mark, { passive: true });
-  mark();
 }

@@ -1,4 +1,4 @@
-// One job's CPU, memory and IO over its life, from the samples of its timeline.
+// One job's figures, and its CPU, memory and IO over its life, from the samples of its timeline.
 "use strict";
 
 // CPU time comes in ticks of 10 ms, so a rate over a shorter time would be mostly rounding.
@@ -22,7 +22,7 @@ function ratesOf(samples) {
   return rates.length ? [...rates, [marks.at(-1)[0], rates.at(-1)[1]]] : [];
 }
 
-function usageCard({ title, unit, isRate, lines }, samples, columns) {
+function usageCard({ title, unit, isRate, lines }, samples, columns, job) {
   const found = Object.entries(lines).flatMap(([column, name], index) => {
     const at = columns.indexOf(column) + 1;
     const known = samples.filter((sample) => sample[at] != null).map((sample) => [sample[0], sample[at]]);
@@ -43,43 +43,50 @@ function usageCard({ title, unit, isRate, lines }, samples, columns) {
     hovertext: points.map(([at, value]) => tooltip(name, readable(value, unit), `at ${readable(at, "seconds")}`)),
   }));
   const layout = {
-    margin: { l: 40, r: 12, t: 8, b: 26 },
+    margin: { l: 40, r: 12, b: 26 },
     xaxis: figureAxis(time.scale, { range: time.range }),
     yaxis: figureAxis(scale, { range, automargin: true }),
   };
-  const key = found.map(({ name, colour }) => el("span", swatch({ colour, shape: "square" }), name));
-  return el(
-    "div.card",
-    el("h4", title),
-    el("div.legend", key),
-    plot(190, `${title} over the job's life`, () => ({ traces, layout, zoomable: true })),
-  );
+  const legend = found.map(({ name, colour }) => ({ colour, text: name }));
+  const zoom = { key: `job.${Object.keys(lines)[0]}`, xaxis: time.scale.size, yaxis: scale.size };
+  const chart = plot(210, `${title} over the job's life`, () => ({ traces, layout, zoom }));
+  const saving = saveButtons(() => ({
+    ...{ title: `${job.name}: ${title}`, note: "Over the time since the job started.", legend },
+    panels: [[plotPanel(chart, { width: 560, height: 280 })]],
+    columns: [textColumn("Line", 0), figureColumn("Time", 1, "seconds"), figureColumn(title, 2, unit)],
+    rows: found.flatMap(({ name, points }) => points.map((point) => [name, ...point])),
+  }));
+  return el("div.card", el("figcaption", el("h4", title), saving), el("div.legend", legendOf(legend)), chart);
 }
 
-/** The part of the page that shows the picked job, and the function that picks one. Null without any samples. */
-function jobUsage(jobs, { columns, by_row, left_out }) {
-  const sampled = Object.keys(by_row).map((row) => jobs[row]);
-  if (!sampled.length) return null;
-  const element = el("div");
-  const show = (job) => {
-    const samples = by_row[job.row];
-    const cards = samples && USAGE_CHARTS.map((chart) => usageCard(chart, samples, columns));
-    const limit = left_out ? ` This page holds those of the ${counted(sampled.length, "longest job")} only.` : "";
-    replaceContent(
-      element,
-      el(
-        "p.lead",
-        el("b", shortName(job.job)),
-        job.attempt > 1 && `, attempt ${job.attempt}`,
-        ". Pick another job in the timeline or in the table.",
-      ),
-      cards ? el("div.usage", cards) : el("p.empty", `No samples of this job.${limit}`),
+/** The job that the address names, or else the longest that was sampled. Of several attempts, the last. */
+function pickedJob(jobs, samples) {
+  const [name, attempt] = [address.get("job"), Number(address.get("attempt"))];
+  if (name !== null) return jobs.findLast((job) => job.job === name && (!attempt || job.attempt === attempt));
+  const sampled = Object.keys(samples.by_row).map((row) => jobs[row]);
+  return sampled.reduce((longest, job) => (job.work_seconds > longest.work_seconds ? job : longest), sampled[0]);
+}
+
+/** A job's figures, from the columns of the table of jobs, and its samples. */
+function oneJob(jobs, columns, { samples, asked_for, is_whole }) {
+  const job = pickedJob(jobs, samples);
+  const isAwaited = !is_whole && asked_for !== address.get("job");
+  if (!job)
+    return (
+      address.get("job") && el("p.empty", isAwaited ? "Looking for it…" : `This run has no job ${address.get("job")}.`)
     );
-  };
-  show(sampled.reduce((longest, job) => (job.work_seconds > longest.work_seconds ? job : longest)));
-  const pick = (job) => {
-    show(job);
-    element.scrollIntoView({ block: "nearest" });
-  };
-  return { element, pick, has: (job) => job.row in by_row };
+  const facts = columns
+    .filter((column) => column.value(job) != null)
+    .map((column) => ({ ...column, text: cellContent(column, job) }));
+  const own = samples.by_row[job.row];
+  return [
+    el("p.lead", el("b", job.name), ". Pick another job in the timeline or in the table."),
+    factList(facts),
+    own
+      ? el(
+          "div.usage",
+          USAGE_CHARTS.map((chart) => usageCard(chart, own, samples.columns, job)),
+        )
+      : el("p.hint", isAwaited ? "Looking for its samples…" : "No samples of this job."),
+  ];
 }

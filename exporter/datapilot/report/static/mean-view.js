@@ -2,6 +2,8 @@
 "use strict";
 
 const BAR_AXIS_HEIGHT = 24;
+// Of a saved panel, beside its longest name.
+const BAR_PAPER_WIDTH = 440;
 // Where room is short, a row's figures go above its bar. Thickness and offset are shares of the row.
 const BAR_ROWS = {
   beside: { height: 28, thickness: 0.6, offset: 0 },
@@ -40,6 +42,7 @@ function meanCell(chart, facet, series, placing) {
       yaxis: { range: [series.length - 0.5, -0.5], visible: false, fixedrange: true },
       shapes: sizeLines(facet, series, scale, placing),
     },
+    onPaper: (layout) => labelledBars(layout, chart, facet.means, series, row),
   }));
   return el(
     `div.bars.${placing}`,
@@ -50,8 +53,30 @@ function meanCell(chart, facet, series, placing) {
   );
 }
 
+/** On the page, names and figures are text beside the chart. A saved one has to hold them itself. */
+function labelledBars(layout, chart, means, series, row) {
+  const label = (text, one, side) => ({
+    ...{ text: plotText(text), y: series.indexOf(one) + row.offset, showarrow: false },
+    ...{ xref: "paper", x: side, xanchor: side ? "left" : "right", xshift: side ? 8 : -8 },
+  });
+  const scale = sharedScale(chart, means);
+  const figures = ({ mean, error, runs }) => `${meanWithError(mean, error, chart.unit, scale)}, n=${runs}`;
+  return {
+    margin: { ...layout.margin, l: extent(series.map((one) => textWidth(one.label)))[1] + 16, r: 180 },
+    xaxis: { ...layout.xaxis, showgrid: true },
+    annotations: [
+      ...series.map((one) => label(one.label, one, 0)),
+      ...means.map((mean) => label(figures(mean), mean.series, 1)),
+    ],
+  };
+}
+
+function sharedScale(chart, means) {
+  return scaleFor(extent(means.map(({ mean }) => Math.abs(mean)))[1] || 1, chart.unit);
+}
+
 function figureLines(chart, means, series) {
-  const scale = scaleFor(extent(means.map(({ mean }) => Math.abs(mean)))[1] || 1, chart.unit);
+  const scale = sharedScale(chart, means);
   return series.map((one) => {
     const found = means.find((mean) => mean.series === one);
     if (!found) return el("div.muted", { title: "No run has this figure" }, MISSING);

@@ -1,29 +1,24 @@
-// The report's page: its switches, its legend, the list of runs and, in a file, the runs' own pages.
+// The report's page: its filters, its switches, its legend and its lists of runs.
 "use strict";
 
-const report = pageData();
-const sections = [...document.querySelectorAll("section.comparison")];
-const controls = document.querySelector(".toolbar");
-// Kept in the history entry, so that a reload or coming back from a run finds the same view.
-const choices = history.state ?? {
-  view: "means",
-  by: "storage",
-  runs: "compared",
-  hidden: { compute: [], storage: [] },
-  picked: {},
-};
+const FILTERS = ["pipeline", "samples", "compute", "storage", "status"];
 
-function remember() {
-  history.replaceState(choices, "");
+function chosenView() {
+  const by = address.oneOf("by", ["storage", "compute"]);
+  return {
+    view: address.oneOf("view", ["means", "time"]),
+    by,
+    runs: address.oneOf("runs", ["compared", "all"]),
+    hidden: address.all(`hide.${by}`),
+  };
 }
 
-function howToRead() {
+function howToRead(report, choices) {
   const pooled = choices.by === "compute" && report.series.storage.length > report.series.compute.length;
   return [
     choices.view === "means"
       ? "Bars are means over runs, and whiskers one standard error. A single run has none."
-      : "Click a point to open its run. Drag to zoom, shift-drag to pan, double-click to reset." +
-        " A dark outline marks a run with retries, and a hollow point one that is not compared.",
+      : "Each point is a run. A dark outline marks a run with retries, and a hollow point one that is not compared.",
     report.facets.length > 1 && "Each panel has its own scale, from zero.",
     pooled && "Each compute provider's storage is pooled, so a different mix of storage moves its mean.",
     choices.runs === "all" && "Runs that failed or are still running have partial sums.",
@@ -32,118 +27,103 @@ function howToRead() {
     .join(" ");
 }
 
-function drawOne(section, selection) {
-  drawSection(section, selection, choices.picked[section.id] ?? {}, (picked) => {
-    choices.picked[section.id] = picked;
-    remember();
-    // The control that was used is drawn anew, and the keyboard must not lose its place.
-    const control = document.activeElement.matches("select") ? "select" : ".tabs [aria-pressed=true]";
-    drawOne(section, selection);
-    section.querySelector(control)?.focus({ preventScroll: true });
-  });
-}
-
-function drawAll() {
-  const selection = new ReportSelection(report, choices);
-  // Sections change height, so the one being read is held in its place.
-  const isStuck = scrollY > 0 && controls.getBoundingClientRect().top < 1;
-  const reading = isStuck && sections.find((section) => section.getBoundingClientRect().bottom > innerHeight / 3);
-  const top = reading && reading.getBoundingClientRect().top;
-  document.getElementById("how-to-read").textContent = howToRead();
-  document.querySelectorAll("#legend button").forEach((entry, index) => {
-    entry.ariaPressed = selection.series[index].shown;
-  });
-  for (const section of sections) drawOne(section, selection);
-  if (reading) scrollBy(0, reading.getBoundingClientRect().top - top);
-  remember();
-}
-
-function drawLegend() {
-  const { series } = new ReportSelection(report, choices);
-  const labels = series.map(({ label }) => label);
-  const hide = (isHidden) => {
-    choices.hidden[choices.by] = labels.filter(isHidden);
-    drawAll();
-  };
-  const wasHidden = (label) => choices.hidden[choices.by].includes(label);
+function legendEntries({ series, choices }) {
   const entry = (one) => {
-    const onclick = () => hide((label) => wasHidden(label) !== (label === one.label));
-    const ondblclick = () => {
-      const isAlone = labels.every((label) => wasHidden(label) === (label !== one.label));
-      hide((label) => !isAlone && label !== one.label);
+    const others = series.filter((other) => other !== one);
+    const onclick = ({ detail, shiftKey }) => {
+      // The first click of a double click has already turned this one over.
+      const isAlone = others.every(({ shown }) => !shown) && one.shown !== (detail === 2);
+      const alone = isAlone ? [] : others;
+      const hidden = detail === 2 || shiftKey ? alone : series.filter((other) => other.shown === (other === one));
+      page.choose({ [`hide.${choices.by}`]: hidden.map(({ label }) => label) });
     };
-    const title = "Click to hide or show. Double-click to show it alone.";
-    return el("button", { type: "button", title, onclick, ondblclick }, swatch(one), one.label);
+    const title = "Click to hide or show. Double-click, or hold Shift, to show it alone.";
+    return el("button", { type: "button", title, ariaPressed: one.shown, onclick }, swatch(one), one.label);
   };
-  document.getElementById("legend").replaceChildren(...series.map(entry));
+  return series.map(entry);
 }
 
-function runsTable() {
-  const columns = [
-    { title: "Run", value: (run) => run.run, show: (run) => el("a", { href: run.link }, run.run) },
+/** The exporter applies these, so they reach the runs that a large ledger's page leaves out. */
+function filterPickers(runs) {
+  return FILTERS.map((name) => {
+    const chosen = address.get(name);
+    const values = [...new Set([...runs.map((run) => run[name]), chosen ?? []].flat())].sort(naturalOrder);
+    const options = values.map((value) => el("option", { value, selected: value === chosen }, value));
+    const onchange = ({ target }) => address.set({ [name]: target.value || null });
+    const select = el("select", { id: `only-${name}`, onchange }, el("option", { value: "" }, "all"), options);
+    return (chosen !== null || values.length > 1) && el("label.picker", name[0].toUpperCase() + name.slice(1), select);
+  });
+}
+
+function runColumns() {
+  const show = (run) => (run.link ? el("a", { href: run.link }, run.run) : run.run);
+  return [
+    { title: "Run", value: (run) => run.run, show },
     ...["Pipeline", "Samples", "Compute", "Storage"].map((title) => textColumn(title, title.toLowerCase())),
+  ];
+}
+
+function failedJobsColumn() {
+  const show = ({ failed_jobs: jobs }) => (jobs ? el("span.badge.bad", readable(jobs, "count")) : "0");
+  return { ...figureColumn("Failed jobs", "failed_jobs", "count"), show };
+}
+
+function runningTable(running) {
+  const failure = ({ link, failure: { job, attempt, name, handling } }) => [
+    isLive ? el("a", { href: jobLink(link, job, attempt) }, name) : name,
+    el("span.muted", ` ${handling}`),
+  ];
+  const [name, ...labels] = runColumns();
+  const columns = [
+    name,
+    {
+      ...{ title: "Elapsed", unit: "seconds", show: (run) => elapsedSince(run.started_at) },
+      value: (run) => run.started_at && now() - run.started_at,
+    },
+    ...["Done", "Running", "Pending"].map((title) => figureColumn(title, `${title.toLowerCase()}_jobs`, "count")),
+    failedJobsColumn(),
+    { title: "Latest failure", value: (run) => run.failure?.job, show: failure },
+    ...labels,
+  ];
+  const failingFirst = running.toSorted((a, b) => Boolean(b.failed_jobs) - Boolean(a.failed_jobs));
+  return dataTable(columns, failingFirst, { pageSize: 5, noun: "run", name: "running" });
+}
+
+function runsTable(runs) {
+  const columns = [
+    ...runColumns(),
     statusColumn(),
     { ...timeColumn("Started", "started_at"), show: (run) => utcTime(run.started_at, 16) },
     figureColumn("Wall time", "wall_seconds", "seconds"),
     figureColumn("Work", "work_seconds", "seconds"),
     figureColumn("Jobs", "jobs", "count"),
+    failedJobsColumn(),
     figureColumn("Retried", "retried", "count"),
     { title: "Compared", value: (run) => (run.compared ? "yes" : "no") },
     { title: "Checks", value: (run) => run.checks.join(", ") },
   ];
-  return dataTable(columns, [...report.runs].reverse(), { noun: "run" });
+  return dataTable(columns, runs, { noun: "run" });
 }
 
-/** In a file, #run=NAME opens the run over the report. */
-function openRunsInPlace(dialog) {
-  let outlines;
-  let openedHere = false;
-  const follow = (event) => {
-    const index = report.runs.findIndex((run) => run.link === location.hash);
-    if (index < 0) return dialog.close();
-    openedHere = Boolean(event);
-    outlines ??= pageData("run-data");
-    replaceContent(document.getElementById("run"), runView(outlines.runs[index], outlines.legend));
-    if (!dialog.open) dialog.showModal();
-    dialog.scrollTop = 0;
-  };
-  dialog.onclick = ({ target }) => {
-    if (target === dialog || target.matches(".close")) dialog.close();
-  };
-  dialog.onclose = () => {
-    if (!location.hash.startsWith("#run=")) return;
-    if (openedHere) history.back();
-    else history.replaceState(choices, "", "#");
-  };
-  addEventListener("hashchange", follow);
-  follow();
+function showReport(data) {
+  const runs = unpackedRows(data.runs);
+  if (isLive) replaceContent(document.getElementById("filters"), filterPickers(runs));
+  if (!runs.length) return;
+  const choices = chosenView();
+  const report = { ...data, runs: runs.filter(({ facet }) => facet !== null) };
+  const selection = new ReportSelection(report, choices, howToRead(report, choices));
+  const newestFirst = runs.toReversed().sort((a, b) => b.started_at - a.started_at);
+  const gestures = " Click a point to open its run. Drag to zoom, shift-drag to pan, double-click to reset.";
+
+  document.getElementById("running")?.append(runningTable(newestFirst.filter(({ status }) => status === "running")));
+  drawWhereToRun(main.querySelector("#where-to-run .body"), data.answers, data.series.storage);
+  bindSwitches(main.querySelector(".toolbar"));
+  document.getElementById("legend").append(...legendEntries(selection));
+  document.getElementById("how-to-read").append(selection.howToRead, choices.view === "time" ? gestures : "");
+  for (const section of main.querySelectorAll("section.comparison")) drawSection(section, selection);
+  document.getElementById("runs").append(runsTable(newestFirst));
 }
 
-for (const input of controls.querySelectorAll("input")) {
-  input.checked = choices[input.name] === input.value;
-  input.onchange = () => {
-    choices[input.name] = input.value;
-    drawLegend();
-    drawAll();
-  };
-}
-addEventListener("hashchange", () => {
-  remember();
-  document.querySelector("details:target")?.setAttribute("open", "");
-});
-new ResizeObserver(() => {
-  document.documentElement.style.setProperty("--toolbar-height", `${controls.offsetHeight}px`);
-}).observe(controls);
-
-drawWhereToRun(
-  document.querySelector("#where-to-run .body"),
-  report.answers,
-  report.series.storage,
-  (choices.picked["where-to-run"] ??= {}),
-  remember,
-);
-drawLegend();
-drawAll();
-document.getElementById("runs").append(runsTable());
-if (document.getElementById("run-dialog")) openRunsInPlace(document.getElementById("run-dialog"));
-followScrolling();
+addEventListener("hashchange", () => main.querySelector("details:target")?.setAttribute("open", ""));
+page.start(showReport);
+if (isLive) followLedger(() => ["run", ...FILTERS]);

@@ -1,37 +1,80 @@
-// A run's live page: its figures, with a timeline and a table of all its jobs.
+// A run's live page: its figures, with a timeline and a table of its jobs.
 "use strict";
 
-function jobsTable(jobs, measures, usage) {
-  const name = (job) =>
-    usage?.has(job)
-      ? el("button.pick", { type: "button", onclick: () => usage.pick(job) }, shortName(job.job))
-      : shortName(job.job);
-  const columns = [
-    { title: "Name", value: ({ job }) => job, show: name },
-    { title: "Step", value: ({ step }) => step, show: ({ step }) => shortName(step) },
+/** Each job gets its `row`, its step in full, and the `name` and `stepName` that are shown. */
+function listedJobs({ steps, ...table }) {
+  return unpackedRows(table).map((job, row) => {
+    const [step, stepName] = steps[job.step];
+    const name = job.job.startsWith(step) ? stepName + job.job.slice(step.length) : job.job;
+    return Object.assign(job, { row, step, stepName, name });
+  });
+}
+
+function jobColumns(measures) {
+  return [
+    { title: "Step", value: ({ step }) => step, show: ({ stepName }) => stepName },
     statusColumn(),
     figureColumn("Attempt", "attempt", "count"),
     ...measures.map((measure) => ({ ...measure, value: (job) => job[measure.key] })),
     ...[timeColumn("Submitted", "submitted_at"), timeColumn("Started", "started_at"), timeColumn("Ended", "ended_at")],
     ...[textColumn("Node", "node"), textColumn("Exit code", "exit_code")],
   ];
-  return dataTable(columns, jobs, { pageSize: 25, noun: "job" });
 }
 
-function showRun({ run, legend, jobs: { keys, rows, samples }, now }) {
-  const jobs = rows.map((cells, row) => Object.fromEntries([["row", row], ...keys.map((key, n) => [key, cells[n]])]));
-  const measures = legend.job.filter(({ key }) => keys.includes(key));
-  const usage = jobUsage(jobs, samples);
-  const more = {
-    timeline: timeline(jobs, now, usage?.pick),
-    usage: usage?.element,
-    jobs: jobs.length > 0 && jobsTable(jobs, measures, usage),
+function pickJob({ job, attempt }) {
+  const zooms = [...address.parameters.keys()].filter((key) => key.startsWith("zoom.job."));
+  page.choose({ job, attempt: Number(attempt) || null, ...Object.fromEntries(zooms.map((key) => [key, null])) });
+  document.getElementById("run-job").scrollIntoView({ block: "nearest" });
+}
+
+/** A link, so that it can be copied or opened in a tab of its own. */
+function linkToJob(job) {
+  const onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    pickJob(job);
   };
-  replaceContent(document.getElementById("run"), runView(run, legend, more));
-  for (const section of document.querySelectorAll("main section")) {
-    document.querySelector("nav").append(el("a", { href: `#${section.id}` }, section.querySelector("h3").textContent));
-  }
-  followScrolling();
+  return el("a.pick", { href: jobLink("", job.job, job.attempt), onclick }, job.name);
 }
 
-showRun(pageData());
+function jobsPart(jobs, columns, { run, jobs: { total, everything } }) {
+  const leftOut = el(
+    "p.note",
+    `The table holds ${readable(jobs.length, "count")} of ${counted(total, "job")}: those that failed or have not `,
+    "ended, and then the longest. Its search looks through all of them. ",
+    el("a", { href: everything, download: `${run.run}.csv` }, "Download every job as CSV"),
+    withCode(", or use `datapilot export --level job`."),
+  );
+  const name = { title: "Name", value: ({ job }) => job, show: linkToJob };
+  return [
+    jobs.length < total && leftOut,
+    dataTable([name, ...columns], jobs, { pageSize: 25, noun: "job", searchable: jobs.length < total }),
+  ];
+}
+
+function showRun(data) {
+  const jobs = listedJobs(data.jobs);
+  const columns = jobColumns(data.legend.job.filter(({ key }) => data.jobs.keys.includes(key)));
+  const more = {
+    timeline: timeline(
+      [...jobs, ...unlistedJobs(data.jobs.unlisted)],
+      data.run.run,
+      data.jobs.unlisted?.every,
+      pickJob,
+    ),
+    job: oneJob(jobs, columns, data.jobs),
+    jobs: data.jobs.total > 0 && jobsPart(jobs, columns, data),
+    linkToJob,
+  };
+  replaceContent(document.getElementById("run"), runView(data.run, data.legend, more));
+  for (const section of main.querySelectorAll("section")) {
+    contents.append(el("a", { href: `#${section.id}` }, section.querySelector("h3").textContent));
+  }
+}
+
+page.start(showRun);
+followLedger(({ jobs }) => [...(jobs.unlisted ? ["jobs.search"] : []), ...(jobs.is_whole ? [] : ["job"])]);
+// After a reload or Back, the browser returns to where the reader was.
+if (address.get("job") && !location.hash && performance.getEntriesByType("navigation")[0].type === "navigate") {
+  document.getElementById("run-job").scrollIntoView();
+}

@@ -1,7 +1,7 @@
 // One run's figures, for its live page and for the report file alike.
 "use strict";
 
-/** `more` may hold a `timeline`, one job's `usage` and a table of `jobs`, which only the live page has. */
+/** `more` may hold a `timeline`, one `job`, a table of `jobs` and `linkToJob`, which only the live page has. */
 function runView(run, legend, more = {}) {
   const measures = new Map(legend.job.map((measure) => [measure.key, measure]));
   return [
@@ -11,8 +11,8 @@ function runView(run, legend, more = {}) {
       return el("p.note", el("b", title), detail ? `: ${detail}. ` : ". ", el("span.muted", withCode(meaning)));
     }),
     runPart("timeline", "Timeline", more.timeline),
-    runPart("usage", "One job over time", more.usage),
-    runPart("failures", "Failures", run.failures.length > 0 && failuresPart(run)),
+    runPart("job", "One job", more.job),
+    runPart("failures", "Failures", run.failures.length > 0 && failuresPart(run, more.linkToJob)),
     runPart(
       "steps",
       "Slowest steps",
@@ -44,6 +44,7 @@ function runHeader(run) {
   const tile = (title, figure, detail) => el("div.card", el("dt", title), el("dd", figure), el("dd.muted", detail));
   const statuses = Object.entries(run.jobs_by_status).map(([status, jobs]) => `${readable(jobs, "count")} ${status}`);
   const retries = Object.entries(run.retried_jobs).map(([attempts, jobs]) => `${jobs} took ${attempts} attempts`);
+  const since = run.started_at && `from ${utcTime(run.started_at)} UTC`;
   const labels = ["pipeline", "samples", "compute", "storage"].map((name) =>
     el("span", `${name} `, el("b", run[name])),
   );
@@ -53,7 +54,9 @@ function runHeader(run) {
     el("p.facts", el("span", statusBadge(run.status)), labels, el("span", run.compared ? "compared" : "not compared")),
     el(
       "dl.tiles",
-      tile("Wall time", readable(run.wall_seconds, "seconds"), run.started_at && `from ${utcTime(run.started_at)} UTC`),
+      run.status === "running" && run.started_at
+        ? tile("Elapsed", elapsedSince(run.started_at), since)
+        : tile("Wall time", readable(run.wall_seconds, "seconds"), since),
       tile("Work", readable(run.work_seconds, "seconds"), "summed over jobs"),
       tile("Jobs", readable(run.jobs, "count"), statuses.join(", ")),
       tile("Retried jobs", readable(run.retried, "count"), run.retried === null ? "not counted" : retries.join(", ")),
@@ -79,20 +82,18 @@ function totalsPart(run, measures) {
 }
 
 function stepsPart(run, measures) {
-  const figures = measures.map((measure, index) => ({ ...measure, value: (step) => step[index + 2] }));
+  const figures = measures.map((measure, index) => ({ ...measure, value: (step) => step[index + 3] }));
   const share = {
     title: "Share of work",
     numeric: true,
-    value: ([, , work]) => (work === null || !run.work_seconds ? null : work / run.work_seconds),
+    value: ([, , , work]) => (work === null || !run.work_seconds ? null : work / run.work_seconds),
     show: (step) => {
       const percent = `${withDecimals(100 * share.value(step), 1)}%`;
       return [percent, el("span.share", el("i", { style: { width: percent } }))];
     },
   };
-  const nameOf = stepNamer(run.steps.map(([step]) => step));
-  const show = ([step]) => [shortName(step), el("small.muted", nameOf(step).slice(shortName(step).length))];
-  const name = { title: "Step", value: ([step]) => step, show };
-  const columns = [name, figureColumn("Jobs", 1, "count"), share, ...figures];
+  const name = { title: "Step", value: ([step]) => step, show: ([, shown]) => shown };
+  const columns = [name, figureColumn("Jobs", 2, "count"), share, ...figures];
   return [
     run.steps.length < run.step_count &&
       el("p.lead", `The slowest ${run.steps.length} of ${counted(run.step_count, "step")}.`),
@@ -100,12 +101,13 @@ function stepsPart(run, measures) {
   ];
 }
 
-function failuresPart(run) {
-  const total = (run.jobs_by_status.failed ?? 0) + (run.jobs_by_status.lost ?? 0);
+function failuresPart(run, linkToJob = ({ name }) => name) {
+  const total = run.failed_jobs;
   const columns = [
-    { title: "Job", value: ({ job }) => job, show: ({ job }) => shortName(job) },
+    { title: "Job", value: ({ job }) => job, show: linkToJob },
     ...[textColumn("Attempt", "attempt"), statusColumn(), textColumn("Outcome", "handling")],
-    ...[textColumn("Exit code", "exit_code"), textColumn("Node", "node"), timeColumn("When", "at")],
+    { title: "Reason", value: ({ reason }) => reason?.replaceAll("_", " ") },
+    ...[textColumn("Exit code", "exit_code"), textColumn("Node", "node"), timeColumn("Ended", "ended_at")],
   ];
   return [
     run.failures.length < total && el("p.lead", `The latest ${run.failures.length} of ${counted(total, "failure")}.`),

@@ -9,11 +9,10 @@ const ALL_PROVIDERS = { label: "All providers", position: 0, colour: "#8793a5" }
 
 /** The report's data as the switches and the legend select it. It looks figures up, and computes none. */
 class ReportSelection {
-  constructor(data, choices) {
-    this.data = data;
-    this.choices = choices;
+  constructor(data, choices, howToRead) {
+    Object.assign(this, { data, choices, howToRead });
     this.series = data.series[choices.by].map(({ label, style }, position) => {
-      return { label, position, ...styleOf(style), shown: !choices.hidden[choices.by].includes(label) };
+      return { label, position, ...styleOf(style), shown: !choices.hidden.includes(label) };
     });
   }
 
@@ -55,18 +54,17 @@ function isMeasured(chart) {
   return chart.values.some((value) => value !== null);
 }
 
-/** `picked` holds the step and figure that the reader chose in this section; `onPick` follows a change. */
-function drawSection(section, selection, picked, onPick) {
+function drawSection(section, selection) {
   const own = selection.data.charts.filter((chart) => chart.section === section.id);
   const steps = [...new Set(own.map((chart) => chart.step))];
-  const step = steps.includes(picked.step) ? picked.step : steps[0];
+  const step = address.oneOf(`${section.id}.step`, steps);
   const charts = own.filter((chart) => chart.step === step);
   const filled = charts.filter((chart) => selection.marks(chart).length);
-  const current = filled.find((chart) => chart.key === picked.figure) ?? filled[0];
+  const current = filled.find((chart) => chart.key === address.get(`${section.id}.figure`)) ?? filled[0];
   const oneAtATime = selection.data.facets.length > MAX_FACETS_SIDE_BY_SIDE;
-  const pick = (change) => onPick({ ...picked, ...change });
+  const pick = (what, value) => page.choose({ [`${section.id}.${what}`]: value });
   const tab = (chart) => {
-    const onclick = () => pick({ figure: chart.key });
+    const onclick = () => pick("figure", chart.key);
     return el("button", { type: "button", ariaPressed: chart === current, onclick }, chart.title);
   };
   const cards = (oneAtATime && current ? [current] : filled).map((chart) => figureCard(chart, selection));
@@ -79,14 +77,14 @@ function drawSection(section, selection, picked, onPick) {
     oneAtATime && filled.length > 1 && el("div.tabs", filled.map(tab)),
     cards.length > 0 && el("div.cards", { style }, cards),
     whatIsMissing(section, charts, filled),
-    filled.length > 0 && exactFigures(filled, selection),
+    filled.length > 0 && exactFigures(section, filled, selection),
   );
   document.querySelector(`nav a[href="#${section.id}"]`).classList.toggle("muted", !own.some(isMeasured));
 }
 
 function stepPicker(steps, step, pick) {
   const options = steps.map((name) => el("option", { value: name, selected: name === step }, name));
-  return el("label.picker", "Step", el("select", { onchange: (event) => pick({ step: event.target.value }) }, options));
+  return el("label.picker", "Step", el("select", { onchange: (event) => pick("step", event.target.value) }, options));
 }
 
 function whatIsMissing(section, charts, filled) {
@@ -110,12 +108,38 @@ function figureCard(chart, selection) {
   const rows = [...groupBy(selection.facets(chart), (facet) => facet.pipeline)]
     .filter(([, facets]) => facets.some((facet) => (choices.view === "means" ? facet.means : facet.points).length))
     .map(([pipeline, facets]) => pipelineRow(chart, pipeline, inColumns(facets, data.samples), choices.view));
+  const saving = saveButtons(() => figureOnPaper(chart, selection, rows));
   return el(
     "figure.card",
-    { data: { figure: chart.key } },
-    el("figcaption", el("h4", chart.title, chart.step && el("code", chart.step)), el("p", chart.meaning)),
+    { id: `${chart.section}-${chart.key}`, data: { figure: chart.key } },
+    el("figcaption", el("h4", chart.title, chart.step && el("code", chart.step)), saving, el("p", chart.meaning)),
     el("div", rows),
   );
+}
+
+function figureOnPaper(chart, selection, rows) {
+  const isMeans = selection.choices.view === "means";
+  const marks = selection.marks(chart);
+  const series = [...new Set(marks.map((mark) => mark.series))].sort((a, b) => a.position - b.position);
+  const width = isMeans ? BAR_PAPER_WIDTH + extent(series.map(({ label }) => textWidth(label)))[1] : POINTS_PAPER_WIDTH;
+  const panel = (element) => plotPanel(element, { heading: element.closest(".facet").dataset.title, width });
+  const section = document.getElementById(chart.section);
+  const sizeLine =
+    section.querySelector(".size-key") && chart.size_line && `The dashed line is the ${chart.size_line} size.`;
+  const notes = [
+    chart.meaning,
+    section.querySelector(".lead").textContent,
+    selection.howToRead,
+    sizeLine,
+    selection.data.coverage,
+  ];
+  return {
+    title: [section.querySelector("h3").textContent, chart.step, chart.title].filter(Boolean).join(": "),
+    note: notes.filter(Boolean).join(" "),
+    legend: series.map(({ colour, shape, label }) => ({ colour, shape: isMeans ? "square" : shape, text: label })),
+    panels: rows.flatMap((row) => inRowsOf(isMeans ? 2 : 3, [...row.querySelectorAll(".plot")].map(panel))),
+    ...(isMeans ? meansAsTable([chart], selection) : pointsAsTable(chart, marks)),
+  };
 }
 
 function inColumns(facets, samples) {
@@ -129,20 +153,22 @@ function pipelineRow(chart, pipeline, facets, view) {
   const facetOf = (cell, index) => {
     const { samples, size } = facets[index];
     if (samples === undefined) return el("div.facet.gap");
+    const count = samples === "unknown" ? "samples unknown" : counted(Number(samples), "sample");
     const heading = el(
       "h6",
       !names && el("b", title),
-      samples === "unknown" ? "samples unknown" : counted(Number(samples), "sample"),
+      count,
       cell && size != null ? el("span.size-key", `${chart.size_line} ${readable(size, "bytes")}`) : null,
     );
-    return el("div.facet", { data: { samples } }, heading, cell || el("p.hint", "No run has this figure."));
+    const data = { samples, title: `${title}, ${count}` };
+    return el("div.facet", { data }, heading, cell || el("p.hint", "No run has this figure."));
   };
   const head = names && el("div.row-head", el("h5", { title }, title), names);
   return el(`div.pipeline.${view}`, { data: { pipeline } }, head, cells.map(facetOf));
 }
 
-/** Unrounded and in base units, built when first opened. */
-function exactFigures(charts, selection) {
+/** Unrounded and in base units. */
+function meansAsTable(charts, selection) {
   const exact = (title, key) => ({ title, numeric: true, value: (row) => row[key] });
   const columns = [
     ...[textColumn("Figure", "title"), textColumn("Pipeline", "pipeline"), textColumn("Samples", "samples")],
@@ -151,14 +177,14 @@ function exactFigures(charts, selection) {
   ];
   const rowsOf = ({ title, unit }, means) =>
     means.map((mean) => ({ title, unit, label: mean.series.label, ...selection.data.facets[mean.facet], ...mean }));
-  const details = el("details.exact", el("summary", "Exact figures"));
-  const fill = () =>
-    details.append(
-      dataTable(
-        columns,
-        charts.flatMap((chart) => rowsOf(chart, selection.means(chart))),
-      ),
-    );
-  details.addEventListener("toggle", fill, { once: true });
+  return { columns, rows: charts.flatMap((chart) => rowsOf(chart, selection.means(chart))) };
+}
+
+function exactFigures(section, charts, selection) {
+  const details = el("details.exact", { id: `exact-${section.id}` }, el("summary", "Exact figures"));
+  details.fill = () => {
+    const { columns, rows } = meansAsTable(charts, selection);
+    details.append(dataTable(columns, rows, { name: section.id }));
+  };
   return details;
 }

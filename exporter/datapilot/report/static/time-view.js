@@ -1,7 +1,8 @@
 // The second view: one point per run, at the time it started. A point leads to its run.
 "use strict";
 
-const POINTS_HEIGHT = 220;
+const POINTS_HEIGHT = 240;
+const POINTS_PAPER_WIDTH = 440;
 
 /** One pipeline's cells, over the same period. */
 function timeCells(chart, facets) {
@@ -12,22 +13,22 @@ function timeCells(chart, facets) {
     const undated = facet.points.length - points.length;
     return el(
       "div",
-      points.length > 0 && pointsPlot(chart, points, facet.size, [first - margin, last + margin]),
+      points.length > 0 && pointsPlot(chart, points, facet, [first - margin, last + margin]),
       undated > 0 && el("p.hint", `Not drawn: ${counted(undated, "run")} with no start time.`),
     );
   };
   return { cells: facets.map((facet, index) => facet.points.length && cell(facet, dated[index])) };
 }
 
-function pointsPlot(chart, points, size, period) {
+function pointsPlot(chart, points, { pipeline, samples, size }, period) {
   const { scale, range } = rangeFromZero([...points.map(({ value }) => value), size ?? 0], chart.unit, 0.12);
   const [low, high] = range;
   const sizeLine = { type: "line", xref: "paper", x0: 0, x1: 1, y0: size / scale.size, y1: size / scale.size };
   const element = plot(POINTS_HEIGHT, `${chart.title}: one point per run`, () => ({
-    zoomable: true,
+    zoom: { key: [chart.section, chart.key, pipeline, samples].join("."), xaxis: "date", yaxis: scale.size },
     traces: [...groupBy(points, (point) => point.series)].map(([series, own]) => pointTrace(chart, series, own, scale)),
     layout: {
-      margin: { l: 64, r: 12, t: 6, b: 38 },
+      margin: { l: 64, r: 12, b: 38 },
       xaxis: axis({
         type: "date",
         range: period.map((end) => utcTime(end, 23)),
@@ -40,7 +41,7 @@ function pointsPlot(chart, points, size, period) {
       shapes: size == null ? [] : [{ ...sizeLine, line: REFERENCE_LINE }],
     },
     on: {
-      plotly_click: (event) => location.assign(event.points[0].customdata),
+      plotly_click: (event) => event.points[0].customdata && location.assign(event.points[0].customdata),
       plotly_hover: () => element.classList.add("pointing"),
       plotly_unhover: () => element.classList.remove("pointing"),
     },
@@ -82,4 +83,15 @@ function pointTrace(chart, series, points, scale) {
 function outlineWidth(run) {
   if (!run.compared) return 1.5;
   return run.retried ? 1.2 : 0.5;
+}
+
+function pointsAsTable(chart, points) {
+  const columns = [
+    ...["Run", "Pipeline", "Samples", "Compute", "Storage", "Status", "Compared"].map((title) =>
+      textColumn(title, title.toLowerCase()),
+    ),
+    timeColumn("Started", "started_at"),
+    figureColumn(chart.title, "value", chart.unit),
+  ];
+  return { columns, rows: points.map(({ run, value }) => ({ ...run, value })) };
 }

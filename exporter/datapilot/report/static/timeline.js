@@ -13,6 +13,18 @@ const PHASE_COLOURS = {
   "failed, aborted or lost": PALETTE[5],
 };
 
+/** The jobs that a large run's table leaves out. They come without names, and with times in tenths of a second. */
+function unlistedJobs(unlisted) {
+  return (unlisted?.groups ?? []).flatMap(([step, stepName, status, times]) =>
+    times.map(([begun, waited, took]) => {
+      const started_at = unlisted.origin + begun / 10;
+      const ended_at = took === null ? null : started_at + took / 10;
+      const submitted_at = waited === null ? null : started_at - waited / 10;
+      return { step, stepName, name: stepName, status, submitted_at, started_at, ended_at, weight: unlisted.every };
+    }),
+  );
+}
+
 /** A job's wait and its time on the node, in seconds. Cached jobs belong to an earlier launch. */
 function spansOf(job, now) {
   if (job.status === "cached") return [];
@@ -32,9 +44,8 @@ function spansOf(job, now) {
 /** Steps in the order they began. The briefest share the last lane where there are too many. */
 function lanesOf(spans) {
   const byStep = groupBy(spans, (span) => span.job.step);
-  const nameOf = stepNamer(byStep.keys());
-  const steps = [...byStep].map(([step, own]) => {
-    return { title: nameOf(step), spans: own, seconds: own.reduce((sum, { from, to }) => sum + to - from, 0) };
+  const steps = [...byStep.values()].map((own) => {
+    return { title: own[0].job.stepName, spans: own, seconds: own.reduce((sum, { from, to }) => sum + to - from, 0) };
   });
   if (steps.length <= MAX_LANES) return steps;
   const longest = new Set([...steps].sort((a, b) => b.seconds - a.seconds).slice(0, MAX_LANES - 1));
@@ -55,7 +66,7 @@ function singleBars(spans, lane, thinnest) {
     const offset = jobs.size > 1 ? (jobs.get(job) / (jobs.size - 1) - 0.5) * (0.76 - thickness) : 0;
     const what = `${phase === "waiting" ? phase : job.status}, ${readable(to - from, "seconds")}`;
     const where = [job.attempt > 1 && `attempt ${job.attempt}`, job.node && `on ${job.node}`];
-    return { ...span, y: lane + offset, thickness, text: tooltip(shortName(job.job), what, utcTime(from), where) };
+    return { ...span, y: lane + offset, thickness, text: tooltip(job.name, what, utcTime(from), where) };
   });
 }
 
@@ -64,9 +75,10 @@ function mergedBars(spans, lane, title, gap) {
   const bars = [];
   for (const [phase, own] of groupBy(spans, (span) => span.phase)) {
     let bar = null;
-    for (const { from, to } of own) {
-      if (bar && from - bar.to <= gap) Object.assign(bar, { to: Math.max(bar.to, to), jobs: bar.jobs + 1 });
-      else bars.push((bar = { phase, from, to, jobs: 1, y: lane, thickness: phase === "completed" ? 0.76 : 0.4 }));
+    for (const { from, to, job } of own) {
+      const jobs = job.weight ?? 1;
+      if (bar && from - bar.to <= gap) Object.assign(bar, { to: Math.max(bar.to, to), jobs: bar.jobs + jobs });
+      else bars.push((bar = { phase, from, to, jobs, y: lane, thickness: phase === "completed" ? 0.76 : 0.4 }));
     }
   }
   return bars.map((bar) => ({
@@ -93,8 +105,8 @@ function loadBetween(spans, from, to) {
   const changes = new Float64Array(TIME_SLICES + 2);
   for (const span of spans) {
     for (const [time, change] of [
-      [span.from, 1],
-      [span.to, -1],
+      [span.from, span.job.weight ?? 1],
+      [span.to, -(span.job.weight ?? 1)],
     ]) {
       const position = Math.min(Math.max((time - from) / slice, 0), TIME_SLICES);
       const index = Math.floor(position);
@@ -144,9 +156,18 @@ function timelineTraces(spans, lanes, from, to, onAxis) {
   return [...bars, ...loads];
 }
 
-/** `onPick`, if given, takes the job whose bar was clicked. */
-function timeline(jobs, now, onPick) {
-  const spans = jobs.flatMap((job) => spansOf(job, now)).sort((a, b) => a.from - b.from);
+function spansAsTable(spans) {
+  const columns = [
+    ...[textColumn("Job", "job"), textColumn("Step", "step"), textColumn("Phase", "phase")],
+    ...[timeColumn("From", "from"), timeColumn("To", "to")],
+  ];
+  return { columns, rows: spans.map((span) => ({ ...span, job: span.job.job, step: span.job.step })) };
+}
+
+/** Of the unlisted jobs, one in `every` is there. `onPick` takes the job whose bar was clicked. */
+function timeline(jobs, runName, every, onPick) {
+  const moment = now();
+  const spans = jobs.flatMap((job) => spansOf(job, moment)).sort((a, b) => a.from - b.from);
   if (!spans.length)
     return el("p.empty", "No job of this run has times of its own. Cached jobs ran in an earlier launch.");
   const lanes = lanesOf(spans);
@@ -161,15 +182,15 @@ function timeline(jobs, now, onPick) {
     const [from, to] = element.layout.xaxis.range.map((position) => start + position * scale.size);
     if (to > from) Plotly.react(element, timelineTraces(spans, lanes, from, to, onAxis), element.layout);
   };
-  const followClick = ({ points: [{ customdata: row }] }) => row != null && onPick?.(jobs[row]);
-  const element = plot(height + 50, "Timeline of the run's jobs", () => {
-    const longest = element.clientWidth < 600 ? 14 : 32;
-    const ticktext = lanes.map(({ title }) =>
-      plotText(title.length > longest ? `${title.slice(0, longest - 1)}…` : title),
-    );
+  const followClick = ({ points: [{ customdata: row }] }) => row != null && setTimeout(onPick, 0, jobs[row]);
+  const element = plot(height + TOOLS_HEIGHT + 26, "Timeline of the run's jobs", () => {
+    const longest = element.clientWidth < 600 ? 16 : 36;
+    // Namesakes differ at the start, and other steps often at the end.
+    const clipped = (title) => `${title.slice(0, longest / 2)}…${title.slice(1 - longest / 2)}`;
+    const ticktext = lanes.map(({ title }) => plotText(title.length > longest ? clipped(title) : title));
     const layout = {
       barmode: "overlay",
-      margin: { l: 50, r: 16, t: 24, b: 26 },
+      margin: { l: 50, r: 16, b: 26 },
       xaxis: figureAxis(scale, { range: [0, onAxis(end) * 1.005], nticks: 10, tickangle: 0 }),
       yaxis: axis({
         ...{ domain: [0, lanesHeight / height], range: [lanes.length - 0.5, -0.5], fixedrange: true, automargin: true },
@@ -193,26 +214,30 @@ function timeline(jobs, now, onPick) {
     return {
       traces: timelineTraces(spans, lanes, start, end, onAxis),
       layout,
-      zoomable: true,
+      zoom: { key: "timeline", xaxis: scale.size },
+      onPaper: ({ yaxis }) => ({ yaxis: { ...yaxis, ticktext: lanes.map(({ title }) => plotText(title)) } }),
       on: { plotly_relayout: followZoom, plotly_click: followClick },
     };
   });
   const phases = new Set(spans.map((span) => span.phase));
-  const key = Object.entries(PHASE_COLOURS).filter(([phase]) => phases.has(phase));
+  const legend = Object.entries(PHASE_COLOURS).flatMap(([text, colour]) =>
+    phases.has(text) ? [{ colour, text }] : [],
+  );
   const undrawn = jobs.length - new Set(spans.map((span) => span.job)).size;
+  const note = [
+    `Time since ${utcTime(start)} UTC.`,
+    undrawn > 0 && `Not drawn: ${counted(undrawn, "job")}, cached or without times.`,
+    every > 1 && `Of the jobs that the table leaves out, one in ${every} is drawn, and counts ${every} times.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+  const saving = saveButtons(() => ({
+    ...{ title: `Timeline of ${runName}`, note, legend },
+    panels: [[plotPanel(element, { width: 1000 })]],
+    ...spansAsTable(spans),
+  }));
   return [
-    el(
-      "p.lead",
-      `Time since ${utcTime(start)} UTC. Drag to zoom, double-click to reset.`,
-      undrawn > 0 && ` Not drawn: ${counted(undrawn, "job")}, cached or without times.`,
-    ),
-    el(
-      "div.card",
-      el(
-        "div.legend",
-        key.map(([phase, colour]) => el("span", swatch({ colour, shape: "square" }), phase)),
-      ),
-      element,
-    ),
+    el("p.lead", note, " Drag to zoom, double-click to reset."),
+    el("div.card", el("figcaption", el("div.legend", legendOf(legend)), saving), element),
   ];
 }

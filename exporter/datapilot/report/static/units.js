@@ -57,22 +57,11 @@ function counted(number, noun) {
   return `${withDecimals(number, 0)} ${noun}${number === 1 ? "" : "s"}`;
 }
 
+function isoTime(seconds) {
+  return seconds == null ? null : new Date(seconds * 1000).toISOString();
+}
+
 /** UTC with no zone, which is also how Plotly takes a date without shifting it. */
 function utcTime(seconds, length = 19) {
-  return seconds == null ? MISSING : new Date(seconds * 1000).toISOString().slice(0, length).replace("T", " ");
-}
-
-/** Nextflow prefixes a process with the workflows that hold it. A job's tag, in brackets, may hold colons too. */
-function shortName(name) {
-  return name.replace(/^([^\s:(]+:)+(?=.)/, "");
-}
-
-/** Short names, with the first enclosing workflow that tells namesakes apart. */
-function stepNamer(steps) {
-  const namesakes = groupBy(steps, shortName);
-  return (step) => {
-    const others = namesakes.get(shortName(step)).filter((other) => other !== step);
-    const isOwn = (part) => others.every((other) => !other.split(":").includes(part));
-    return others.length ? `${shortName(step)} in ${step.split(":").find(isOwn) ?? step}` : shortName(step);
-  };
+  return seconds == null ? MISSING : isoTime(seconds).slice(0, length).replace("T", " ");
 }

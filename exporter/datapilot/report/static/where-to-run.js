@@ -15,14 +15,20 @@ function differenceColumns(rows, hasOne = () => true) {
       el("b"),
     );
   const value = (row) => (hasOne(row) ? row.difference : null);
+  const ends = { "95% interval from": (row) => row.low, "95% interval to": (row) => row.high };
   return [
     { title: "Difference", numeric: true, value, show: (row) => row.difference_text },
-    { title: "95% interval", numeric: true, value: (row) => row.low, show: (row) => row.interval_text },
-    { title: "Against zero", numeric: true, value: (row) => row.difference, show: drawing },
+    { title: "95% interval", numeric: true, value: (row) => row.low, show: (row) => row.interval_text, saved: ends },
+    { title: "Against zero", numeric: true, value: (row) => row.difference, show: drawing, saved: {} },
   ];
 }
 
-const FAILED_COLUMN = { title: "Failed", numeric: true, value: (row) => row.failure_rate, show: (row) => row.failure_text };
+const FAILED_COLUMN = {
+  title: "Failed",
+  numeric: true,
+  value: (row) => row.failure_rate,
+  show: (row) => row.failure_text,
+};
 
 function rankingTable(rows) {
   const verdict = (row) => [
@@ -32,25 +38,28 @@ function rankingTable(rows) {
   const columns = [
     textColumn("Compute / storage", "name"),
     figureColumn("Runs", "runs", "count"),
-    { title: "Mean ± SE", numeric: true, value: (row) => row.mean, show: (row) => row.mean_text },
+    {
+      ...{ title: "Mean ± SE", numeric: true, value: (row) => row.mean, show: (row) => row.mean_text },
+      saved: { Mean: (row) => row.mean, "Standard error": (row) => row.standard_error },
+    },
     FAILED_COLUMN,
     ...differenceColumns(rows, (row) => row.rank > 1),
     { title: "Verdict", value: (row) => row.verdict_text, show: verdict },
     ...(rows.some(({ caveat }) => caveat) ? [textColumn("Caveat", "caveat")] : []),
   ];
-  return dataTable(columns, rows, { pageSize: 12, noun: "combination" });
+  return dataTable(columns, rows, { pageSize: 12, noun: "combination", name: "ranking" });
 }
 
-function gapPart([best, ...behind], picked, pick) {
+function gapPart([best, ...behind]) {
   const explained = behind.filter((row) => row.gap.parts.length);
   if (!explained.length) return null;
   // The runner-up's gap is often only noise, so a proven gap comes first, or else the widest.
   const row =
-    explained.find(({ name }) => name === picked.against) ??
+    explained.find(({ name }) => name === address.get("against")) ??
     explained.find(({ verdict }) => verdict === "worse") ??
     explained.at(-1);
   const options = explained.map(({ name }) => el("option", { value: name, selected: name === row.name }, name));
-  const onchange = ({ target }) => pick({ against: target.value }, "select");
+  const onchange = ({ target }) => page.choose({ against: target.value });
   const columns = [
     textColumn("Part", "name"),
     textColumn("Kind", "kind"),
@@ -64,7 +73,7 @@ function gapPart([best, ...behind], picked, pick) {
     el("p.answer", row.gap.text, row.verdict !== "worse" && " The gap itself may be chance."),
     el(
       "details.exact",
-      { open: Boolean(picked.partsOpen), ontoggle: ({ target }) => (picked.partsOpen = target.open) },
+      { id: "gap-parts" },
       el("summary", "Each phase and step"),
       dataTable(columns, row.gap.parts, { noun: "part" }),
     ),
@@ -72,7 +81,7 @@ function gapPart([best, ...behind], picked, pick) {
   );
 }
 
-function tradeOffPlot(points, currency, styleByName) {
+function tradeOffPlot({ title, trade_offs: points }, currency, styleByName) {
   const ends = (key) => points.map((point) => point[key].mean + point[key].standard_error);
   const time = rangeFromZero(ends("time"), "seconds", 0.12);
   const whiskers = (key, size) => ({
@@ -102,17 +111,24 @@ function tradeOffPlot(points, currency, styleByName) {
   return plot(320, "Mean cost against mean wall time", () => ({
     traces: [frontier, marks],
     layout: {
-      margin: { l: 60, r: 16, t: 12, b: 44 },
+      margin: { l: 60, r: 16, b: 44 },
       xaxis: figureAxis(time.scale, { range: time.range, title: { text: "Wall time" } }),
-      yaxis: axis({ range: [0, extent(ends("cost"))[1] * 1.12 || 1], title: { text: costTitle, standoff: 12 }, automargin: true }),
+      yaxis: axis({
+        range: [0, extent(ends("cost"))[1] * 1.12 || 1],
+        title: { text: costTitle, standoff: 12 },
+        automargin: true,
+      }),
     },
-    zoomable: true,
+    zoom: { key: `cost.${title}`, xaxis: time.scale.size, yaxis: 1 },
   }));
 }
 
 function tradeOffPart(answers, workload, styleByName) {
   const points = workload.trade_offs;
-  const mean = (title, key) => ({ title, numeric: true, value: (p) => p[key].mean, show: (p) => p[key].text });
+  const mean = (title, key) => ({
+    ...{ title, numeric: true, value: (p) => p[key].mean, show: (p) => p[key].text },
+    saved: { [title]: (p) => p[key].mean, [`${title}, standard error`]: (p) => p[key].standard_error },
+  });
   const columns = [
     { ...textColumn("Compute / storage", "name"), show: ({ name }) => [swatch(styleByName(name)), name] },
     mean("Wall time", "time"),
@@ -121,22 +137,27 @@ function tradeOffPart(answers, workload, styleByName) {
     { title: "Unbeaten", value: ({ unbeaten }) => (unbeaten === null ? "cannot tell" : unbeaten ? "yes" : "no") },
   ];
   const reading = " Nothing beats a filled point on both means. Whiskers are one standard error.";
+  const chart = points.length > 0 && tradeOffPlot(workload, answers.currency, styleByName);
+  const saving = saveButtons(() => ({
+    ...{ title: `Cost against time: ${workload.title}`, note: answers.cost_note + reading, columns, rows: points },
+    legend: points.map(({ name }) => ({ ...styleByName(name), text: name })),
+    panels: [[plotPanel(chart, { width: 640, height: 400 })]],
+  }));
   return el(
     "div.cost-part",
     points.length + workload.without_cost.length > 0 && el("h4.part", "Cost against time"),
     points.length > 0 &&
       el(
         "div.trade-offs",
-        el("div.card", tradeOffPlot(points, answers.currency, styleByName)),
-        dataTable(columns, points, { pageSize: 12, noun: "combination" }),
+        el("div.card", el("figcaption", saving), chart),
+        dataTable(columns, points, { pageSize: 12, noun: "combination", name: "costs" }),
       ),
     el("p.hint", withCode(answers.cost_note), points.length > 0 && reading),
     workload.without_cost.map((sentence) => el("p.note", sentence)),
   );
 }
 
-/** `picked` holds the reader's workload, measure and combination. `onPick` follows a change. */
-function drawWhereToRun(container, answers, series, picked, onPick) {
+function drawWhereToRun(container, answers, series) {
   const { workloads } = answers;
   if (!workloads.length) return replaceContent(container, el("p.empty", "No run has succeeded yet."));
   // A ranking covers all runs, so it may have a provider that the page's charts lack.
@@ -144,58 +165,32 @@ function drawWhereToRun(container, answers, series, picked, onPick) {
     const own = series.find(({ label }) => label === name);
     return own ? styleOf(own.style) : { ...styleOf(0), colour: MUTED };
   };
-  const current = {
-    workload: workloads.find(({ title }) => title === picked.workload) ?? workloads[0],
-    measure: Math.min(picked.measure ?? 0, workloads[0].rankings.length - 1),
-  };
-  const details = el("div");
-  const overview = el("div.overview");
-  const tabs = el("div.tabs");
-
-  function pick(change, control) {
-    Object.assign(picked, change);
-    onPick();
-    drawDetails();
-    if (control) details.querySelector(control).focus({ preventScroll: true });
-  }
-
-  function drawDetails() {
-    const { workload, measure } = current;
-    const { headline, rows, left_out } = workload.rankings[measure];
-    [...tabs.children].forEach((tab, index) => (tab.ariaPressed = index === measure));
-    for (const link of overview.querySelectorAll(".pick")) link.ariaPressed = link.textContent === workload.title;
-    replaceContent(
-      details,
-      el("h4.part", workload.title),
-      headline && el("p.answer.headline", headline),
-      rows.length > 0 && rankingTable(rows),
-      left_out.map((sentence) => el("p.note", sentence)),
-      gapPart(rows, picked, pick),
-      tradeOffPart(answers, workload, styleByName),
-    );
-  }
-
-  function drawOverview() {
-    const link = (workload) => {
-      const onclick = () => pick({ workload: (current.workload = workload).title });
-      return el("button.pick", { type: "button", ariaPressed: workload === current.workload, onclick }, workload.title);
-    };
-    const columns = [
-      { ...textColumn("Pipeline and samples", "title"), show: link },
-      { title: "Answer", value: (workload) => workload.rankings[current.measure].headline },
-    ];
-    if (workloads.length > 1) overview.replaceChildren(dataTable(columns, workloads, { pageSize: 6, noun: "answer" }));
-  }
-
-  workloads[0].rankings.forEach(({ title }, measure) => {
-    const onclick = () => {
-      pick({ measure: (current.measure = measure) });
-      drawOverview();
-    };
-    tabs.append(el("button", { type: "button", onclick }, title));
-  });
-  const coverage = answers.coverage.map((sentence) => el("p.hint", withCode(sentence)));
-  replaceContent(container, tabs, overview, details, coverage);
-  drawOverview();
-  drawDetails();
+  const workload = workloads.find(({ title }) => title === address.get("workload")) ?? workloads[0];
+  const measures = workload.rankings.map(({ title }) => title);
+  const measure = measures.indexOf(address.oneOf("measure", measures));
+  const { headline, rows, left_out } = workload.rankings[measure];
+  const choice = (selector, key, title, ariaPressed) =>
+    el(selector, { type: "button", ariaPressed, onclick: () => page.choose({ [key]: title }) }, title);
+  const columns = [
+    {
+      ...textColumn("Pipeline and samples", "title"),
+      show: (one) => choice("button.pick", "workload", one.title, one === workload),
+    },
+    { title: "Answer", value: (one) => one.rankings[measure].headline },
+  ];
+  replaceContent(
+    container,
+    el(
+      "div.tabs",
+      measures.map((title, index) => choice("button", "measure", title, index === measure)),
+    ),
+    workloads.length > 1 && el("div.overview", dataTable(columns, workloads, { pageSize: 6, noun: "answer" })),
+    el("h4.part", workload.title),
+    headline && el("p.answer.headline", headline),
+    rows.length > 0 && rankingTable(rows),
+    left_out.map((sentence) => el("p.note", sentence)),
+    gapPart(rows),
+    tradeOffPart(answers, workload, styleByName),
+    answers.coverage.map((sentence) => el("p.hint", withCode(sentence))),
+  );
 }
