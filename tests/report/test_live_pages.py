@@ -137,6 +137,14 @@ def test_a_wrong_address_offers_a_way_back(browser, exporter):
         expect(page.locator("#runs tbody tr")).to_have_count(8 + len(NAMES))
 
 
+def test_a_runs_tag_leads_to_the_runs_that_share_it(browser, study, exporter):
+    study("runs", "label", "nfs-2", "--tag", "aligner=star&co", "--note", "<b>cold</b> cache")
+    with visiting(browser, f"{exporter.url}/runs/nfs-2") as page:
+        expect(page.locator("header .note")).to_have_text("<b>cold</b> cache")
+        page.get_by_role("link", name="aligner=star&co").click()
+        expect(page.locator("#runs tbody a")).to_have_text(["nfs-2"])
+
+
 def test_a_running_run_is_followed_in_place(browser, site):
     began = round(time.time()) - 600
     done = [job(f"W:A ({n})", step="W:A", at=began + n, work_seconds=5) for n in range(30)]

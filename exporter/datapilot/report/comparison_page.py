@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from datapilot.analysis.consistency import CHECKS, Finding, findings
+from datapilot.model.tags import PREFIX, tags_among
 from datapilot.report import rendering, run_page, where_to_run
 from datapilot.report.chart_data import ChartData, series_label
 from datapilot.report.model import Comparison, Group, compare_runs
@@ -93,11 +94,13 @@ def render(
         listed.append(_run_entry(run, [], root) | ({"link": None} if root is None else {}))
     answers = where_to_run.document(db, filters, memory or where_to_run.Memory())
     data = {"runs": rendering.packed(listed), "answers": answers, "coverage": view.coverage}
+    labels = [(name, value) for name, value in filters.items() if not name.startswith(PREFIX)]
     html = rendering.render(
         "report.html",
         root=root,
         filters=filters,
         edition=edition(db),
+        query=[*labels, *(("tag", f"{key}={value}") for key, value in tags_among(filters).items()), ("format", "csv")],
         runs=runs,
         matching=view.matching,
         running=any(entry["status"] == "running" for entry in listed),

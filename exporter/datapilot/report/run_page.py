@@ -58,6 +58,7 @@ def headline(run: RunSummary) -> dict[str, Any]:
     """What is shown wherever the run is named."""
     return {
         **run.labels._asdict(),
+        "tags": [f"{key}={value}" for key, value in run.tags.items()],
         "status": run.status,
         "compared": run.compared,
         "started_at": run.started_at,
@@ -110,6 +111,7 @@ def _details(
     daemons = sorted(run.daemons, key=lambda daemon: -daemon.measures.get("read_bytes", 0))
     return headline(run) | {
         "ended_at": run.ended_at,
+        "note": run.note,
         "jobs_by_status": run.jobs_by_status,
         "retried_jobs": run.retried_jobs,
         "totals": run.totals,

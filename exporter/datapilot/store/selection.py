@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from datapilot.model.labels import GROUP_LABELS
 from datapilot.store.summary import RunSummary, summaries_of
-from datapilot.store.tags import where
+from datapilot.store.tags import UNSUCCESSFUL, where
 
 FRESH_FAILURE_SECONDS = 3600
 RUNS_PER_QUERY = 500
 FEWEST_PER_GROUP = 3
 """Fewer runs of one provider give no useful mean."""
 _GROUP = "pipeline, samples, compute, storage"
-_UNSUCCESSFUL = "status != 'succeeded'"
 _NEWEST_FIRST = "ORDER BY started_at DESC, id DESC"
 
 
@@ -55,7 +54,7 @@ def newest(db: sqlite3.Connection, filters: Mapping[str, str], limit: int = -1) 
 def unsuccessful(db: sqlite3.Connection, filters: Mapping[str, str]) -> list[int]:
     """The ids of the matching runs that are running, and then of those that failed or were lost. Newest first."""
     order = "ORDER BY status != 'running', started_at DESC, id DESC"
-    return _ids(db, filters, f"AND {_UNSUCCESSFUL} {order}", -1, "runs_unsuccessful")
+    return _ids(db, filters, f"AND {UNSUCCESSFUL} {order}", -1, "runs_unsuccessful")
 
 
 def providers(db: sqlite3.Connection) -> list[tuple[str, str]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from datapilot.model.labels import RUN_LABELS
 from datapilot.model.tags import MAX_TAGS, tags_among
 
+UNSUCCESSFUL = "status != 'succeeded'"
 VALUE_OF = "(SELECT value FROM tags WHERE tags.run = runs.id AND key = ?)"
 
 
@@ -28,5 +29,7 @@ def where(filters: Mapping[str, str]) -> tuple[str, list[str]]:
     # A ranking asks once for each group. Listing all runs of a common tag each time would cost more than the group.
     is_narrow = "run" in filters or {"pipeline", "samples"} <= filters.keys()
     has_tag = f"{VALUE_OF} = ?" if is_narrow else "id IN (SELECT run FROM tags WHERE key = ? AND value = ?)"
-    condition = " AND ".join(["1", *(f"{name} = ?" for name in names), *[has_tag] * len(tags)])
+    # Spelled as in its index, or SQLite would not use that.
+    always = "1" if filters.get("status", "succeeded") == "succeeded" else UNSUCCESSFUL
+    condition = " AND ".join([always, *(f"{name} = ?" for name in names), *[has_tag] * len(tags)])
     return condition, [*(filters[name] for name in names), *(text for tag in tags.items() for text in tag)]

@@ -38,7 +38,7 @@ function isReaderBusy() {
 
 /** `askedOfServer(data)` names the parameters that change the page's data, and not only how it is drawn. */
 function followLedger(askedOfServer) {
-  const question = () => JSON.stringify(askedOfServer(page.data).map(address.get));
+  const question = () => JSON.stringify(askedOfServer(page.data).map(address.all));
   let answered = question();
   let timer;
   let latest = 0;

@@ -1,7 +1,7 @@
 // The report's page: its filters, its switches, its legend and its lists of runs.
 "use strict";
 
-const FILTERS = ["pipeline", "samples", "compute", "storage", "status"];
+const FILTERS = ["pipeline", "samples", "compute", "storage", "tag", "status"];
 
 function chosenView() {
   const by = address.oneOf("by", ["storage", "compute"]);
@@ -47,11 +47,14 @@ function legendEntries({ series, choices }) {
 function filterPickers(runs) {
   return FILTERS.map((name) => {
     const chosen = address.get(name);
-    const values = [...new Set([...runs.map((run) => run[name]), chosen ?? []].flat())].sort(naturalOrder);
+    const values = [
+      ...new Set([...runs.flatMap((run) => (name === "tag" ? run.tags : run[name])), chosen ?? []].flat()),
+    ].sort(naturalOrder);
     const options = values.map((value) => el("option", { value, selected: value === chosen }, value));
     const onchange = ({ target }) => address.set({ [name]: target.value || null });
     const select = el("select", { id: `only-${name}`, onchange }, el("option", { value: "" }, "all"), options);
-    return (chosen !== null || values.length > 1) && el("label.picker", name[0].toUpperCase() + name.slice(1), select);
+    const narrows = values.length > (name === "tag" ? 0 : 1);
+    return (chosen !== null || narrows) && el("label.picker", name[0].toUpperCase() + name.slice(1), select);
   });
 }
 
@@ -100,6 +103,7 @@ function runsTable(runs) {
     failedJobsColumn(),
     figureColumn("Retried", "retried", "count"),
     { title: "Compared", value: (run) => (run.compared ? "yes" : "no") },
+    { title: "Tags", value: (run) => run.tags.join(", "), hidden: !runs.some(({ tags }) => tags.length) },
     { title: "Checks", value: (run) => run.checks.join(", ") },
   ];
   return dataTable(columns, runs, { noun: "run" });

@@ -40,6 +40,10 @@ function runPart(key, title, content) {
   return content && el("section", { id: `run-${key}` }, el("h3", title), content);
 }
 
+function rootLink() {
+  return document.querySelector(".brand").getAttribute("href");
+}
+
 function runHeader(run) {
   const tile = (title, figure, detail) => el("div.card", el("dt", title), el("dd", figure), el("dd.muted", detail));
   const statuses = Object.entries(run.jobs_by_status).map(([status, jobs]) => `${readable(jobs, "count")} ${status}`);
@@ -52,6 +56,14 @@ function runHeader(run) {
     "header",
     el("h1", run.run),
     el("p.facts", el("span", statusBadge(run.status)), labels, el("span", run.compared ? "compared" : "not compared")),
+    run.tags.length > 0 &&
+      el(
+        "p.facts",
+        run.tags.map((tag) =>
+          isLive ? el("a", { href: `${rootLink()}?${new URLSearchParams({ tag })}` }, tag) : el("span", tag),
+        ),
+      ),
+    run.note && el("p.note", run.note),
     el(
       "dl.tiles",
       run.status === "running" && run.started_at
