@@ -7,6 +7,7 @@ import re
 import pytest
 
 from datapilot import extras
+from datapilot.analysis.prediction import history
 from datapilot.analysis.prediction.request_files import nextflow_config
 from datapilot.analysis.prediction.requests import Request, Reserved, Sizing
 from tests.prediction.examples import GIB, MB, csv_of, job_table, rows_of, run_table
@@ -75,6 +76,14 @@ def test_failed_jobs_teach_nothing(bench):
     assert row["predicted_work_seconds"] == pytest.approx(50, rel=0.001)
 
 
+def test_of_a_large_ledger_the_latest_jobs_are_read_and_a_busy_pipeline_hides_no_other(bench, monkeypatch):
+    monkeypatch.setattr(history, "MAX_JOBS", 3)
+    for run, pipeline, work in (("old", "p", 500), ("new", "p", 50), ("busy", "q", 7)):
+        bench.load("run,pipeline,step,work_seconds\n" + f"{run},{pipeline},A,{work}\n" * 4, name=f"{run}.csv")
+    (row,) = rows_of(predict(bench, "pipeline,step\np,A\n", "--format", "json"))
+    assert row["predicted_work_seconds"] == pytest.approx(50, rel=0.001)
+
+
 def test_a_spreadsheets_table_reads_like_a_clean_one(study):
     clean = predict(study, "pipeline,step,input_bytes\np,ALIGN,104857600\n", "--format", "json")
     saved = predict(
@@ -105,8 +114,8 @@ def run_rows(bench, *flags):
 
 def test_a_run_is_predicted_for_a_new_sample_count_and_a_new_provider(bench):
     runs = run_table("p", "a", (990, 1010), 4) + run_table("p", "a", (1790, 1810), 8)
-    for pipeline in ("q", "r"):
-        runs += run_table(pipeline, "a", (495, 500, 505)) + run_table(pipeline, "b", (1490, 1500, 1510))
+    for pipeline, walls in (("q", (495, 500, 505)), ("r", (990, 1000, 1010))):
+        runs += run_table(pipeline, "a", walls) + run_table(pipeline, "b", [3 * wall for wall in walls])
     bench.load(csv_of(runs), name="runs.csv")
     here = run_rows(bench, "--pipeline", "p", "--samples", 16, "--compute", "a")
     assert here["a", "wall_seconds"]["predicted"] == pytest.approx(3400, rel=0.05)

@@ -89,15 +89,6 @@ def test_threads_count_where_they_varied_and_are_warned_of_where_not():
     )
 
 
-def test_without_sizes_a_job_is_known_by_its_name():
-    chance = random.Random(1)
-    history = [example(100 * n * chance.uniform(0.97, 1.03), name=f"s{n}") for n in range(1, 9) for _ in range(3)]
-    known, new = estimate(history, name="s8"), estimate(history, name="s9")
-    assert known.value == pytest.approx(800, rel=0.05)
-    assert known.low > 650
-    assert new.low < 200 < 700 < new.high
-
-
 def test_a_new_place_takes_the_ratio_of_like_named_steps():
     history = sized(step="BWA_MEM")
     for step, ratio in (("OTHER:BWA_MEM", 3), ("COPY", 1), ("SORT", 1.1), ("PLOT", 0.9)):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from datapilot import extras
-from datapilot.analysis.prediction.history import MEMORY, WORK, Example, TooLittleHistoryError, job_examples
+from datapilot.analysis.prediction.history import MEMORY, WORK, Example, TooLittleHistoryError, job_examples, past_runs
 from datapilot.analysis.prediction.plan_table import PlanTable, read_plans
 from datapilot.cli import options, output
 from datapilot.cli.output import Column
@@ -16,7 +16,7 @@ from datapilot.model.labels import GROUP_LABELS
 from datapilot.model.measures import BY_COLUMN, Unit
 from datapilot.model.records import Labels
 from datapilot.model.units import counted, readable
-from datapilot.store.summary import RunSummary, summaries
+from datapilot.store.summary import RunSummary
 
 if TYPE_CHECKING:
     from datapilot.analysis.prediction.jobs import JobEstimate
@@ -77,7 +77,9 @@ def command(
     extras.require("analysis", "Predicting")
     table = read_plans(jobs_file, labels) if jobs_file else None
     with place.ledger() as ledger, ledger.reading() as db:
-        runs, history = ([], job_examples(db)) if table or scheduler else (summaries(db), [])
+        pipelines = {plan.pipeline for plan in table.plans} if table else {labels.pipeline}
+        history = job_examples(db, pipelines) if table or scheduler else []
+        runs = [] if table or scheduler else past_runs(db, labels.pipeline)
     if scheduler:
         _print_requests(history, table, labels, scheduler)
     elif table:

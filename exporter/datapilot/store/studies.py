@@ -1,7 +1,8 @@
 """What the analyses ask of the jobs."""
 
+import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 
@@ -44,13 +45,29 @@ def node_uses(db: sqlite3.Connection, run: int) -> list[NodeUse]:
     return [NodeUse(*row) for row in rows]
 
 
-def finished_jobs(db: sqlite3.Connection, measures: Sequence[str]) -> list[sqlite3.Row]:
+def latest_runs(db: sqlite3.Connection, pipelines: Collection[str] | None, jobs: int) -> list[int]:
+    """The runs of these pipelines, or of any, that reached the ledger last, until they hold so many finished jobs."""
+    wanted = "" if pipelines is None else "WHERE pipeline IN (SELECT value FROM json_each(?))"
+    values = () if pipelines is None else (json.dumps(list(pipelines)),)
+    found = []
+    for run, own in db.execute(f"SELECT id, succeeded_jobs FROM runs {wanted} ORDER BY id DESC", values):
+        if jobs <= 0:
+            break
+        found.append(run)
+        jobs -= own
+    return found
+
+
+def finished_jobs(db: sqlite3.Connection, runs: Collection[int], measures: Sequence[str]) -> list[sqlite3.Row]:
     """Completed and cached jobs, each with its run's labels, in the order in which the runs reached the ledger."""
     return db.execute(
         f"""
-        SELECT jobs.run, pipeline, step, compute, storage, samples, name, jobs.status,
+        SELECT jobs.run, pipeline, step, compute, storage, samples, jobs.status,
             coalesce(fingerprint, likeness) AS key, {", ".join(measures)}
         FROM runs CROSS JOIN jobs ON jobs.run = runs.id
-        WHERE jobs.status IN ('completed', 'cached') AND left_out IS NULL ORDER BY runs.id, jobs.id
-        """
+        WHERE runs.id IN (SELECT value FROM json_each(?)) AND jobs.status IN ('completed', 'cached')
+            AND left_out IS NULL
+        ORDER BY runs.id, jobs.id
+        """,
+        (json.dumps(list(runs)),),
     ).fetchall()

@@ -1,17 +1,20 @@
 """What is known of a job before it starts, and what the ledger says came of such jobs."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from datapilot.errors import DatapilotError
 from datapilot.model.labels import UNKNOWN
-from datapilot.store import studies
+from datapilot.store import selection, studies
+from datapilot.store.summary import RunSummary
 
 WORK = "work_seconds"
 MEMORY = "peak_resident_memory_bytes"
 PLANNED = ("input_bytes", "cpus", "threads", "memory_bytes")
 """The measures that are settled before a job starts. No other may inform an estimate."""
+MAX_JOBS, MAX_RUNS = 200_000, 2000
+"""Of a large ledger, about this many of the latest are read: of the pipelines in question, and again of all."""
 OUTCOMES = (WORK, MEMORY, "execution_seconds", "cpu_seconds", "average_cpu_cores")
 
 
@@ -39,7 +42,6 @@ class Plan(NamedTuple):
     step: str
     place: Place
     samples: float | None = None
-    name: str | None = None
     input_bytes: float | None = None
     cpus: float | None = None
     threads: float | None = None
@@ -58,20 +60,28 @@ def sample_count(label: str) -> float | None:
     return None if label == UNKNOWN else float(label)
 
 
-def job_examples(db: sqlite3.Connection) -> list[Example]:
+def past_runs(db: sqlite3.Connection, pipeline: str) -> list[RunSummary]:
+    """Oldest first. Other pipelines show what a change of provider does."""
+    views = (selection.view(db, filters, MAX_RUNS) for filters in ({"pipeline": pipeline}, {}))
+    found = {run.id: run for view in views for run in view.runs}
+    return sorted(found.values(), key=lambda run: (run.started_at or 0, run.id))
+
+
+def job_examples(db: sqlite3.Connection, pipelines: Collection[str] = ()) -> list[Example]:
     """Completed jobs, in the order their runs reached the ledger.
 
     A failed job was cut short. A cached one counts only where the ledger lacks the launch that ran it.
     """
-    rows = studies.finished_jobs(db, (*PLANNED, *OUTCOMES))
+    runs = {run for wanted in (pipelines, None) for run in studies.latest_runs(db, wanted, MAX_JOBS)}
+    rows = studies.finished_jobs(db, runs, (*PLANNED, *OUTCOMES))
     counted = {(row["step"], row["key"]) for row in rows if row["status"] == "completed" and row["key"]}
     examples = []
-    for run, pipeline, step, compute, storage, samples, name, status, key, *figures in rows:
+    for run, pipeline, step, compute, storage, samples, status, key, *figures in rows:
         if status == "cached" and key:
             if (step, key) in counted:
                 continue
             counted.add((step, key))
-        plan = Plan(pipeline, step, Place(compute, storage), sample_count(samples), name, *figures[: len(PLANNED)])
+        plan = Plan(pipeline, step, Place(compute, storage), sample_count(samples), *figures[: len(PLANNED)])
         outcome = zip(OUTCOMES, figures[len(PLANNED) :], strict=True)
         examples.append(Example(run, plan, {column: value for column, value in outcome if value is not None}))
     return examples

@@ -30,7 +30,7 @@ def read_plans(path: Path, defaults: Labels) -> PlanTable:
     table = read_any_table(path, named=("step",))
     if "step" not in table.names:
         raise InputError(path, "has no step column, which names each job's process or rule")
-    steps, names = (list(map(cells.text, table.cells(column))) for column in ("step", "job"))
+    steps = list(map(cells.text, table.cells("step")))
     if "" in steps:
         raise InputError(path, "step is blank", table.rows[steps.index("")][0])
     pipelines, computes, storages, samples = (
@@ -43,7 +43,7 @@ def read_plans(path: Path, defaults: Labels) -> PlanTable:
     parsers = {name: measure_parser(BY_COLUMN[name], decimal_mark(table, name, JOB_COLUMNS)) for name in PLANNED}
     figures = {name: table.column(name, parse) for name, parse in parsers.items()}
     places = map(Place, computes, storages)
-    plans = list(map(Plan, pipelines, steps, places, map(sample_count, samples), names, *figures.values()))
+    plans = list(map(Plan, pipelines, steps, places, map(sample_count, samples), *figures.values()))
 
     columns = [name for name in table.names if name]
     shown = (

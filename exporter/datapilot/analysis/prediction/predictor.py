@@ -2,13 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from datapilot.analysis.prediction import transfer
-from datapilot.analysis.prediction.curves import Floats
 from datapilot.analysis.prediction.history import MEMORY, Example, Place, Plan, TooLittleHistoryError
 from datapilot.analysis.prediction.step_model import SETTINGS, Guess, Inputs, StepModel
 from datapilot.model.labels import UNKNOWN
@@ -19,12 +16,16 @@ from datapilot.store.steps import short_name
 MIN_EXAMPLES = 3
 MAX_EXAMPLES = 5000
 """For one step in one place. The newest are kept."""
-MAX_SOURCES = 3
+MAX_SOURCES, MAX_MOVERS = 3, 80
+EXPECTED_VARIETY, EXPECTED_WEIGHT = 0.2, 2
+"""How far steps differ in what a move does to them before any is seen, and how many steps that belief is worth."""
 LEAST_SECONDS = 0.001
 MAX_LOGARITHM = 100
 
 StepKey = tuple[str, str]
 """A pipeline and one of its steps."""
+Move = tuple[StepKey, Place, Place]
+"""A step that ran in both places."""
 
 
 class Target(NamedTuple):
@@ -71,7 +72,8 @@ class Predictor:
         for key in self._history:
             self._by_short_name[short_name(key[1])].append(key)
         self._models: dict[tuple[StepKey, Inputs], StepModel | None] = {}
-        self._donors: dict[tuple[Place, Place], list[list[transfer.Donor]]] = {}
+        self._hops_between: dict[tuple[Place, Place], list[list[Move]]] = {}
+        self._ratios: dict[Move, float] = {}
 
     def estimate(self, plans: Sequence[Plan]) -> list[Estimate | TooLittleHistoryError]:
         """For each plan, in order, an estimate or the reason why there is none."""
@@ -164,24 +166,24 @@ class Predictor:
         guesses = []
         for source in sources:
             guess = model.guess(plans, source)
-            for donors in self._hops(source, place):
-                ratio, deviation = transfer.log_ratios(key[1], guess.middle, donors)
+            for moves in self._hops(source, place):
+                ratio, deviation = self._factor(key[1], moves)
                 guess = guess._replace(middle=guess.middle + ratio).widened(deviation)
             guesses.append(guess)
         return sources, guesses
 
-    def _hops(self, source: Place, place: Place) -> list[list[transfer.Donor]]:
+    def _hops(self, source: Place, place: Place) -> list[list[Move]]:
         """Steps that made this very move, or else those that changed compute and those that changed storage."""
-        if (source, place) not in self._donors:
+        if (source, place) not in self._hops_between:
             hops = [self._movers(source, place, None)]
             if not hops[0]:
                 changed = [side for side in (0, 1) if place[side] not in (source[side], UNKNOWN)]
                 hops = [self._movers(source, place, side) for side in changed]
-            self._donors[source, place] = hops if all(hops) else []
-        return self._donors[source, place]
+            self._hops_between[source, place] = hops if all(hops) else []
+        return self._hops_between[source, place]
 
-    def _movers(self, source: Place, place: Place, side: int | None) -> list[transfer.Donor]:
-        donors = []
+    def _movers(self, source: Place, place: Place, side: int | None) -> list[Move]:
+        found = []
         for key, seen in self._history.items():
             if side is None:
                 moves = [
@@ -192,13 +194,28 @@ class Predictor:
                 moves = [(here, here._replace(**{Place._fields[side]: place[side]})) for here in origins]
             for here, there in moves:
                 if here != there and here in seen and there in seen:
-                    donors.append(transfer.Donor(key[1], cache(partial(self._observed, key, here, there))))
-        return donors
+                    found.append((key, here, there))
+        return found
 
-    def _observed(self, key: StepKey, source: Place, target: Place) -> Floats:
-        models = (self._model(key, Inputs(size)) for size in (*self._target.growth, None))
-        model = next(model for model in models if model and source in model.places and target in model.places)
-        return transfer.observed(model, source, target)
+    def _factor(self, step: str, moves: Sequence[Move]) -> tuple[float, float]:
+        """The logarithm of what the move does to a step, and its standard deviation.
+
+        It is the median over the steps that made it, or over those of the same name, which are the same tool.
+        """
+        namesakes = [move for move in moves if short_name(move[0][1]) == short_name(step)][:MAX_MOVERS]
+        ratios = np.array([self._ratio(move) for move in moves[:MAX_MOVERS]])
+        squares = len(ratios) * ratios.var() + EXPECTED_WEIGHT * EXPECTED_VARIETY**2
+        variance = squares / (len(ratios) - 1 + EXPECTED_WEIGHT) * (1 + 1 / len(ratios))
+        return float(np.median([self._ratio(move) for move in namesakes] or ratios)), float(np.sqrt(variance))
+
+    def _ratio(self, move: Move) -> float:
+        if move not in self._ratios:
+            key, source, target = move
+            models = (self._model(key, Inputs(size)) for size in (*self._target.growth, None))
+            model = next(model for model in models if model and source in model.places and target in model.places)
+            plans = model.plans[target]
+            self._ratios[move] = float(np.median(model.middle(plans, target) - model.middle(plans, source)))
+        return self._ratios[move]
 
 
 def _listed(places: Sequence[Place]) -> str:

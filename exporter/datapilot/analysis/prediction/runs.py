@@ -36,7 +36,7 @@ class RunEstimate(NamedTuple):
 
 
 def predict_run(runs: Sequence[RunSummary], labels: Labels, *, check: bool = True) -> list[RunEstimate]:
-    """Estimate wall time, total Work and peak memory from all the ledger's `runs`, or raise TooLittleHistoryError.
+    """Estimate wall time, total Work and peak memory from the ledger's `runs`, or raise TooLittleHistoryError.
 
     A measure that the history lacks is left out. With compute or storage unknown, each matching place that has run
     the pipeline gets its own estimates. Without `check`, there is no accuracy, and the work is a sixth.
