@@ -217,8 +217,7 @@ def test_tasks_and_the_run_have_the_sizes_of_their_files(runs, place):
         "results/index/*"
     )
     assert jobs["MERGE", 1]["output_bytes"] == size("results/all.*")
-    # The stored index comes from outside the work folder too.
-    assert site.runs()[place]["input_bytes"] == size("reads/*") + size("results/index/*")
+    assert site.runs()[place]["input_bytes"] == size("reads/*")
     assert site.runs()[place]["intermediate_bytes"] > size("results/all.*")
 
 
@@ -301,6 +300,8 @@ def test_a_run_that_is_killed_and_resumed_counts_each_task_once(tmp_path, cluste
         ("failed", False),
         ("succeeded", True),
     ]
+    # The genome was an input of INDEX alone, which the second run passed over.
+    assert site.runs()["resumed"]["input_bytes"] is None
     first = {job["job"]: job for job in killed if job["status"] == "completed"}
     cached = [job for job in resumed if job["status"] == "cached"]
     assert len(cached) == len({job["job"] for job in cached}) == 4

@@ -1,6 +1,7 @@
 """Report a run's tasks as Nextflow goes. Runs in a companion, since any of its files may be on a mount."""
 
 import contextlib
+import math
 import time
 from collections.abc import Collection
 from typing import NamedTuple
@@ -65,7 +66,11 @@ class Follower:
             time.sleep(LAST_SLURM_PAUSE_SECONDS)
         self._report(wrapper, last=True)
         ended = [task for task in self._tasks if task.has_ended]
-        files = staging.run_files([task.folder for task in ended], [task.given for task in ended])
+        given = [task.given for task in ended] + [None for log in self._logs if log.skipped_tasks]
+        began_at = min(
+            (float(task.logged["submit"]) / 1000 for task in ended if "submit" in task.logged), default=math.inf
+        )
+        files = staging.run_files([task.folder for task in ended], given, began_at)
         work_folders = [log.work_folder for log in self._logs if log.work_folder]
         return Findings(
             len(self._tasks), sum(task.missed_the_hook for task in ended), self._problems(), work_folders, files

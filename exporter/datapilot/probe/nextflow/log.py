@@ -52,6 +52,8 @@ class LaunchLog:
         self.work_folder: str | None = None
         self.version: str | None = None
         self.uses_slurm = False
+        self.skipped_tasks = False
+        """Some tasks found their outputs in their `storeDir`, and left no other sign."""
         self.events: list[TaskEvent] = []
         """For the reader to take away."""
 
@@ -70,6 +72,7 @@ class LaunchLog:
                 self.pid = int(found[1])
             return
         clock, message = entry.groups()
+        self.skipped_tasks |= message.startswith("[skipping] Stored process")
         self.uses_slurm |= message.startswith("[SLURM] ")
         if found := next(filter(None, (pattern.match(message) for pattern in _TASK_LINES)), None):
             facts = {name: value for name, value in found.groupdict().items() if value}

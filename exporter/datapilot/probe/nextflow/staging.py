@@ -69,12 +69,23 @@ def from_outside(staged: Staged, work_folder: str) -> set[str]:
     return {path for path in staged.values() if not path.startswith(inside) or path.startswith(downloads)}
 
 
-def run_files(folders: Sequence[Path | None], given: Sequence[set[str] | None]) -> dict[str, list[str]]:
+def run_files(
+    folders: Sequence[Path | None], given: Sequence[set[str] | None], began_at: float
+) -> dict[str, list[str]]:
     """A run's paths by role, from each task's folder and `from_outside`. A role that is known in part is left out."""
     found = {}
     if None not in given:
-        found["input"] = sorted({path for paths in given for path in paths or ()})
+        paths = {path for some in given for path in some or ()}
+        found["input"] = sorted(path for path in paths if not _was_made_since(path, began_at))
     # With `cleanup`, they are gone.
     if all(folder and os.path.isdir(folder) for folder in folders):
         found["intermediate"] = list(map(str, folders))
     return found
+
+
+def _was_made_since(path: str, moment: float) -> bool:
+    """A task's output in a `storeDir` lies outside the work folder too."""
+    try:
+        return moment <= os.stat(path).st_mtime <= time.time()
+    except OSError:
+        return False
