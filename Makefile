@@ -7,7 +7,7 @@ TEST_TOOLS = $(DEMO_TOOLS) alertmanager chromium rclone-current compose node vic
 	podman docker-client bwa samtools apptainer azurite maven nextflow nextflow-old nextflow-parser
 GRAFANA_LIBRARIES = tests/grafana/node_modules/.installed
 
-.PHONY: demo test lint test-tools dashboards bench faults clean
+.PHONY: demo test lint test-tools dashboards docs bench faults clean
 
 demo: .venv/.runtime
 	@$(PYTHON) scripts/tools.py $(DEMO_TOOLS)
@@ -21,6 +21,7 @@ lint: .venv/.dev
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+	.venv/bin/mkdocs build --strict
 
 test-tools: .venv/.dev
 	@$(PYTHON) scripts/tools.py $(TEST_TOOLS)
@@ -29,6 +30,12 @@ test-tools: .venv/.dev
 
 dashboards: .venv/.dev
 	.venv/bin/python -m grafana.generator
+
+# Writes the generated pages, and builds the manual into build/manual/.
+docs: .venv/.dev
+	.venv/bin/python scripts/command_reference.py
+	.venv/bin/python scripts/metric_reference.py
+	.venv/bin/mkdocs build --strict
 
 bench: test-tools
 	@$(PYTHON) scripts/tools.py pushgateway time

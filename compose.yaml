@@ -1,7 +1,7 @@
 # docker compose up -d                  an empty installation
 # docker compose --profile demo up      the same, with example runs
 #
-# Every port is on loopback. docs/guides/operating.md lists the variables.
+# Every port is on loopback. docs/guides/operating.md names the variables.
 name: datapilot
 
 x-confined: &confined

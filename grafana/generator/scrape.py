@@ -1,4 +1,4 @@
-"""How every query comes to read the latest scrape, and that one alone. docs/guides/dashboards.md has the same in prose."""
+"""How every query reads the latest scrape, and that one alone. docs/internals/architecture.md says why."""
 
 from grafana.generator import variables
 from grafana.generator.promql import Scope

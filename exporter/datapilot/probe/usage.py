@@ -1,4 +1,4 @@
-"""What a job's processes use. docs/guides/measuring.md explains the method and its blind spots.
+"""What a job's processes use. docs/internals/methods.md explains the method and its blind spots.
 
 The kernel folds a reaped process into its reaper, so the totals at the end are exact: the wrapper
 adopts the job's orphans, reaps everything, and subtracts its own thread. Only memory is sampled.

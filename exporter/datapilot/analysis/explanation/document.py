@@ -1,4 +1,4 @@
-"""An explanation as JSON. docs/guides/explaining.md lists the keys."""
+"""An explanation as JSON. docs/reference/formats.md lists the keys."""
 
 import heapq
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""From the rows of a run or job table to launches. docs/guides/export.md describes the columns."""
+"""From the rows of a run or job table to launches. docs/reference/formats.md describes the columns."""
 
 import hashlib
 import re
