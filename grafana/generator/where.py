@@ -4,6 +4,7 @@ from grafana_foundation_sdk.builders.dashboard import Panel
 from grafana_foundation_sdk.models import dashboard as models
 
 from datapilot.analysis import comparison
+from datapilot.analysis.contests import RUNS_IN_DETAIL
 from datapilot.metrics.comparison_series import PREFIX
 from grafana.generator import charts, layout, notices, variables
 from grafana.generator.layout import Band
@@ -31,7 +32,12 @@ _RANKINGS = f"{CHOSEN.select(PREFIX + 'rank', WALL)} == 2"
 _UNRANKED = 999_999
 CAVEAT_MEANING = (
     "Failed runs, and those not timed whole, such as resumed ones, are left out. Runs that are short of jobs, outlying"
-    " or partly measured are counted: Consistency checking names them."
+    " or partly measured are counted: Consistency checking names them. A combination is never best if half of its"
+    " runs failed, or a tenth are short of jobs."
+)
+COVERAGE = (
+    f"In a ledger of over {RUNS_IN_DETAIL:,} compared runs, cost, outliers and gaps cover only the newest runs of each"
+    f" combination. `{PREFIX}detailed_runs` says how many."
 )
 NEEDS_PRICES = "Costs need prices in the exporter's datapilot.yaml; `datapilot compare` says what is missing."
 NOTICES: notices.Notices = {
@@ -102,8 +108,9 @@ def _ranking(title: str, measure: str, names: str, unit: str, needs: str) -> Pan
     about = About(
         title,
         "The lowest mean first, of all compared runs. The difference is against it, with Welch's 95% interval."
-        " The verdict allows for the number of comparisons, so it can be stricter than the interval. More runs is"
-        f" about how many more, here and of the best, would settle it.\n\n{CAVEAT_MEANING}",
+        " The verdict says which could still be the best. It draws on the spread of all combinations, so it can differ"
+        " from the interval. More runs is about how many more, here and of the first, would settle it."
+        f"\n\n{CAVEAT_MEANING}\n\n{COVERAGE}",
         needs,
     )
     built = with_verdicts(_table(about, ("verdict", "caveat"), columns, height=14))
@@ -115,6 +122,7 @@ def _gaps() -> list[Panel]:
         return Column(f"{title} (${{gap_scale:text}})", f"{seconds} / $gap_scale", "none", 130, 2)
 
     summed = "A run's sum over its jobs, less that of the quickest combination. Jobs overlap, so this is not wall time."
+    summed += f"\n\n{COVERAGE}"
     needs = "It needs a pipeline that has run in two places with the same sample count, with times for its jobs."
     phases = [
         gap(phase.capitalize(), figure("phase_gap_seconds", f'phase="{phase}"'))
@@ -143,7 +151,11 @@ def _trade_off_table() -> Panel:
         Column("Wall time", f"{figure('wall_mean_seconds')}\n{unbeaten}", "s", 130),
         Column("Cost per run", f"{figure('cost_mean', keeping='currency')}\n{unbeaten}", "none", 130, 3),
     ]
-    about = About("Unbeaten on both", "No other combination is as quick and as cheap, by their means.", NEEDS_PRICES)
+    about = About(
+        "Unbeaten on both",
+        "No other combination is as quick and as cheap, by their means. None is named while a rival lacks a cost.",
+        "It needs a cost for every combination; `datapilot compare` says what is missing.",
+    )
     return _table(about, ("currency",), columns, height=7)
 
 
@@ -164,7 +176,7 @@ def _strip() -> list[Panel]:
 def dashboard() -> models.Dashboard:
     ranks = f"{PREFIX}rank"
     timed = Facet("ranked", _RANKINGS, per_exporter=True)
-    priced = Facet("priced", CHOSEN.select(f"{PREFIX}unbeaten"), per_exporter=True)
+    priced = Facet("priced", CHOSEN.select(f"{PREFIX}cost_mean"), per_exporter=True)
     # Exporters that differ in it leave it unsaid.
     currencies = LATEST.total(f"{PREFIX}cost_mean", combine="group", by="currency")
     currency = f"{currencies} and on () count({currencies}) == 1"

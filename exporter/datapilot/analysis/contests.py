@@ -74,8 +74,13 @@ class Record(NamedTuple):
     @property
     def caveat(self) -> str:
         """Every reason for doubt, in a few words each."""
+        failures = f"{self.failed:,} of {counted(self.tried.ended, 'run')} failed" if self.failed else ""
+        return "; ".join(filter(None, (failures, self.other_caveats)))
+
+    @property
+    def other_caveats(self) -> str:
+        """For a table that has the failures in a column of their own."""
         counts = {
-            f"of {counted(self.tried.ended, 'run')} failed": self.failed,
             "not timed whole": self.tried.succeeded - self.tried.timed,
             "short of jobs": self.short,
             "outlying": len(self.outlying),

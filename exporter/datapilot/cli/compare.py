@@ -222,7 +222,7 @@ def _print_contest(question: Question, contest: Contest) -> None:
     scale = question.scale([standing.mean.mean for standing in standings])
     scale = scale.resolving(standing.difference for standing in standings)
     click.echo(f"{contest.workload}: {criterion.title}\n{wording.headline(contest, criterion, scale)}\n")
-    has_caveats = any(contest.records[standing.group].caveat for standing in standings)
+    has_caveats = any(contest.records[standing.group].other_caveats for standing in standings)
     rows = [
         {
             **_names(contest, standing.group),
@@ -233,7 +233,7 @@ def _print_contest(question: Question, contest: Contest) -> None:
             "Difference": scale.text(standing.difference.value if standing.rank > 1 else None),
             "95% interval": scale.interval(*standing.difference.interval()),
             "Verdict": wording.verdict_text(standing, contest, criterion),
-            **({"Caveat": contest.records[standing.group].caveat} if has_caveats else {}),
+            **({"Caveat": contest.records[standing.group].other_caveats} if has_caveats else {}),
         }
         for standing in standings
     ]

@@ -94,7 +94,7 @@ def _ranking(contest: Contest, criterion: Criterion) -> dict[str, Any]:
             "mean_text": f"{scale.number(mean.mean)}{error} {scale.name}",
             "failure_rate": record.failure_rate,
             "failure_text": wording.failure_text(record),
-            "caveat": record.caveat,
+            "caveat": record.other_caveats,
             "verdict": standing.verdict,
             "verdict_text": wording.verdict_text(standing, contest, criterion),
             "gap": _gap(gaps[standing.group], criterion, contest.values) if standing.rank > 1 else None,
