@@ -7,11 +7,19 @@ TEST_TOOLS = $(DEMO_TOOLS) alertmanager chromium rclone-current compose node vic
 	podman docker-client bwa samtools apptainer azurite maven nextflow nextflow-old nextflow-parser
 GRAFANA_LIBRARIES = tests/grafana/node_modules/.installed
 
-.PHONY: demo test lint test-tools dashboards docs bench faults clean
+# These run in the test's own process, and need no other program.
+QUICK_TESTS = tests/test_settings.py tests/identity tests/comparing/test_statistics.py \
+	$(addprefix tests/importing/test_,$(addsuffix .py,shapes ordinary_files outcomes properties slurm_extracts)) \
+	$(addprefix tests/export/test_,typed_tables.py sources_after_tables.py) tests/ledger/test_released.py
+
+.PHONY: demo check test lint test-tools dashboards docs bench faults clean
 
 demo: .venv/.runtime
 	@$(PYTHON) scripts/tools.py $(DEMO_TOOLS)
 	.venv/bin/datapilot demo --data-dir .demo $(DEMO_FLAGS)
+
+check: lint
+	.venv/bin/pytest --quiet --numprocesses 2 $(QUICK_TESTS)
 
 test: lint test-tools
 	.venv/bin/pytest --numprocesses 3 --dist loadfile $(PYTEST_FLAGS)

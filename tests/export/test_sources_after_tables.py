@@ -90,6 +90,15 @@ def test_listings_find_their_jobs_whatever_the_runs_are_called(site, empty, leve
     assert figures(empty) == {"slurm-4": once, "five": once, "renamed": once, "slurm-4-2": ("succeeded", 1, 9)}
 
 
+def test_totals_of_a_running_job_do_not_claim_a_later_job_of_its_id(site, empty):
+    site.take(write("a.psv", listing(job_rows(4, state="RUNNING"))))
+    site.take(write("b.psv", listing(job_rows(4, read=9, Cluster="beta", submit=T + 3600))))
+    site("export", "-o", "runs.csv")
+    site("export", "--level=job", "-o", "jobs.csv")
+    empty.take("jobs.csv", "runs.csv")
+    assert empty.runs() == site.runs()
+
+
 @LEVELS
 def test_a_part_of_a_listing_adds_nothing_to_its_run(site, empty, level):
     rows = [job_rows(number, Comment="run=a") for number in (4, 5)]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from datapilot.identity.allocations import LONGEST_SILENCE_SECONDS
 from datapilot.identity.facts import Facts, best_statement, span_of
 from datapilot.identity.labels import Weight, contradict
 from datapilot.identity.match import holds_all_of
@@ -86,8 +87,11 @@ def _totals_describe(table: RunTable, facts: Facts, other: Account) -> bool:
         return True
     is_zoneless = any(job.quality <= Quality.ROUNDED for job in other.jobs[:1])
     slack = WIDEST_ZONE_GAP_SECONDS if is_zoneless else CLOCK_SLACK_SECONDS
-    if began and stated.started_at and not stated.started_at - slack <= began <= (stated.ended_at or math.inf) + slack:
-        return False
+    if began and stated.started_at:
+        # A scheduler's ids repeat, so a run that was exported while it ran cannot claim every later job of its id.
+        latest = stated.ended_at or stated.started_at + LONGEST_SILENCE_SECONDS
+        if not stated.started_at - slack <= began <= latest + slack:
+            return False
     if other.jobs:
         counts: Mapping[str, int] = Counter(job.status for job in other.jobs)
         totals = combine(job.measures for job in other.jobs)

@@ -63,7 +63,9 @@ class Recognition:
             if facts.run_id and self._facts(run).run_id:
                 continue
             stored = self._account(run)
-            own = Account(known, arrived) if facts.source or not same else self._account(same[0], known, arrived)
+            # Totals that have found their jobs look for no others.
+            stands_alone = not same or (facts.source and arrived)
+            own = Account(known, arrived) if stands_alone else self._account(same[0], known, arrived)
             # A file's first rows can be those of two launches, which that does not make one.
             is_second_match = bool(same and stored.jobs and arrived and facts.source)
             is_distinctive = not is_second_match or holds_all_of(arrived, stored.jobs)
