@@ -58,16 +58,21 @@ def best_of_three(action: Callable[[], object]) -> float:
     return min(timed(action) for _ in range(3))
 
 
+def page_time(exporter: Exporter, path: str) -> None:
+    """The front page keeps its rankings until a run ends, so the first answer takes longer."""
+    first = timed(lambda: requests.get(exporter.url + path, timeout=600).raise_for_status())
+    again = best_of_three(lambda: requests.get(exporter.url + path, timeout=600))
+    size = len(requests.get(exporter.url + path, timeout=600).content)
+    print(f"{path}: {first:.2f} s at first, then {again:.2f} s; {size / 1e6:.1f} MB (target: 1 s, 5 MB)")
+
+
 def views(site: Site) -> None:
     began = time.perf_counter()
     with site.serving() as exporter:
         scrape(exporter)
         started = time.perf_counter() - began
         for path in ("/", "/runs/run-7"):
-            page = requests.get(exporter.url + path, timeout=600)
-            page.raise_for_status()
-            seconds = best_of_three(lambda: requests.get(page.url, timeout=600))  # noqa: B023
-            print(f"{path}: {seconds:.2f} s, {len(page.content) / 1e6:.1f} MB (target: 1 s, 5 MB)")
+            page_time(exporter, path)
         peak = int(Path(f"/proc/{exporter.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
     print(f"exporter: first scrape after {started:.1f} s; {peak / 1e6:.0f} MB (target: 5 s, 400 MB)")
     for command in (("--version",), ("runs", "list"), ("compare",)):
@@ -166,8 +171,17 @@ def resumes() -> None:
     print(f"a chain of {RESUMES} resumes: {ratio:.1f} times the CPU of as many unrelated rows (target: 3)")
 
 
+def page_of_a_large_run() -> None:
+    with new_site() as site:
+        ledgers.fill(site.data_dir, 1, 100_000)
+        with site.serving() as exporter:
+            print("-- one run of 100,000 jobs")
+            page_time(exporter, "/runs/run-0")
+
+
 def main() -> None:
     resumes()
+    page_of_a_large_run()
     for runs in map(int, os.environ.get("HISTORY_RUNS", "20000,200000").split(",")):
         with new_site() as site:
             ledgers.fill(site.data_dir, MADE_RUNS, JOBS_PER_RUN)

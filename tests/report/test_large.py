@@ -38,6 +38,16 @@ def test_the_front_page_leaves_out_old_successes_and_never_a_failed_or_running_r
     assert "This covers" not in narrowed
 
 
+def test_a_steps_totals_take_in_the_jobs_that_have_not_ended(site):
+    def of_a(name, status, work, memory):
+        return job(name, status, step="A", work_seconds=work, peak_resident_memory_bytes=memory)
+
+    site.spool(run("r", of_a("a", "completed", 10, 5), of_a("b", "running", 3, 7), job("B", "pending")))
+    with database(site) as db:
+        html = run_page.render(db, summary_of(db, runs.id_of(db, "r")), "../", run_jobs.Wanted())
+    assert [row[1:6] for row in data_in(html)["run"]["steps"]] == [["A", 2, 13, None, 7], ["B", 1, None, None, None]]
+
+
 def test_a_job_that_is_asked_for_gets_its_samples_whatever_the_room(site, monkeypatch):
     sampled = [job(f"j{n}", work_seconds=n)._replace(timeline=[(n, 1, 1, 1, 1, 1)] * 10) for n in range(1, 9)]
     site.spool(run("r", *sampled))

@@ -49,12 +49,13 @@ def _density(t: float, freedom: float) -> float:
 
 def critical_value(freedom: float, alpha: float = ALPHA) -> float:
     """The t whose two-sided tail is alpha."""
-    # The tail is convex and the normal's value is too low, so Newton's steps never overshoot.
-    t = -_NORMAL.inv_cdf(alpha / 2)
+    # The tail is convex and the start of Fisher's series is too low, so Newton's steps never overshoot.
+    z = -_NORMAL.inv_cdf(alpha / 2)
+    t = z + (z**3 + z) / (4 * freedom)
     for _ in range(_MAX_TERMS):
         step = (two_sided_tail(t, freedom) - alpha) / (2 * _density(t, freedom))
         t += step
-        if step < 1e-10 * t:
+        if abs(step) < 1e-7 * t:
             break
     return t
 

@@ -37,6 +37,8 @@ def command(destination: str, filters: dict[str, str], keep_steps: str, place: o
         raise
     except OSError as error:
         raise DatapilotError(f"cannot write {destination}: {error.strerror}") from None
+    if page.coverage:
+        output.say(f"{page.coverage} Give a label such as --pipeline to see others.")
     if not page.runs:
         output.say(f"No runs in {place.data_dir} yet. Add some with `datapilot import` or `datapilot job`.")
     elif destination != "-":

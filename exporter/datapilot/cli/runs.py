@@ -9,6 +9,7 @@ import click
 from datapilot.analysis.explanation.document import progress_row
 from datapilot.analysis.explanation.progress import Forecaster, Progress
 from datapilot.analysis.explanation.sentences import brief_progress
+from datapilot.analysis.wording import distinct_names
 from datapilot.cli import options, output
 from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
@@ -155,9 +156,10 @@ def _describe(run: RunSummary) -> None:
 def _print_steps(totals: list[steps.StepTotals]) -> None:
     if totals:
         slowest = sorted(totals, key=lambda step: -step.measures.get("work_seconds", 0))[:SLOWEST_STEPS]
+        names = distinct_names(step.step for step in totals)
         click.echo("\nSlowest steps")
         output.print_table(
-            ({"step": steps.short_name(step.step), "jobs": step.jobs, **step.measures} for step in slowest),
+            ({"step": names[step.step], "jobs": step.jobs, **step.measures} for step in slowest),
             (Column("step", "Step"), Column("jobs", "Jobs", "count"), *USAGE_COLUMNS),
         )
 

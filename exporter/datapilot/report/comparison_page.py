@@ -53,10 +53,11 @@ FILE_ROOM = Room(runs=10_000, groups=2000, unsuccessful=20_000, kept_step_cells=
 
 
 class ReportPage(NamedTuple):
-    """The page, and how many runs are in it."""
+    """The page, how many runs are in it, and what to say if those are not all."""
 
     html: str
     runs: int
+    coverage: str | None
 
 
 def edition(db: sqlite3.Connection) -> str:
@@ -115,7 +116,7 @@ def render(
         # A file has no server to ask, so it carries its runs' pages along.
         run_data=run_page.outlines(db, runs, by_run) if root is None else None,
     )
-    return ReportPage(html, len(runs))
+    return ReportPage(html, len(runs), view.coverage)
 
 
 def _charted(db: sqlite3.Connection, filters: Mapping[str, str], room: Room) -> selection.View:

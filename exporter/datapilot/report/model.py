@@ -16,7 +16,7 @@ from datapilot.identity.outcome import combine
 from datapilot.model.measures import TIMES
 from datapilot.model.records import JOB_STATUSES, OPEN_JOB_STATUSES, Labels
 from datapilot.report.sections import SECTIONS, Figure, Section
-from datapilot.store import jobs, selection, steps
+from datapilot.store import selection, steps
 from datapilot.store.steps import DEFAULT_KEPT_STEPS, StepTotals
 from datapilot.store.summary import RunSummary
 
@@ -107,9 +107,8 @@ def compare_runs(
 
 def step_totals(db: sqlite3.Connection, run: RunSummary, columns: Sequence[str]) -> list[StepTotals]:
     """Every step of the run, open jobs included."""
-    ended = steps.of_run(db, run.id, columns)
     has_open_jobs = not run.jobs_by_status.keys().isdisjoint(OPEN_JOB_STATUSES)
-    return steps.with_jobs(ended, jobs.still_open(db, run.id) if has_open_jobs else [])
+    return (steps.with_open_jobs if has_open_jobs else steps.of_run)(db, run.id, columns)
 
 
 def _kept_totals(db: sqlite3.Connection, run: RunSummary, patterns: Sequence[str]) -> dict[str, dict[str, float]]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from datapilot.identity.attempts import Attempt, link_attempts
+from datapilot.model.records import Job
 from datapilot.store import jobs
 
 Key = tuple[str, str]
@@ -32,7 +33,7 @@ def most_telling(db: sqlite3.Connection, run: int, words: Sequence[str], limit: 
 
 def keys_of_label(db: sqlite3.Connection, run: int, label: str) -> list[Key]:
     """The attempts of the job that users know by this label, which may be its name and a number."""
-    namesakes = link_attempts(jobs.named(db, run, {label, label.rpartition(" #")[0]}))
+    namesakes = link_attempts(_outlines(db, run, {label, label.rpartition(" #")[0]}))
     return [(attempt.job.name, attempt.job.id) for attempt in namesakes if attempt.label == label]
 
 
@@ -78,8 +79,32 @@ def attempts_at(db: sqlite3.Connection, run: int, keys: Sequence[Key], *, timeli
     lookalikes = (
         "SELECT name FROM jobs INDEXED BY jobs_by_name WHERE run = ?1 AND name > ?2 || ' #' AND name < ?2 || ' $'"
     )
-    namesakes = jobs.named(db, run, names, timelines=timelines)
+    namesakes = _outlines(db, run, names)
     repeated = [name for name, count in Counter(job.name for job in namesakes).items() if count > 1]
     others = {other for name in repeated for (other,) in db.execute(lookalikes, (run, name))} - names
-    by_id = {attempt.job.id: attempt for attempt in link_attempts([*namesakes, *jobs.named(db, run, others)])}
-    return [by_id[job] for _, job in keys]
+    by_id = {attempt.job.id: attempt for attempt in link_attempts([*namesakes, *_outlines(db, run, others)])}
+    whole = {job.id: job for job in jobs.with_ids(db, run, (job for _, job in keys), timelines=timelines)}
+    return [by_id[job]._replace(job=whole[job]) for _, job in keys]
+
+
+def _outlines(db: sqlite3.Connection, run: int, names: Iterable[str]) -> list[Job]:
+    """Only what `link_attempts` reads. All the jobs of a large array may have one name."""
+    query = """
+        SELECT id, name, step, status, full_seconds, attempt, submitted_at, started_at, ended_at, on_failure, task_id,
+            quality
+        FROM jobs WHERE run = ? AND name IN (SELECT value FROM json_each(?)) AND left_out IS NULL
+    """
+    return [
+        Job(
+            *(job, name, step, status, {} if full is None else {"full_seconds": full}, attempt),
+            submitted_at=submitted,
+            started_at=started,
+            ended_at=ended,
+            on_failure=on_failure,
+            task_id=task,
+            quality=quality,
+        )
+        for job, name, step, status, full, attempt, submitted, started, ended, on_failure, task, quality in db.execute(
+            query, (run, json.dumps(list(names)))
+        )
+    ]

@@ -72,9 +72,12 @@ def still_open(db: sqlite3.Connection, run: int) -> list[Job]:
     return _counted(db, run, f"INDEXED BY jobs_open WHERE {IS_OPEN}")
 
 
-def named(db: sqlite3.Connection, run: int, names: Iterable[str], *, timelines: bool = False) -> list[Job]:
-    condition = "WHERE name IN (SELECT value FROM json_each(?))"
-    return _counted(db, run, condition, json.dumps(list(set(names))), timelines=timelines)
+def named(db: sqlite3.Connection, run: int, names: Iterable[str]) -> list[Job]:
+    return _counted(db, run, "WHERE name IN (SELECT value FROM json_each(?))", json.dumps(list(set(names))))
+
+
+def with_ids(db: sqlite3.Connection, run: int, ids: Iterable[str], *, timelines: bool) -> list[Job]:
+    return _counted(db, run, "WHERE id IN (SELECT value FROM json_each(?))", json.dumps(list(ids)), timelines=timelines)
 
 
 def first_that_ran(db: sqlite3.Connection, run: int) -> Job | None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from datapilot.identity.outcome import combine
 from datapilot.model.measures import BY_COLUMN, JOB_COLUMNS, JOB_MEASURES
 from datapilot.model.records import Job
+from datapilot.store.jobs import IS_OPEN
 
 DEFAULT_KEPT_STEPS = ("STAR_ALIGN*",)
 OTHER_STEPS = "(other)"
@@ -75,6 +76,19 @@ def _totals_in(rows: Iterable[sqlite3.Row], columns: Sequence[str]) -> list[Step
 def of_run(db: sqlite3.Connection, run: int, columns: Sequence[str] = JOB_COLUMNS) -> list[StepTotals]:
     """Reading only some measures is several times faster."""
     return _totals_in(db.execute(f"SELECT step, jobs, {', '.join(columns)} FROM steps WHERE run = ?", (run,)), columns)
+
+
+def with_open_jobs(db: sqlite3.Connection, run: int, columns: Sequence[str] = JOB_COLUMNS) -> list[StepTotals]:
+    """As `of_run`, and the jobs that have not ended too. A job array may leave 100,000 of those waiting."""
+    listed = ", ".join(columns)
+    query = f"""
+        SELECT step, sum(jobs), {", ".join(f"{BY_COLUMN[column].combine}({column})" for column in columns)} FROM (
+            SELECT step, jobs, {listed} FROM steps WHERE run = ?1
+            UNION ALL SELECT step, 1, {listed} FROM jobs INDEXED BY jobs_open
+            WHERE {IS_OPEN} AND run = ?1 AND left_out IS NULL
+        ) GROUP BY step
+    """
+    return _totals_in(db.execute(query, (run,)), columns)
 
 
 def folded(

@@ -88,7 +88,7 @@ function anchorOfReader(focused) {
   const line = innerHeight / 3;
   const { top, bottom } = focused?.getBoundingClientRect() ?? {};
   const isStuck = focused?.closest(".toolbar")?.getBoundingClientRect().top < 1;
-  if (top >= 0 && bottom <= innerHeight && !isStuck) return focused;
+  if (bottom > 0 && top < innerHeight && !isStuck) return focused;
   const reachesLine = (element) => element.getBoundingClientRect().bottom > line;
   const section = [...main.querySelectorAll("section[id]")].find(reachesLine);
   return [...(section?.querySelectorAll("figure[id]") ?? [])].find(reachesLine) ?? section;

@@ -79,12 +79,12 @@ function runningTable(running) {
   const [name, ...labels] = runColumns();
   const columns = [
     name,
+    failedJobsColumn(),
     {
       ...{ title: "Elapsed", unit: "seconds", show: (run) => elapsedSince(run.started_at) },
       value: (run) => run.started_at && now() - run.started_at,
     },
     ...["Done", "Running", "Pending"].map((title) => figureColumn(title, `${title.toLowerCase()}_jobs`, "count")),
-    failedJobsColumn(),
     { title: "Latest failure", value: (run) => run.failure?.job, show: failure },
     ...labels,
   ];

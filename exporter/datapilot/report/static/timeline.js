@@ -191,7 +191,11 @@ function timeline(jobs, runName, every, onPick) {
     const layout = {
       barmode: "overlay",
       margin: { l: 50, r: 16, b: 26 },
-      xaxis: figureAxis(scale, { range: [0, onAxis(end) * 1.005], nticks: 10, tickangle: 0 }),
+      xaxis: figureAxis(scale, {
+        range: [0, onAxis(end) * 1.005],
+        nticks: element.clientWidth < 600 ? 4 : 10,
+        tickangle: 0,
+      }),
       yaxis: axis({
         ...{ domain: [0, lanesHeight / height], range: [lanes.length - 0.5, -0.5], fixedrange: true, automargin: true },
         ...{
@@ -215,7 +219,10 @@ function timeline(jobs, runName, every, onPick) {
       traces: timelineTraces(spans, lanes, start, end, onAxis),
       layout,
       zoom: { key: "timeline", xaxis: scale.size },
-      onPaper: ({ yaxis }) => ({ yaxis: { ...yaxis, ticktext: lanes.map(({ title }) => plotText(title)) } }),
+      onPaper: ({ xaxis, yaxis }) => ({
+        xaxis: { ...xaxis, nticks: 10 },
+        yaxis: { ...yaxis, ticktext: lanes.map(({ title }) => plotText(title)) },
+      }),
       on: { plotly_relayout: followZoom, plotly_click: followClick },
     };
   });
