@@ -263,7 +263,8 @@ def test_all_twelve_sections_have_data_in_prometheus(runs, tmp_path):
     site, *_ = (runs(place).site for place in PLACES)
     with site.serving() as exporter, prometheus(tmp_path, exporter, adjust=without_rules) as server:
         for dashboard, sections in SECTIONS.items():
-            panels = list(View(server, dashboard).panels())
+            # Other panels have a row even when they find nothing, to say so.
+            panels = [shown for shown in View(server, dashboard).panels() if shown.title.endswith("exact figures")]
             for section in sections:
                 queries = [query for shown in panels if shown.row.startswith(section) for query in shown.queries]
                 assert any(query.run(server.url) for query in queries), section
