@@ -10,7 +10,7 @@ from datapilot.store.summary import CAVEATS
 from grafana.generator.panels import About, properties
 from grafana.generator.promql import RUN, Scope, grouped
 from grafana.generator.selection import FILTERED, in_range
-from grafana.generator.tables import Column, mapped, or_else, run_table
+from grafana.generator.tables import TWO_LINES, Column, mapped, or_else, run_table
 
 _RCLONE_CAVEATS = ("cache_passes", "discarded_read_ahead")
 Narrowing = Callable[[str], str]
@@ -42,7 +42,7 @@ def caveats(scope: Scope, narrowed: Narrowing, height: int = 6) -> Panel:
     rows = Column(None, or_else(narrowed(scope.of_run("caveat_info")), "reason", "No caveats."))
     explained = mapped({reason: {"text": text} for reason, text in CAVEATS.items()})
     built = run_table(about, ("reason",), [rows], height=height, order=("run",))
-    return built.override_by_name("reason", properties(explained))
+    return built.options({"showHeader": True, **TWO_LINES}).override_by_name("reason", properties(explained))
 
 
 def amplification(scope: Scope, narrowed: Narrowing, height: int) -> Panel:

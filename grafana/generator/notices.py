@@ -9,7 +9,7 @@ from grafana.generator import panels
 from grafana.generator.panels import About, Number, properties
 from grafana.generator.promql import EXPORTER, call, either, labelled, lines
 from grafana.generator.scrape import CLOCK, LATEST, SCRAPED
-from grafana.generator.tables import Column, table
+from grafana.generator.tables import TWO_LINES, Column, table
 from grafana.generator.variables import MOST_FACETS
 
 _UNLISTED = "\nor ".join(LATEST.of_run("info", f'{label}=~".*`.*"') for label in RUN_LABELS if label != "samples")
@@ -70,7 +70,7 @@ def strip(about: About, figures: Sequence[Number], own: Notices | None = None) -
     about_faults = About("Before you compare", "Faults in the set-up that change what the figures cover.")
     listing = (
         table(about_faults, ("notice",), [Column(None, found)], height=3, width=10, order=())
-        .options({"showHeader": False, "cellHeight": "sm"})
+        .options({"showHeader": False, **TWO_LINES})
         .override_by_name("notice", properties({**look, "color": panels.fixed_colour("orange")}))
     )
     as_of = About("As of", "The latest scrape of an exporter. Every figure is read at that moment.")

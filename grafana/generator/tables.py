@@ -12,6 +12,8 @@ from grafana.generator.promql import call, grouped, labelled, lines
 from grafana.generator.scrape import LATEST
 
 HIDDEN = {"custom.hideFrom.viz": True}
+TWO_LINES = {"cellHeight": "lg"}
+"""For a sentence that a mapping supplies. Grafana sizes a row by the value before it is mapped."""
 STATUS_COLOURS = {
     "succeeded": "green",
     "completed": "green",

@@ -113,7 +113,7 @@ def _ranking(title: str, measure: str, names: str, unit: str, needs: str) -> Pan
         f"\n\n{CAVEAT_MEANING}\n\n{COVERAGE}",
         needs,
     )
-    built = with_verdicts(_table(about, ("verdict", "caveat"), columns, height=14))
+    built = with_verdicts(_table(about, ("verdict", "caveat"), columns, height=11))
     return built.override_by_name("Value #A", properties(mapped({str(_UNRANKED): {"text": "\N{EN DASH}"}})))
 
 
