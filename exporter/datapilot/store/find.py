@@ -191,7 +191,7 @@ def _with_totals(db: sqlite3.Connection, facts: Facts, arrived: Sequence[Job]) -
 def _beside(db: sqlite3.Connection, facts: Facts, source: str, arrived: Sequence[Job]) -> list[int]:
     """A trace without hashes shares no key with its report, which usually lies in its folder."""
     if facts.table:
-        return from_source(db, source) if facts.table.typed else []
+        return from_source(db, source) if facts.table.typed and not facts.is_named else []
     folder = os.path.join(os.path.dirname(source), "")
     in_folder = "source > ?1 AND source < ?1 || x'f8'"
     if not all(job.fingerprint or job.watched_by for job in arrived[:1]):

@@ -60,7 +60,8 @@ class Recognition:
             if run in proven:
                 admit(run)
                 continue
-            if facts.run_id and self._facts(run).run_id:
+            # A typed table gives each run once, so neither its other runs nor a second match need to be read.
+            if (facts.run_id and self._facts(run).run_id) or (_is_typed(facts) and (same or run in taken)):
                 continue
             stored = self._account(run)
             # Totals that have found their jobs look for no others.
@@ -69,7 +70,7 @@ class Recognition:
             # A file's first rows can be those of two launches, which that does not make one.
             is_second_match = bool(same and stored.jobs and arrived and facts.source)
             is_distinctive = not is_second_match or holds_all_of(arrived, stored.jobs)
-            if is_distinctive and self._look_alike(stored, own) and (run not in taken or not _is_typed(facts)):
+            if is_distinctive and self._look_alike(stored, own):
                 admit(run)
             elif share_a_job(stored, own):
                 copies.append(run)
