@@ -16,6 +16,7 @@ NAMES = (
     "report",
     "comparisons",
     "verdicts",
+    "racing",
     "agent",
     "export",
     "prediction",

@@ -17,6 +17,8 @@ RUN_PROCESS_VARIABLE = "DATAPILOT_RUN_PROCESS"
 TRACED_VARIABLE = "DATAPILOT_RUN_TRACED"
 TRIAL_VARIABLE = "DATAPILOT_RUN_TRIAL"
 """Set by each step of a sweep, to the id of its trial's run."""
+WALL_FILE_VARIABLE = "DATAPILOT_RUN_WALL_FILE"
+"""Where a trial's run leaves its wall time for the sweep, which may have no way to read the ledger."""
 DELIVERY_KEYS = ("data_dir", "spool_dir", "server", "token_file", "ca_file")
 KEYS = (*RUN_LABELS, *DELIVERY_KEYS, "mounts")
 LOST_AFTER_SECONDS = 120

@@ -161,6 +161,7 @@ class _Run:
         finally:
             self._early_inputs.abandon()
             self._deliver(sizes, f"run {self._context.labels['run']} {status} after {readable(wall, 'seconds')}")
+            trial.note_wall_time(wall)
             if self._step:
                 self._step.end(has_tasks=bool(self.tasks.count), has_jobs=not self.tasks.is_empty)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from datapilot.probe import nesting
 from datapilot.probe.child import warn
-from datapilot.probe.context import RUN_ID_VARIABLE, TRIAL_VARIABLE, Context
+from datapilot.probe.context import RUN_ID_VARIABLE, TRIAL_VARIABLE, WALL_FILE_VARIABLE, Context
 
 
 def is_inside() -> bool:
@@ -18,6 +18,13 @@ def joined(flags: dict[str, str], files: Mapping[str, Sequence[str]]) -> Context
     if ignored := [*(key.replace("_", "-") for key in flags if key != "mounts"), *(f"{r}s" for r in files if files[r])]:
         warn(f"this run is a sweep's trial, so the sweep sets --{', --'.join(ignored)}")
     return Context({key: value for key, value in flags.items() if key == "mounts"})
+
+
+def note_wall_time(seconds: float) -> None:
+    """Only the trial's own run does this, and no run inside it."""
+    if (path := os.environ.get(WALL_FILE_VARIABLE)) and TRIAL_VARIABLE not in os.environ:
+        with contextlib.suppress(OSError), open(path, "w") as file:
+            file.write(f"{seconds:.6f}\n")
 
 
 class Step:

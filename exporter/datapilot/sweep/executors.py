@@ -1,13 +1,12 @@
-"""Run trials on this machine or through Slurm. Each yields a trial once it has ended."""
+"""Run trials on this machine or through Slurm."""
 
 import contextlib
 import os
 import signal
 import subprocess
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import IO
+from typing import IO, NamedTuple
 
 from datapilot.errors import DatapilotError
 from datapilot.sweep import killed
@@ -15,7 +14,6 @@ from datapilot.sweep.definition import Definition
 from datapilot.sweep.state import State
 from datapilot.sweep.trials import Trial
 
-ScriptOf = Callable[[Trial], str]
 POLL_SECONDS = (0.5, 15)
 OUTCOME_PATIENCE_SECONDS = 5
 """How long a job's outcome may take to show on a shared file system."""
@@ -32,27 +30,22 @@ def usable_cpus() -> list[int]:
     return sorted(os.sched_getaffinity(0))
 
 
-def run_locally(trials: Sequence[Trial], script_of: ScriptOf, state: State, lock: IO[bytes]) -> Iterator[Trial]:
-    """One at a time, as trials that share a machine would slow each other."""
+def _run_here(trial: Trial, script: str, state: State, lock: IO[bytes]) -> None:
     cpus = usable_cpus()
-    for trial in trials:
-        state.forget([trial])
-        # A child starts with this thread's CPUs.
-        os.sched_setaffinity(0, cpus[: trial.cpus])
-        try:
-            with state.log(trial).open("wb") as log:
-                command = ["/bin/sh", "-c", script_of(trial)]
-                process = subprocess.Popen(
-                    command, stdin=lock, stdout=log, stderr=log, env=_environment(), process_group=0
-                )
-        finally:
-            os.sched_setaffinity(0, cpus)
-        try:
-            process.wait()
-        except KeyboardInterrupt:
-            _end(process)
-            raise
-        yield trial
+    # A child starts with this thread's CPUs.
+    os.sched_setaffinity(0, cpus[: trial.point.cpus])
+    try:
+        with state.log(trial).open("wb") as log:
+            process = subprocess.Popen(
+                ["/bin/sh", "-c", script], stdin=lock, stdout=log, stderr=log, env=_environment(), process_group=0
+            )
+    finally:
+        os.sched_setaffinity(0, cpus)
+    try:
+        process.wait()
+    except KeyboardInterrupt:
+        _end(process)
+        raise
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
@@ -71,6 +64,9 @@ class Slurm:
     def __init__(self, sweep: Definition, state: State, flags: Mapping[str, str]) -> None:
         self._sweep, self._state, self._flags = sweep, state, flags
         self._job_ids: dict[str, str] = {}
+        self._pause = POLL_SECONDS[0]
+        self.active: dict[Trial, float | None] = {}
+        """Each with the time at which it was first missed from the queue."""
 
     def _call(self, *command: str, script: str = "") -> str:
         # SQUEUE_* variables would hide jobs, and an outer allocation's request would leak into the trial's.
@@ -111,39 +107,69 @@ class Slurm:
             time.sleep(min(2**failures, POLL_SECONDS[1]))
         return self._queued()
 
-    def _submit(self, trial: Trial, script: str) -> None:
-        self._state.forget([trial])
-        requests = {"cpus-per-task": trial.cpus, "mem": trial.memory_mebibytes and f"{trial.memory_mebibytes}M"}
-        answer = self._call(
-            *("sbatch", "--parsable", "--nodes=1", "--ntasks=1", *self._sweep.sbatch),
+    def _sbatch(self, trial: Trial, script: str, *flags: str) -> str:
+        point = trial.point
+        requests = {"cpus-per-task": point.cpus, "mem": point.memory_mebibytes and f"{point.memory_mebibytes}M"}
+        return self._call(
+            *("sbatch", *flags, "--nodes=1", "--ntasks=1", *self._sweep.sbatch, *(trial.compute.sbatch or ())),
             *(f"--{name}={value}" for name, value in requests.items() if value),
             *(f"--job-name=sweep-{trial.key}", f"--chdir={self._sweep.path.parent}", "--open-mode=truncate"),
             f"--output={str(self._state.log(trial)).replace('%', '%%')}",
             script=script,
         )
-        self._job_ids[trial.key] = answer.strip().partition(";")[0]
 
-    def run(self, trials: Sequence[Trial], script_of: ScriptOf, at_once: int) -> Iterator[Trial]:
-        queued = self._queued()
-        # Each with the time at which it was first missed from the queue.
-        active: dict[Trial, float | None] = dict.fromkeys(trial for trial in trials if trial.key in queued)
-        waiting = deque(trial for trial in trials if trial not in active)
-        pause = POLL_SECONDS[0]
-        while waiting or active:
-            while waiting and len(active) < at_once:
-                # A job of the last start may have ended since the trials were listed.
-                if self._state.exit_status(trial := waiting.popleft()) != 0:
-                    self._submit(trial, script_of(trial))
-                active[trial] = None
-            time.sleep(pause)
-            pause = min(pause * 1.25, POLL_SECONDS[1])
-            queued, now = self._queued_patiently(), time.monotonic()
-            self._state.refresh()
-            for trial in [trial for trial in active if trial.key not in queued]:
-                gone_since = active[trial] = active[trial] or now
-                if self._state.exit_status(trial) is not None or now - gone_since > OUTCOME_PATIENCE_SECONDS:
-                    del active[trial]
-                    if self._state.exit_status(trial) != 0 and trial.key in self._job_ids:
-                        killed.record_end(trial, self._job_ids[trial.key], self._state, self._flags)
-                    pause = POLL_SECONDS[0]
+    def try_options(self, trial: Trial) -> None:
+        """Raise what Slurm would have against the trial. Nothing is submitted."""
+        self._sbatch(trial, "#!/bin/sh\ntrue\n", "--test-only")
+
+    def submit(self, trial: Trial, script: str) -> None:
+        self._job_ids[trial.key] = self._sbatch(trial, script, "--parsable").strip().partition(";")[0]
+        self.active[trial], self._pause = None, POLL_SECONDS[0]
+
+    def take_over(self, trials: Sequence[Trial]) -> None:
+        """Those of the trials that an earlier start left in the queue."""
+        if submitted := [trial for trial in trials if trial.compute.sbatch is not None]:
+            queued = self._queued()
+            self.active |= dict.fromkeys(trial for trial in submitted if trial.key in queued)
+
+    def ended(self) -> Iterator[Trial]:
+        """Wait a little, and give the trials that have ended by then."""
+        time.sleep(self._pause)
+        self._pause = min(self._pause * 1.25, POLL_SECONDS[1])
+        queued, now = self._queued_patiently(), time.monotonic()
+        self._state.refresh()
+        for trial in [trial for trial in self.active if trial.key not in queued]:
+            gone_since = self.active[trial] = self.active[trial] or now
+            if self._state.exit_status(trial) is not None or now - gone_since > OUTCOME_PATIENCE_SECONDS:
+                del self.active[trial]
+                if self._state.exit_status(trial) != 0 and trial.key in self._job_ids:
+                    killed.record_end(trial, self._job_ids[trial.key], self._state, self._flags)
+                yield trial
+
+
+class Executor(NamedTuple):
+    """Starts trials in their order. Local ones run one at a time, as trials that share a machine slow each other."""
+
+    state: State
+    lock: IO[bytes]
+    slurm: Slurm
+    script_of: Callable[[Trial], str]
+    at_once: int
+
+    def run(self, trials: Sequence[Trial], may_start: Callable[[], bool]) -> Iterator[Trial]:
+        self.slurm.take_over(trials)
+        for trial in [trial for trial in trials if trial not in self.slurm.active]:
+            while len(self.slurm.active) >= self.at_once:
+                yield from self.slurm.ended()
+            # A job of the last start may have ended since the trials were listed.
+            if self.state.exit_status(trial) == 0:
+                yield trial
+            elif may_start():
+                self.state.begin(trial)
+                if trial.compute.sbatch is None:
+                    _run_here(trial, self.script_of(trial), self.state, self.lock)
                     yield trial
+                else:
+                    self.slurm.submit(trial, self.script_of(trial))
+        while self.slurm.active:
+            yield from self.slurm.ended()

@@ -20,14 +20,26 @@ class State:
 
     def __init__(self, sweep: Definition) -> None:
         self.folder = sweep.path.with_name(f"{sweep.path.stem}.state")
-        self._steps = digest(list(sweep.steps.items()))
-        self._steps_file = self.folder / f"steps-{digest(sweep.pipeline)}"
+        self._sweep, self._steps = sweep, digest(list(sweep.steps.items()))
+        self._steps_file = self.folder / f"steps-{digest(sweep.name)}"
 
     def log(self, trial: Trial) -> Path:
         return self.folder / f"{trial.key}.log"
 
     def outcome(self, trial: Trial) -> Path:
         return self.folder / f"{trial.key}.status"
+
+    def mount_point(self, trial: Trial) -> Path:
+        return self.folder / f"{trial.key}.mount"
+
+    def wall_file(self, trial: Trial) -> Path:
+        return self.folder / f"{trial.key}.wall"
+
+    def wall_seconds(self, trial: Trial) -> float | None:
+        try:
+            return float(self.wall_file(trial).read_text())
+        except (OSError, ValueError):
+            return None
 
     def run_id_file(self, trial: Trial) -> Path:
         return self.folder / f"{trial.key}.run"
@@ -54,14 +66,32 @@ class State:
         for trial in trials:
             self.outcome(trial).unlink(missing_ok=True)
             self.run_id_file(trial).unlink(missing_ok=True)
+            self.wall_file(trial).unlink(missing_ok=True)
 
-    def refuse_changed_steps(self, trials: Sequence[Trial]) -> None:
+    def refuse_changes(self, trials: Sequence[Trial]) -> None:
         is_changed = self._steps_file.exists() and self._steps_file.read_text() != self._steps
         if is_changed and any(self.exit_status(trial) == 0 for trial in trials):
             raise DatapilotError(
                 "the commands have changed since this sweep's earlier runs, and the means would mix the two."
                 " Give the pipeline a new name, or delete those runs and use --restart."
             )
+        for trial in trials:
+            file = self.folder / f"{trial.key}.setup"
+            if self.exit_status(trial) == 0 and file.exists() and file.read_text() != self._setup(trial):
+                raise DatapilotError(
+                    f"the options, flags or staging of {trial.compute.label} / {trial.storage.label} have changed since"
+                    " its earlier runs, and the means would mix the two. Give it a new name, or delete those runs and"
+                    " use --restart."
+                )
+
+    def _setup(self, trial: Trial) -> str:
+        return digest(
+            trial.compute.sbatch or (), trial.storage.flags, self._sweep.stages_inputs, self._sweep.page_cache
+        )
+
+    def begin(self, trial: Trial) -> None:
+        self.forget([trial])
+        (self.folder / f"{trial.key}.setup").write_text(self._setup(trial))
 
     def note_steps(self) -> None:
         self._steps_file.write_text(self._steps)
