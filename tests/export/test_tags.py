@@ -9,10 +9,12 @@ import requests
 from hypothesis import given
 from hypothesis import strategies as st
 
+from datapilot.analysis.prediction import history
 from datapilot.model.records import Labels, Run
 from datapilot.model.tags import listed_tags
 from datapilot.probe.nextflow.log import LaunchLog
 from datapilot.readers.nextflow import weblog
+from datapilot.store.ledger import Ledger
 from tests.export.crates import complaints
 from tests.export.ledgers import TRACE, Desk, write
 from tests.importing.files import report, task, trace
@@ -111,6 +113,14 @@ def test_an_excluded_run_counts_neither_in_a_mean_nor_as_a_failure(empty):
     assert NOTE in empty("runs", "show", "slow").stdout
     empty("runs", "label", "slow", "--include", "--note=")
     assert (ranked(empty)[0][0]["mean"], empty.runs()["slow"]["note"]) == (40, None)
+
+
+def test_predictions_do_not_learn_from_an_excluded_run(empty):
+    empty.take(write("t.csv", "run,pipeline,step,work_seconds\nusual,p,a,1\nslow,p,a,99\n"))
+    empty("runs", "label", "slow", "--exclude")
+    with Ledger(empty.folder) as ledger, ledger.reading() as db:
+        assert [run.labels.run for run in history.past_runs(db, "p")] == ["usual"]
+        assert [job.outcome["work_seconds"] for job in history.job_examples(db)] == [1]
 
 
 def test_by_ranks_a_tag_whose_values_have_other_jobs(empty):

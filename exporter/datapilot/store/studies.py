@@ -66,7 +66,7 @@ def finished_jobs(db: sqlite3.Connection, runs: Collection[int], measures: Seque
             coalesce(fingerprint, likeness) AS key, {", ".join(measures)}
         FROM runs CROSS JOIN jobs ON jobs.run = runs.id
         WHERE runs.id IN (SELECT value FROM json_each(?)) AND jobs.status IN ('completed', 'cached')
-            AND left_out IS NULL
+            AND left_out IS NULL AND NOT excluded
         ORDER BY runs.id, jobs.id
         """,
         (json.dumps(list(runs)),),

@@ -63,7 +63,7 @@ def sample_count(label: str) -> float | None:
 def past_runs(db: sqlite3.Connection, pipeline: str) -> list[RunSummary]:
     """Oldest first. Other pipelines show what a change of provider does."""
     views = (selection.view(db, filters, MAX_RUNS) for filters in ({"pipeline": pipeline}, {}))
-    found = {run.id: run for view in views for run in view.runs}
+    found = {run.id: run for view in views for run in view.runs if "excluded" not in run.caveats}
     return sorted(found.values(), key=lambda run: (run.started_at or 0, run.id))
 
 
