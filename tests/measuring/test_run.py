@@ -78,7 +78,7 @@ def test_each_file_counts_once_in_the_first_role_that_has_it(site):
     counts = {s.labels["role"]: s.value for s in scrape.where("datapilot_run_files")}
     assert sizes == {"input": 3000, "output": 906, "intermediate": 36}
     assert counts == {"input": 2, "output": 3, "intermediate": 2}
-    assert not scrape.where("datapilot_run_caveat_info")
+    assert site.runs()["r"]["caveats"] == "nothing_measured"
 
 
 def test_one_roles_folder_may_lie_inside_anothers(tmp_path):
@@ -95,7 +95,7 @@ def test_a_missing_folder_has_no_size_and_deleted_inputs_keep_theirs(site):
     result = site("run", "--run", "r", "--inputs", "in", "--outputs", "typo", "--", "sh", "-c", "sleep 1; rm -r in")
     run = site.runs()["r"]
     assert [run[key] for key in ("input_bytes", "output_bytes", "intermediate_bytes")] == [70, None, None]
-    assert run["caveats"] == "sizes_incomplete"
+    assert run["caveats"] == "sizes_incomplete nothing_measured"
     assert "nothing at typo" in result.stderr
 
 
