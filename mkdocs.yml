@@ -31,6 +31,7 @@ nav:
       - guides/explaining.md
       - guides/report.md
       - guides/dashboards.md
+      - guides/energy.md
       - guides/tags.md
       - guides/predicting.md
       - guides/clustering.md

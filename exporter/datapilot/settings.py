@@ -12,7 +12,7 @@ CONFIG_NAME = "datapilot.yaml"
 MAX_CONFIG_BYTES = 1 << 20
 PATH_KEYS = ("data_dir", "spool_dir", "token_file", "ca_file")
 KEYS = (*PATH_KEYS, *RUN_LABELS, "server", "mounts", "timezone", "keep_steps", "series_budget", "max_series")
-SECTIONS = ("prices",)
+SECTIONS = ("prices", "energy")
 """Keys that hold more than a value. The code that uses one reads it."""
 
 

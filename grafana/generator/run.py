@@ -8,7 +8,7 @@ from grafana_foundation_sdk.models import dashboard as models
 from datapilot.metrics.series import OWN_CHECKS
 from datapilot.metrics.snapshot import PEER_CHECKS
 from datapilot.model.labels import GROUP_LABELS
-from datapilot.model.measures import BY_COLUMN, DAEMON_MEASURES
+from datapilot.model.measures import BY_COLUMN, DAEMON_MEASURES, OCCASIONAL
 from grafana.generator import checks, layout, notices, panels, timeline, variables
 from grafana.generator.home import wall_time_so_far
 from grafana.generator.layout import Band
@@ -26,11 +26,19 @@ _JOB_COLUMNS = (
     "peak_resident_memory_bytes",
     "read_bytes",
     "written_bytes",
+    "gpu_seconds",
+    "peak_gpu_memory_bytes",
+)
+_ENERGY = (
+    ("Measured energy", f"{THIS_RUN.job_total('energy_joules')} / 3600", "watth"),
+    ("Estimated energy", f"{THIS_RUN.total('datapilot_run_estimated_energy_joules')} / 3600", "watth"),
+    ("Estimated CO2e", THIS_RUN.total("datapilot_run_co2e_grams"), "massg"),
 )
 
 
 def _measure_columns(values: Callable[[str], str], names: tuple[str, ...]) -> list[Column]:
-    return [Column(BY_COLUMN[name].title, values(name), UNITS[BY_COLUMN[name].unit], 95) for name in names]
+    measures = map(BY_COLUMN.__getitem__, names)
+    return [Column(m.title, values(m.column), UNITS[m.unit], 95, optional=m in OCCASIONAL) for m in measures]
 
 
 def _strip() -> list[Panel]:
@@ -59,6 +67,7 @@ def _summary() -> Panel:
         jobs("Waiting", "pending"),
         jobs("Failed", "failed|lost"),
         Column("Retried", THIS_RUN.total("datapilot_run_retried_jobs"), width=75),
+        *(Column(title, query, unit, 95, optional=True) for title, query, unit in _ENERGY),
         Column(None, THIS_RUN.of_run("info")),
     ]
     about = About("Labels and jobs", "Where and when it ran, and its jobs by status. Every attempt counts.")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from grafana_foundation_sdk.builders.dashboard import Panel
+from grafana_foundation_sdk.models.dashboard import MatcherConfig
 
 from datapilot.model.labels import UNKNOWN
 from grafana.generator import panels
@@ -46,6 +47,8 @@ class Column(NamedTuple):
     unit: str = "locale"
     width: int = 90
     decimals: int | None = None
+    optional: bool = False
+    """Hidden where it has no value at all."""
 
 
 def moment(title: str, seconds: str) -> Column:
@@ -88,15 +91,21 @@ def table(
         .transformations(steps)
         .options({"showHeader": True, "cellHeight": "sm"})
     )
+    # No matcher combines a name with emptiness, so every empty column is hidden and the usual ones are shown again.
+    always: dict[str, object] = {}
+    if any(column.optional for column in columns):
+        is_empty = MatcherConfig(id_val="byValue", options={"reducer": "allIsNull"})
+        built.with_override(is_empty, properties(HIDDEN))
+        always = dict.fromkeys(HIDDEN, False)
     for label in labels:
-        built.override_by_name(label, properties(_label_settings(label)))
+        built.override_by_name(label, properties(_label_settings(label) | always))
     for label in unseen:
         built.override_by_name(label, properties({"unit": "string", **HIDDEN}))
     for field, column in shown.items():
         settings: dict[str, object] = {"displayName": column.title, "custom.width": column.width}
         settings |= {} if column.unit == "s" else {"unit": column.unit}
         settings |= {} if column.decimals is None else {"decimals": column.decimals}
-        built.override_by_name(field, properties(settings))
+        built.override_by_name(field, properties(settings if column.optional else settings | always))
     return built
 
 

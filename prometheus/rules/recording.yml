@@ -904,6 +904,135 @@ groups:
           == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
         )
       )
+  - record: run:datapilot_job_gpu_seconds:sum
+    expr: |-
+      sum by (site, instance, run, pipeline, compute, storage, samples) (
+        datapilot_job_gpu_seconds_total{attempt="(all)"}
+      )
+      or sum by (site, instance, run, pipeline, compute, storage, samples) (
+        datapilot_job_gpu_seconds_total{attempt!="(all)"}
+      )
+  - record: group:datapilot_job_gpu_seconds:mean
+    expr: |-
+      avg by (pipeline, compute, storage, samples) (
+        run:datapilot_job_gpu_seconds:sum
+        and on (site, instance, run, pipeline, compute, storage, samples) (
+          timestamp(datapilot_run_info{compared="true"})
+          == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
+        )
+      )
+  - record: group:datapilot_job_gpu_seconds:stderr
+    expr: |-
+      stddev by (pipeline, compute, storage, samples) (
+        run:datapilot_job_gpu_seconds:sum
+        and on (site, instance, run, pipeline, compute, storage, samples) (
+          timestamp(datapilot_run_info{compared="true"})
+          == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
+        )
+      ) / sqrt(
+        count by (pipeline, compute, storage, samples) (
+          run:datapilot_job_gpu_seconds:sum
+          and on (site, instance, run, pipeline, compute, storage, samples) (
+            timestamp(datapilot_run_info{compared="true"})
+            == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
+          )
+        ) - 1 > 0
+      )
+  - record: group:datapilot_job_gpu_seconds:count
+    expr: |-
+      count by (pipeline, compute, storage, samples) (
+        run:datapilot_job_gpu_seconds:sum
+        and on (site, instance, run, pipeline, compute, storage, samples) (
+          timestamp(datapilot_run_info{compared="true"})
+          == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
+        )
+      )
+  - record: run:datapilot_job_peak_gpu_memory_bytes:max
+    expr: |-
+      max by (site, instance, run, pipeline, compute, storage, samples) (
+        datapilot_job_peak_gpu_memory_bytes{attempt="(all)"}
+      )
+      or max by (site, instance, run, pipeline, compute, storage, samples) (
+        datapilot_job_peak_gpu_memory_bytes{attempt!="(all)"}
+      )
+  - record: group:datapilot_job_peak_gpu_memory_bytes:mean
+    expr: |-
+      avg by (pipeline, compute, storage, samples) (
+        run:datapilot_job_peak_gpu_memory_bytes:max
+        and on (site, instance, run, pipeline, compute, storage, samples) (
+          timestamp(datapilot_run_info{compared="true"})
+          == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
+        )
+      )
+  - record: group:datapilot_job_peak_gpu_memory_bytes:stderr
+    expr: |-
+      stddev by (pipeline, compute, storage, samples) (
+        run:datapilot_job_peak_gpu_memory_bytes:max
+        and on (site, instance, run, pipeline, compute, storage, samples) (
+          timestamp(datapilot_run_info{compared="true"})
+          == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
+        )
+      ) / sqrt(
+        count by (pipeline, compute, storage, samples) (
+          run:datapilot_job_peak_gpu_memory_bytes:max
+          and on (site, instance, run, pipeline, compute, storage, samples) (
+            timestamp(datapilot_run_info{compared="true"})
+            == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
+          )
+        ) - 1 > 0
+      )
+  - record: group:datapilot_job_peak_gpu_memory_bytes:count
+    expr: |-
+      count by (pipeline, compute, storage, samples) (
+        run:datapilot_job_peak_gpu_memory_bytes:max
+        and on (site, instance, run, pipeline, compute, storage, samples) (
+          timestamp(datapilot_run_info{compared="true"})
+          == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
+        )
+      )
+  - record: run:datapilot_job_energy_joules:sum
+    expr: |-
+      sum by (site, instance, run, pipeline, compute, storage, samples) (
+        datapilot_job_energy_joules_total{attempt="(all)"}
+      )
+      or sum by (site, instance, run, pipeline, compute, storage, samples) (
+        datapilot_job_energy_joules_total{attempt!="(all)"}
+      )
+  - record: group:datapilot_job_energy_joules:mean
+    expr: |-
+      avg by (pipeline, compute, storage, samples) (
+        run:datapilot_job_energy_joules:sum
+        and on (site, instance, run, pipeline, compute, storage, samples) (
+          timestamp(datapilot_run_info{compared="true"})
+          == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
+        )
+      )
+  - record: group:datapilot_job_energy_joules:stderr
+    expr: |-
+      stddev by (pipeline, compute, storage, samples) (
+        run:datapilot_job_energy_joules:sum
+        and on (site, instance, run, pipeline, compute, storage, samples) (
+          timestamp(datapilot_run_info{compared="true"})
+          == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
+        )
+      ) / sqrt(
+        count by (pipeline, compute, storage, samples) (
+          run:datapilot_job_energy_joules:sum
+          and on (site, instance, run, pipeline, compute, storage, samples) (
+            timestamp(datapilot_run_info{compared="true"})
+            == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
+          )
+        ) - 1 > 0
+      )
+  - record: group:datapilot_job_energy_joules:count
+    expr: |-
+      count by (pipeline, compute, storage, samples) (
+        run:datapilot_job_energy_joules:sum
+        and on (site, instance, run, pipeline, compute, storage, samples) (
+          timestamp(datapilot_run_info{compared="true"})
+          == on (site, instance, run) group_left () max by (site, instance, run) (timestamp(datapilot_run_info))
+        )
+      )
   - record: run:datapilot_rclone_read_bytes:sum
     expr: |-
       sum by (site, instance, run, pipeline, compute, storage, samples) (

@@ -4,7 +4,7 @@ import random
 import statistics
 from typing import NamedTuple
 
-from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
+from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS, POWER
 from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
 
 MARCH_2019 = 1_551_400_000
@@ -50,6 +50,9 @@ class MadeRun(NamedTuple):
         return (max if "memory" in key else sum)(values) if values else None
 
 
+USUAL = [measure for measure in JOB_METRICS if measure not in POWER]
+
+
 def made_run(name, pipeline, compute, storage, samples, day, *, status="succeeded", scale=1, jobs=4):
     dice = random.Random(name)
     started_at = None if day is None else MARCH_2019 + day * DAY + 0.25
@@ -63,7 +66,7 @@ def made_run(name, pipeline, compute, storage, samples, day, *, status="succeede
         }
 
     steps = [STAR, "OTHER_FLOW:STAR_ALIGN", "RNA:NOT_STAR_ALIGN", "RNA:QC"] if pipeline == RNA else ["fit"] * 4
-    made = [Job(f"{n}", f"job {n}", steps[n], "completed", measures(JOB_METRICS), attempt=1) for n in range(jobs)]
+    made = [Job(f"{n}", f"job {n}", steps[n], "completed", measures(USUAL), attempt=1) for n in range(jobs)]
     if started_at:
         # One after another, 100 s each.
         times = ({"started_at": started_at + 100 * n, "ended_at": started_at + 100 * (n + 1)} for n in range(jobs))

@@ -4,6 +4,7 @@ import json
 from datetime import UTC
 
 from datapilot import readers
+from datapilot.analysis.energy import Estimator
 from datapilot.export import crate, rows
 from datapilot.export.table_files import write_table
 from datapilot.importing.engine import Importer, LocalLedger
@@ -49,8 +50,8 @@ class Clerk:
         """Every run and job, as an export shows them."""
         return {
             run.labels.run: (
-                rows.run_row(self.db, run),
-                list(rows.job_rows(self.db, run, rows.attempts_of(self.db, run))),
+                rows.run_row(self.db, run, Estimator()),
+                list(rows.job_rows(self.db, run, rows.attempts_of(self.db, run), Estimator())),
             )
             for run in summaries(self.db)
         }

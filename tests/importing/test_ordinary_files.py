@@ -34,7 +34,7 @@ def said(result):
         ("cut-values/job-names.txt", (WORK,), [(60,), (7200,)], 2, "Job names are cut short"),
         ("cut-values/array-step-ids.txt", (WORK, PEAK), [(240, GIB), (360, 2 * GIB)], 1, ""),
         ("cut-values/total-cpu.txt", (WORK, CPU), [(28_800, None)], 1, "totalcpu are cut short"),
-        ("counted-twice/carbon-trace", (WORK,), [(300,), (60,)], 1, "repeats the tasks of execution_trace"),
+        ("counted-twice/carbon-trace", (WORK, "co2e_grams"), [(300, 0.78), (60, 0.39)], 1, ""),
         ("counted-twice/carbon-report", (WORK,), [(300,), (60,)], 1, ""),
         ("counted-twice/joined", (WORK,), [(120.5,), (200.25,), (30.25,)], 1, "summary.tsv joins the files"),
         ("false-zeros/unsampled.psv", (WORK, PEAK, VIRTUAL), [(120, 512 * MIB, None), (9, None, None)], 2, ""),

@@ -52,7 +52,7 @@ def reports_of_every_kind():
 def test_the_scrape_matches_the_golden_file_and_promtool_finds_nothing(site):
     """UPDATE_GOLDEN=1 rewrites the file. Review the difference: these names are public."""
     site.spool(reports_of_every_kind())
-    text = site("metrics", "--series-budget", 60).stdout
+    text = site("metrics", "--series-budget", 66).stdout
     lint = subprocess.run(
         [tool("promtool"), "check", "metrics"], input=text, text=True, capture_output=True, check=False
     )

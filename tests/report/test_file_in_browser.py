@@ -200,8 +200,8 @@ def test_labels_stay_text_in_the_page_and_in_charts(page):
 
 
 def test_the_page_and_the_command_line_write_figures_alike(page):
-    values = [0, 0.004, 0.9, 1, 119.9, 120, 1023, 1024, 7199, 7200, 1e7, 3.3e12, 7e18, -0.2, -5000]
-    for unit in ("seconds", "bytes", "count"):
+    values = [0, 0.004, 0.91, 1, 119.9, 120, 1023, 1024, 7199, 7200, 1e7, 3.3e12, 7e18, -0.2, -5000]
+    for unit in ("seconds", "bytes", "count", "joules", "grams"):
         shown = page.evaluate("([values, unit]) => values.map(value => readable(value, unit))", [values, unit])
         assert [text.replace(",", "") for text in shown] == [readable(v, unit).replace(",", "") for v in values]
 

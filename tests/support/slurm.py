@@ -24,7 +24,7 @@ SLURM_TOOLS = PROJECT / ".tools/slurm"
 ORDINARY_USER = "nobody"
 SACCT_FIELDS = (
     "JobID,JobIDRaw,Cluster,JobName,State,Comment,ExitCode,Submit,Start,End,ElapsedRaw,NodeList,"
-    "AllocTRES,TotalCPU,TRESUsageInTot,TRESUsageOutTot,WorkDir"
+    "AllocTRES,TotalCPU,TRESUsageInTot,TRESUsageOutTot,ConsumedEnergyRaw,WorkDir"
 )
 
 SLURM_CONF = """

@@ -35,6 +35,8 @@ class Finding(NamedTuple):
 
 
 _CAVEAT_TITLES = {
+    "gpu_energy": "GPU energy",
+    "partial_gpu_time": "Partial GPU time",
     "resumed": "Resumed",
     "partly_run": "Only partly run",
     "counted_elsewhere": "Counted in another run",

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from datapilot.analysis import energy
 from datapilot.analysis.means import mean_of
 from datapilot.analysis.run_values import COST, WALL, Criterion, RunValues
 from datapilot.analysis.student import Difference, welch
@@ -99,6 +100,9 @@ class Explainer:
         return _Side([of_run for of_run in figures if of_run.keys() - {OTHER_STEPS}])
 
     def _step_column(self, runs: Sequence[RunSummary]) -> str | None:
+        # The steps hold the estimates that came with their jobs, which factors replace.
+        if self._criterion.key in energy.COLUMNS and self._values.estimator.factors:
+            return None
         wanted = ("full_seconds", "execution_seconds", "work_seconds") if self._criterion == WALL else ()
         for column in wanted or (self._criterion.key,):
             if column in JOB_COLUMNS and all(any(column in run.totals for run in side) for side in (runs, self._base)):

@@ -69,16 +69,13 @@ def configured_prices() -> Prices | None:
 
 def read_prices(path: str) -> Prices | None:
     """None where the file prices nothing."""
-    sections = [e for e in yamlfile.read_mapping(path, settings.MAX_CONFIG_BYTES) if e.key.lower() == "prices"]
-    if not sections:
+    if (section := section_of(path, "prices")) is None:
         return None
-    if len(sections) > 1:
-        raise InputError(path, f"prices is already set on line {sections[0].line}", sections[1].line)
-    parts = named_entries(sections[0].entries(), Prices._fields)
-    reader = _Reader(_label(parts["currency"], parts["currency"].text()) if "currency" in parts else "")
+    parts = named_entries(section.entries(), Prices._fields)
+    reader = _Reader(label_in(parts["currency"], parts["currency"].text()) if "currency" in parts else "")
 
     def by_label(key: str, read: Callable[[Entry], T]) -> dict[str, T]:
-        return {_label(entry, entry.key): read(entry) for entry in parts[key].entries()} if key in parts else {}
+        return {label_in(entry, entry.key): read(entry) for entry in parts[key].entries()} if key in parts else {}
 
     tables = (
         by_label("instance_types", reader.amount),
@@ -86,6 +83,13 @@ def read_prices(path: str) -> Prices | None:
         by_label("storage", reader.storage),
     )
     return Prices(reader.currency, *tables) if any(tables) else None
+
+
+def section_of(path: str, name: str) -> Entry | None:
+    sections = [e for e in yamlfile.read_mapping(path, settings.MAX_CONFIG_BYTES) if e.key.lower() == name]
+    if len(sections) > 1:
+        raise InputError(path, f"{name} is already set on line {sections[0].line}", sections[1].line)
+    return sections[0] if sections else None
 
 
 def named_entries(entries: list[Entry], names: tuple[str, ...]) -> dict[str, Entry]:
@@ -102,17 +106,17 @@ def named_entries(entries: list[Entry], names: tuple[str, ...]) -> dict[str, Ent
     return found
 
 
-def _label(entry: Entry, text: str) -> str:
+def label_in(entry: Entry, text: str) -> str:
     try:
         return text and checked_label("the name", text)
     except ValueError as error:
         raise InputError(entry.path, str(error), entry.line) from None
 
 
-def _number(entry: Entry, text: str) -> float:
+def amount_in(entry: Entry, text: str, if_blank: str) -> float:
     try:
         if not text:
-            raise ValueError("is blank; write 0 for what is free, or remove the line")
+            raise ValueError(if_blank)
         if (value := values.number(text)) < 0:
             raise ValueError("is negative")
     except ValueError as error:
@@ -134,7 +138,7 @@ class _Reader:
             if self.currency.upper() not in (sign, _SIGNS[sign]) and not is_dollar:
                 raise InputError(entry.path, f"{entry.key} is in {sign}, not {self.currency}", entry.line)
             text = text.strip(sign).strip()
-        return _number(entry, text)
+        return amount_in(entry, text, "is blank; write 0 for what is free, or remove the line")
 
     def compute(self, entry: Entry) -> ComputePrice:
         fields = named_entries(entry.entries(), ComputePrice._fields)

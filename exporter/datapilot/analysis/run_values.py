@@ -5,9 +5,11 @@ import sqlite3
 import sys
 from typing import NamedTuple
 
+from datapilot.analysis import energy
 from datapilot.analysis.cost import NoCostError, cost_parts
 from datapilot.analysis.prices import Prices
-from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_METRICS
+from datapilot.identity.power import TOO_LOW
+from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, RUN_TOTALS
 from datapilot.store import steps
 from datapilot.store.studies import NodeUse, node_uses
 from datapilot.store.summary import RunSummary
@@ -30,7 +32,7 @@ CRITERIA = {
     for criterion in (
         WALL,
         COST,
-        *(Criterion(m.column, m.title, m.unit) for m in JOB_METRICS),
+        *(Criterion(m.column, m.title, m.unit) for m in RUN_TOTALS),
         *(Criterion(m.column, m.title, m.unit, higher_is_better=m.unit == "ratio") for m in EFFICIENCY),
         *(Criterion(f"rclone_{m.column}", f"Rclone: {m.title}", m.unit) for m in DAEMON_MEASURES if m.kind != "gauge"),
     )
@@ -50,9 +52,12 @@ def version_of(run: RunSummary) -> Version:
 class RunValues:
     """Reads what a run's summary lacks, once for each revision of the run."""
 
-    def __init__(self, db: sqlite3.Connection, prices: Prices | None) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, prices: Prices | None, estimator: energy.Estimator | None = None
+    ) -> None:
         self.db = db
         self.prices = prices
+        self.estimator = estimator or energy.Estimator()
         self._uses: dict[Version, list[NodeUse]] = {}
         self._steps: dict[Version, dict[str, dict[str, float | None]]] = {}
 
@@ -98,6 +103,12 @@ class RunValues:
                 return math.fsum(self.cost_parts(run).values())
             except NoCostError as error:
                 return str(error)
+        if criterion.key in energy.COLUMNS:
+            run = self.estimator.run(run)
+            if criterion.key not in run.totals:
+                return str(self.estimator.factors_or_reason(run))
+        if TOO_LOW.get(criterion.key) in run.caveats:
+            return "it is known for only some of its jobs"
         if criterion == WALL:
             if "resumed" in run.caveats:
                 return RESUMED

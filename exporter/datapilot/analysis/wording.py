@@ -12,13 +12,14 @@ from datapilot.analysis.contests import Contest, Record, Survey
 from datapilot.analysis.gaps import Gap, Part
 from datapilot.analysis.run_values import Criterion
 from datapilot.analysis.student import Difference
-from datapilot.model.units import MISSING, counted
+from datapilot.model.units import MISSING, SCALES, counted
 
 NOTABLE_SHARE = 0.1
 STEPS_NAMED, STEPS_SHOWN = 3, 5
 COMBINATIONS_NAMED, MAX_REASONS = 4, 5
 # From this magnitude on: the size of the unit, and its name. Minutes go far, as gaps are small beside means.
 _UNITS = {
+    **SCALES,
     "seconds": ((0, 0.001, "ms"), (1, 1, "s"), (600, 60, "min"), (60_000, 3600, "h")),
     "ratio": ((0, 0.01, "%"),),
     "bytes": tuple((n and 1024**n, 1024**n, name) for n, name in enumerate(("B", "KiB", "MiB", "GiB", "TiB", "PiB"))),

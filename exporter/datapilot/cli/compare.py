@@ -11,6 +11,7 @@ from datapilot.analysis import comparison, regression, wording
 from datapilot.analysis.answers import ranking_rows
 from datapilot.analysis.consistency import CHECKS
 from datapilot.analysis.contests import FIGURE_KEYS, PART_KEYS, Contest, Survey, group_keys
+from datapilot.analysis.energy import configured_estimator
 from datapilot.analysis.gaps import Explainer, Gap
 from datapilot.analysis.prices import configured_prices
 from datapilot.analysis.run_values import COST, CRITERIA, WALL, Criterion, RunValues
@@ -23,9 +24,10 @@ from datapilot.model.tags import PREFIX, checked_key
 from datapilot.model.units import MISSING, counted
 from datapilot.store import runs as stored_runs
 from datapilot.store import selection, tags
-from datapilot.store.summary import RunSummary, summary_of
+from datapilot.store.summary import CAVEATS, RunSummary, summary_of
 
 REGRESSION_STATUS = 3
+METERS = ("node_energy", "gpu_energy")
 MAX_NAMES = 5
 CHECK_KEYS = (*RUN_LABELS, "measure", "value", "runs", "mean", "difference", "low", "high", "verdict", "explanation")
 
@@ -57,6 +59,7 @@ class Notes:
         self._doubts: Counter[str] = Counter()
         self._names: dict[str, list[str]] = defaultdict(list)
         self._unranked: list[str] = []
+        self._meters: Counter[str] = Counter()
         self._contests, self._is_sampled, self._lacks_pipeline = 0, False, False
 
     def taking(self, contests: Iterable[Contest]) -> Iterator[Contest]:
@@ -69,6 +72,9 @@ class Notes:
             for check, count, names in contest.doubtful_runs(MAX_NAMES):
                 self._doubts[check] += count
                 self._names[check] = [*self._names[check], *names][:MAX_NAMES]
+            if self._question.criterion.key == "energy_joules":
+                runs = (run for own in contest.detailed.values() for run in own)
+                self._meters.update(caveat for run in runs for caveat in run.caveats if caveat in METERS)
             # A table for people has these under it.
             if self._question.table_format != "table":
                 sentences = wording.unfairness(contest) + wording.unranked(contest, self._question.criterion)
@@ -87,6 +93,8 @@ class Notes:
         yield from self._unranked
         for criterion, reasons in self._left_out.items():
             yield from wording.left_out(reasons, criterion)
+        for caveat, count in sorted(self._meters.items()):
+            yield f"In {counted(count, 'run')}, {CAVEATS[caveat]}"
         if self._lacks_pipeline:
             yield "Runs with no pipeline label are compared as if they did the same work. See `datapilot runs label`."
         for check, count in sorted(self._doubts.items()):
@@ -156,7 +164,7 @@ def command(
     if criterion == COST and prices is None:
         raise DatapilotError("there is no cost without prices. Add a prices section to datapilot.yaml.")
     with place.ledger() as ledger, ledger.reading() as db:
-        question = Question(criterion, RunValues(db, prices), explain, table_format, by)
+        question = Question(criterion, RunValues(db, prices, configured_estimator()), explain, table_format, by)
         if checked is None:
             _rank(question, filters)
         elif _check(question, summary_of(db, stored_runs.id_of(db, checked)), tolerance / 100):

@@ -13,6 +13,7 @@ from typing import IO, NamedTuple
 import click
 
 from datapilot import extras
+from datapilot.analysis.energy import configured_estimator
 from datapilot.cli import options, output
 from datapilot.errors import DatapilotError
 from datapilot.export import rows
@@ -121,20 +122,23 @@ def command(
             if level == "job":
                 count = write_table(table, _job_rows(db, found, steps), rows.JOB_KEYS, file_format)
             else:
-                count = write_table(table, (rows.run_row(db, run) for run in found), rows.RUN_KEYS, file_format)
+                estimator = configured_estimator()
+                count = write_table(
+                    table, (rows.run_row(db, run, estimator) for run in found), rows.RUN_KEYS, file_format
+                )
         _deliver(table, target)
     if target or not count:
         output.say(f"Wrote {counted(count, level or 'run')}{f' to {target}' if target else ''}.")
 
 
 def _job_rows(db: sqlite3.Connection, found: Iterable[RunSummary], steps: Sequence[str]) -> Iterator[rows.Row]:
-    without_jobs = 0
+    without_jobs, estimator = 0, configured_estimator()
     with progress_bar() as progress:
         for run in progress.track(found, description="Exporting"):
             attempts = rows.attempts_of(db, run)
             without_jobs += not attempts
             wanted = [a for a in attempts if not steps or a.job.step in steps or is_kept(a.job.step, steps)]
-            yield from rows.job_rows(db, run, wanted)
+            yield from rows.job_rows(db, run, wanted, estimator)
     if without_jobs:
         output.say(f"Left out, as the ledger has no single jobs of them: {counted(without_jobs, 'run')}.")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from datapilot.analysis.energy import configured_estimator
 from datapilot.analysis.explanation.document import progress_row
 from datapilot.analysis.explanation.progress import Forecaster, Progress
 from datapilot.analysis.explanation.sentences import brief_progress
@@ -15,7 +16,7 @@ from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
 from datapilot.identity.attempts import link_attempts
 from datapilot.model.labels import RUN_LABELS, UNKNOWN
-from datapilot.model.measures import BY_COLUMN, DAEMON_MEASURES, EFFICIENCY, JOB_METRICS
+from datapilot.model.measures import BY_COLUMN, DAEMON_MEASURES, EFFICIENCY, OCCASIONAL, RUN_TOTALS
 from datapilot.model.records import OPEN_JOB_STATUSES, PROGRESS_KEYS, RUN_STATUSES
 from datapilot.model.tags import checked_note, prefixed
 from datapilot.model.units import counted, readable
@@ -75,9 +76,10 @@ def list_runs(
             hint = "Add some with `datapilot import` or `datapilot job`."
             output.say("No run matches." if filters else f"No runs in {place.data_dir} yet. {hint}")
             return
-        forecaster, now = Forecaster(), time.time()
+        forecaster, estimator, now = Forecaster(), configured_estimator(), time.time()
         rows: Iterable[dict[str, Any]] = (
-            _listed_row(run, forecaster.progress_of(db, run, now)) for run in selection.one_by_one(db, ids[::-1])
+            _listed_row(estimator.run(run), forecaster.progress_of(db, run, now))
+            for run in selection.one_by_one(db, ids[::-1])
         )
         columns: tuple[Column, ...] = RUN_COLUMNS
         if table_format == "table":
@@ -109,6 +111,8 @@ def show(name: str, with_jobs: bool, table_format: str, place: options.Place) ->
         all_jobs = jobs.of_run(db, run.id)
         by_step = steps.with_jobs(steps.of_run(db, run.id), [j for j in all_jobs if j.status in OPEN_JOB_STATUSES])
     attempts = sorted(link_attempts(all_jobs), key=lambda a: a.job.submitted_at or a.job.started_at or 0)
+    estimator = configured_estimator()
+    run, attempts = estimator.run(run), estimator.attempts(run, attempts)
     job_rows = [tables.job_row(run.labels, attempt) for attempt in attempts]
     if table_format == "json":
         daemons = [{**d._asdict(), **d.measures} for d in run.daemons]
@@ -138,7 +142,8 @@ def _describe(run: RunSummary) -> None:
     facts["Jobs"] = ", ".join(f"{count:,} {status}" for status, count in run.jobs_by_status.items())
     for attempts, count in run.retried_jobs.items():
         facts[f"Took {attempts} attempts"] = counted(count, "job")
-    facts |= {m.title: readable(run.totals.get(m.column), m.unit) for m in JOB_METRICS}
+    shown = [m for m in RUN_TOTALS if m not in OCCASIONAL or m.column in run.totals]
+    facts |= {m.title: readable(run.totals.get(m.column), m.unit) for m in shown}
     facts |= {m.title: readable(run.efficiency[m.column], m.unit) for m in EFFICIENCY if m.column in run.efficiency}
     for role, found in run.files.items():
         facts[f"{role.capitalize()} files"] = f"{readable(found.files, 'count')}, {readable(found.size_bytes, 'bytes')}"

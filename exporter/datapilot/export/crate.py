@@ -12,6 +12,7 @@ from typing import Any
 from rocrate.model import ComputerLanguage, ContextEntity
 from rocrate.rocrate import ROCrate
 
+from datapilot.analysis.energy import configured_estimator
 from datapilot.errors import DatapilotError, InputError, excerpt
 from datapilot.export import crate_files, rows
 from datapilot.export.crate_usage import Usage
@@ -97,12 +98,13 @@ def _add_runs(
     db: sqlite3.Connection, runs: Sequence[RunSummary], usage: Usage, trace: Path | None, metadata: Path
 ) -> tuple[list[tuple[Path, Entity]], list[str]]:
     """Return the traces to attach, each with its run's action, and why others are not."""
-    traces, said = [], []
+    traces, said, estimator = [], [], configured_estimator()
     for run in runs:
         attempts = rows.attempts_of(db, run)
         own_trace, objections = (trace, []) if trace else crate_files.trace_of(db, run)
         try:
-            whole = usage.add(rows.run_row(db, run), attempts, list(rows.job_rows(db, run, attempts)))
+            job_rows = list(rows.job_rows(db, run, attempts, estimator))
+            whole = usage.add(rows.run_row(db, run, estimator), attempts, job_rows)
         except ValueError as error:
             raise InputError(metadata, f"cannot take the run {excerpt(run.labels.run)}: {error}") from None
         traces += [(own_trace, whole)] if own_trace else []

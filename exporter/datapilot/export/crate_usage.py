@@ -16,7 +16,7 @@ from datapilot.readers.table.rows import FIGURES
 from datapilot.tables.json_document import listed
 
 RUN_CONTEXT = "https://w3id.org/ro/terms/workflow-run/context"
-_UNITS = {"seconds": "SEC", "bytes": "BYTE"}
+_UNITS = {"seconds": "SEC", "bytes": "BYTE", "joules": "J", "grams": "GM"}
 _STATUSES = {
     **dict.fromkeys(("completed", "cached", "succeeded"), "CompletedActionStatus"),
     **dict.fromkeys(UNSUCCESSFUL, "FailedActionStatus"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from datapilot.analysis.energy import Estimator
 from datapilot.identity.attempts import Attempt, link_attempts
 from datapilot.identity.facts import Facts, best_statement
 from datapilot.identity.runs import key_of
@@ -15,9 +16,15 @@ from datapilot.store.summary import RunSummary
 
 Row = dict[str, Any]
 
-RUN_KEYS = (*tables.RUN_KEYS, "origin")
-JOB_KEYS = (
-    *(*tables.JOB_KEYS, "on_failure", "run_status", "run_started_at", "run_ended_at", "run_jobs"),
+
+def _with_columns(keys: tuple[str, ...], *more: str) -> tuple[str, ...]:
+    return tuple(sorted((*keys, *more), key=tables.OCCASIONAL_KEYS.__contains__))
+
+
+RUN_KEYS = _with_columns(tables.RUN_KEYS, "origin")
+JOB_KEYS = _with_columns(
+    tables.JOB_KEYS,
+    *("on_failure", "run_status", "run_started_at", "run_ended_at", "run_jobs"),
     *("details", "timeline", "origin", "run_origin", "run_tags", "run_note", "run_excluded"),
 )
 
@@ -52,7 +59,7 @@ def _identity(facts: Facts) -> Row:
     return _stated({"launch": facts.launch, "run_id": facts.run_id, "exit_code": exit_code})
 
 
-def run_row(db: sqlite3.Connection, run: RunSummary) -> Row:
+def run_row(db: sqlite3.Connection, run: RunSummary, estimator: Estimator) -> Row:
     facts, sample = runs.facts_of(db, run.id), jobs.first_that_ran(db, run.id)
     origin = {
         **_identity(facts),
@@ -60,7 +67,7 @@ def run_row(db: sqlite3.Connection, run: RunSummary) -> Row:
         "retried_jobs": run.retried_jobs,
         "same_jobs_as": overlaps.names(db, run.id),
     }
-    return _plain({**tables.run_row(run), **_run_times(run), "origin": _stated(origin) or None})
+    return _plain({**tables.run_row(estimator.run(run)), **_run_times(run), "origin": _stated(origin) or None})
 
 
 def attempts_of(db: sqlite3.Connection, run: RunSummary) -> list[Attempt]:
@@ -69,11 +76,11 @@ def attempts_of(db: sqlite3.Connection, run: RunSummary) -> list[Attempt]:
     return sorted(attempts, key=lambda a: (a.job.began_at or 0, a.label, a.job.id))
 
 
-def job_rows(db: sqlite3.Connection, run: RunSummary, attempts: list[Attempt]) -> Iterator[Row]:
+def job_rows(db: sqlite3.Connection, run: RunSummary, attempts: list[Attempt], estimator: Estimator) -> Iterator[Row]:
     origin = _identity(runs.facts_of(db, run.id)) | _stated({"upload_seconds": run.upload_seconds})
     of_run = {"status": run.status, **_run_times(run), "jobs": run.job_count, "origin": origin or None}
     shared = {f"run_{name}": value for name, value in (of_run | tables.remark_columns(run)).items()}
-    return (_job_row(run, attempt) | shared for attempt in attempts)
+    return (_job_row(run, attempt) | shared for attempt in estimator.attempts(run, attempts))
 
 
 def _job_row(run: RunSummary, attempt: Attempt) -> Row:

@@ -13,6 +13,8 @@ from datapilot.model.records import UNFINISHED_JOB_STATUSES, Job, Quality
 
 NAMESAKES_TRIED = 16
 SAME_SECONDS = 0.0005
+LOAD_ROUNDING = 0.0011
+"""Nextflow gives CPU use in tenths of a percent."""
 SIZE_ROUNDING = 0.06
 UNIQUE_FINGERPRINT_LENGTH = 12
 """A shorter one, such as Nextflow's 32 bits, repeats by chance in a large ledger."""
@@ -32,6 +34,11 @@ def is_same_job(stored: Job, arrived: Job) -> bool:
     is_measured = stored.quality == arrived.quality == Quality.MEASURED and stored.status != "cached"
     same_start = abs((stored.started_at or math.inf) - (arrived.started_at or 0)) < 0.001
     return is_vouched_for and is_measured and same_start and (stored.id, stored.name) == (arrived.id, arrived.name)
+
+
+def is_extract(job: Job) -> bool:
+    """From a plugin's account of an engine's tasks, which has their numbers, names and Work, and no key."""
+    return job.quality == Quality.PARTIAL and job.task_id is not None and job.fingerprint is None
 
 
 def paired(stored: Sequence[Job], arrived: Sequence[Job]) -> Twins:
@@ -152,9 +159,17 @@ def _figures_agree(one: Job, other: Job, is_keyed: bool) -> bool:
         slack = rounding_seconds(max(mine[column], theirs[column])) if rounded else SAME_SECONDS
         if abs(mine[column] - theirs[column]) > slack:
             return False
+    if (is_extract(one) or is_extract(other)) and not _loads_agree(one, other):
+        return False
     # Sizes tell runs apart where the trace has few times, or only whole seconds.
     return is_keyed or all(
         math.isclose(mine[column], theirs[column], rel_tol=SIZE_ROUNDING if rounded else 0)
         for column in (measure.column for measure in (*IO, *MEMORY))
         if column in mine and column in theirs
     )
+
+
+def _loads_agree(*both: Job) -> bool:
+    """With no sizes or times of day, CPU use is all that tells launches of brief tasks apart."""
+    loads = [job.measures["cpu_seconds"] / _work(job) for job in both if _work(job) and job.measures.get("cpu_seconds")]
+    return not loads or max(loads) - min(loads) <= LOAD_ROUNDING

@@ -13,7 +13,7 @@ _PROGRESS = {"pending": 0, "running": 1, "lost": 1}
 _ENDED = 2
 _COUNTERS = frozenset(measure.column for measure in JOB_MEASURES if measure.kind == "counter")
 _PEAKS = frozenset(measure.column for measure in JOB_MEASURES if measure.column.startswith("peak_"))
-_OF_WHOLE_ALLOCATION = frozenset((*(measure.column for measure in TIMES), "cpus", "memory_bytes"))
+_OF_WHOLE_ALLOCATION = frozenset((*(measure.column for measure in TIMES), "cpus", "memory_bytes", "gpus"))
 _STATED = [name for name in Job._fields if name not in ("attempt", "likeness")]
 """A table's other fields may have been worked out, by whatever printed or read it."""
 

@@ -6,11 +6,12 @@ from math import fsum
 from operator import itemgetter
 from typing import NamedTuple
 
+from datapilot.identity import power
 from datapilot.identity.attempts import link_attempts
 from datapilot.identity.facts import Facts, best_statement, progress, span_of
 from datapilot.identity.failures import reason_of
 from datapilot.identity.reservation import Reservation, request_in, reservation_of
-from datapilot.model.measures import BY_COLUMN, JOB_METRICS, NETWORK
+from datapilot.model.measures import BY_COLUMN, JOB_METRICS, NETWORK, POWER
 from datapilot.model.records import OPEN_JOB_STATUSES, Job, Quality, Run, RunTable
 
 MAX_FAILURES_KEPT = 20
@@ -18,9 +19,9 @@ SAME_MOMENT_SECONDS = 0.0022
 """`runs list` writes its times in milliseconds."""
 
 # A brief job has no memory sample, a wrapped one may have no setup, and only containers count
-# their network. None of these leaves a sum short.
+# their network. None of these leaves a sum short. GPUs and energy have caveats of their own.
 _SUMMED = frozenset(
-    m.column for m in JOB_METRICS if m.combine == "sum" and m.column != "setup_seconds" and m not in NETWORK
+    m.column for m in JOB_METRICS if m.combine == "sum" and m.column != "setup_seconds" and m not in NETWORK + POWER
 )
 _COMBINE = {column: max if measure.combine == "max" else fsum for column, measure in BY_COLUMN.items()}
 
@@ -36,6 +37,7 @@ class Tally(NamedTuple):
     last_ended: float | None
     has_unmeasured_reuse: bool
     """Snakemake and cwltool keep no figures of the jobs that they reuse."""
+    power: power.Sums
     reservation: Reservation
 
 
@@ -101,7 +103,8 @@ def tally_of(jobs: Sequence[Job]) -> Tally:
     totals = combine(measures)
     has_requests = "cpus" in totals or "memory_bytes" in totals
     reservation = reservation_of(map(request_in, measures)) if has_requests else Reservation()
-    return Tally(by_status, totals, completed_with, *span_of(jobs), is_reuse_unmeasured, reservation)
+    sums = power.sums_of(jobs, totals)
+    return Tally(by_status, totals, completed_with, *span_of(jobs), is_reuse_unmeasured, sums, reservation)
 
 
 def added(one: Tally, other: Tally) -> Tally:
@@ -112,6 +115,7 @@ def added(one: Tally, other: Tally) -> Tally:
         min(filter(None, (one.first_began, other.first_began)), default=None),
         max(filter(None, (one.last_ended, other.last_ended)), default=None),
         one.has_unmeasured_reuse or other.has_unmeasured_reuse,
+        power.plus(one.power, other.power),
         one.reservation.plus(other.reservation),
     )
 

@@ -1,27 +1,21 @@
 """Comparisons as a scrape. A workload's are worked out again only when its ended runs or the prices change."""
 
-import contextlib
-import logging
-import os
 import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from datapilot import settings
 from datapilot.analysis.comparison import Workload
 from datapilot.analysis.contests import Contest, Survey
 from datapilot.analysis.prices import Prices, read_prices
 from datapilot.analysis.run_values import RunValues, Version, version_of
-from datapilot.errors import DatapilotError
 from datapilot.metrics.comparison_series import COMPARISON_FAMILIES, WorkloadSeries
+from datapilot.metrics.config_section import ConfigSection
 from datapilot.metrics.exposition import compressed
 from datapilot.metrics.families import heading
 from datapilot.store import rankings
 
 JOBS_PRICED_PER_SCRAPE = 100_000
 """First prices need every job read. That is spread over scrapes, and a workload has no cost until it is done."""
-
-log = logging.getLogger(__name__)
 
 
 class Compared(NamedTuple):
@@ -47,7 +41,7 @@ class Comparisons:
 
     def __init__(self, max_series: int, jobs_per_scrape: int = JOBS_PRICED_PER_SCRAPE) -> None:
         self._max_series, self._jobs_per_scrape = max_series, jobs_per_scrape
-        self._price_file = _PriceFile()
+        self._price_file = ConfigSection(read_prices, "a cost")
         self._values: RunValues | None = None
         self._state: object = None
         self._kept: dict[Workload, _Kept] = {}
@@ -116,28 +110,3 @@ class Comparisons:
                 contest.values.uses(run)
                 self._jobs_left -= run.job_count
         return True
-
-
-class _PriceFile:
-    """Reads datapilot.yaml again when it changes. A fault in it costs the costs, never the scrape."""
-
-    def __init__(self) -> None:
-        self._stamp: object = None
-        self._prices: Prices | None = None
-        self.is_invalid = False
-
-    def current(self) -> Prices | None:
-        path = settings.config_path()
-        stamp: object = path
-        if path is not None:
-            with contextlib.suppress(OSError):
-                status = os.stat(path)
-                stamp = (path, status.st_ino, status.st_size, status.st_ctime_ns)
-        if stamp != self._stamp:
-            self._stamp, self._prices, self.is_invalid = stamp, None, False
-            try:
-                self._prices = None if path is None else read_prices(path)
-            except DatapilotError as error:
-                log.warning("%s; no run has a cost until that is put right", error)
-                self.is_invalid = True
-        return self._prices

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
+from datapilot.analysis.energy import Estimator, read_estimator
 from datapilot.metrics.comparisons import Comparisons
+from datapilot.metrics.config_section import ConfigSection
 from datapilot.metrics.explanations import Explanations
 from datapilot.metrics.exposition import Exposition, compressed
 from datapilot.metrics.folding import Limits
@@ -25,12 +27,17 @@ class Exporter:
     def __init__(self, spool_dir: Path, limits: Limits, *, with_process_metrics: bool = False) -> None:
         self._spool_dir = spool_dir
         self._snapshots = Snapshots(limits.max_series)
-        self._exposition = Exposition(limits)
+        self._limits, self._exposition = limits, Exposition(limits)
+        self._energy = ConfigSection(read_estimator, "an estimate of energy from factors")
         self._comparisons = Comparisons(limits.comparison_series)
         self._explanations = Explanations(limits.explanation_series)
         self._with_process_metrics = with_process_metrics
 
     def gzip_members(self, ledger: Ledger) -> list[bytes]:
+        estimator = self._energy.current() or Estimator()
+        # The order of patterns matters, and comparing mappings would miss it.
+        if repr(estimator) != repr(self._exposition.estimator):
+            self._exposition = Exposition(self._limits, estimator)
         with settled(ledger) as db:
             snapshot = self._snapshots.take(db)
             compared = self._comparisons.scrape(db)

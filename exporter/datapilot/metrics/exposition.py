@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from math import fsum
 from typing import NamedTuple
 
+from datapilot.analysis.energy import Estimator
 from datapilot.identity.attempts import link_attempts
 from datapilot.identity.outcome import Failure
 from datapilot.metrics.colours import provider_lines
@@ -53,8 +54,9 @@ _HEADINGS = {family.name: compressed(heading(family)) for family in FAMILIES}
 class Exposition:
     """Not thread-safe: the caller lets one scrape in at a time."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, estimator: Estimator | None = None) -> None:
         self._limits = limits
+        self.estimator = estimator or Estimator()
         self._doubts: Mapping[int, Doubts] = {}
         self._folded: dict[int, Rendered] = {}
         self._detailed: dict[int, Rendered] = {}
@@ -125,7 +127,7 @@ class Exposition:
         version = (run.id, run.revision, len(failures), doubts, detail)
         if (rendered := kept.get(run.id)) is not None and rendered.version == version:
             return rendered
-        series = _series_of(db, run, detail, failures, self._limits)
+        series = _series_of(db, self.estimator.run(run), detail, failures, self._limits)
         series.add_findings(doubts)
         return Rendered(version, len(series), series.by_metric())
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Metric, generate_latest
 
-from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_METRICS, Measure
+from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, ESTIMATES, JOB_METRICS, Measure
 
 JOB_LABELS = ("job", "step", "attempt")
 DAEMON_LABELS = ("job", "node", "pid", "started")
@@ -50,6 +50,7 @@ FAMILIES = (
     _gauge("run_jobs", "Jobs of the run by status. Every attempt counts.", "status"),
     _gauge("run_failed_jobs", "Failed, cancelled and lost attempts whose reason is known.", "reason"),
     *(Family(f"datapilot_{name}", "gauge", (), measure.meaning) for name, measure in EFFICIENCY_NAMES.items()),
+    *(_gauge(f"run_{measure.column}", measure.meaning) for measure in ESTIMATES),
     _gauge("run_retried_jobs", "Jobs that were tried more than once, by attempts taken.", "attempts"),
     _gauge("run_file_size_bytes", "Size of the run's inputs, intermediates or outputs.", "role"),
     _gauge("run_files", "Number of the run's input, intermediate or output files.", "role"),

@@ -13,7 +13,7 @@ from datapilot.identity.attempts import Attempt
 from datapilot.identity.outcome import Failure
 from datapilot.metrics.families import EFFICIENCY_NAMES, TOP_STEPS, label_text, number_text
 from datapilot.metrics.snapshot import Doubts
-from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
+from datapilot.model.measures import DAEMON_MEASURES, ESTIMATES, JOB_METRICS
 from datapilot.store.steps import OTHER_STEPS, StepTotals
 from datapilot.store.summary import RunSummary
 
@@ -26,6 +26,7 @@ OWN_CHECKS = ("disk_near_zero", "rclone_disk_near_zero")
 """The checks that need no other run, and that no other series tells of."""
 
 _JOB_NAMES = {measure.column: measure.metric() for measure in JOB_METRICS}
+_ESTIMATE_NAMES = {measure.column: measure.metric("run") for measure in ESTIMATES}
 _DAEMON_NAMES = {measure.column: measure.metric("rclone") for measure in DAEMON_MEASURES}
 
 
@@ -75,6 +76,7 @@ class RunSeries:
             self._add("run_jobs", count, status=status)
         for name, measure in EFFICIENCY_NAMES.items():
             self._add(name, run.efficiency.get(measure.column))
+        self._add_measures(_ESTIMATE_NAMES, run.totals)
         for attempts, count in run.retried_jobs.items():
             self._add("run_retried_jobs", count, attempts=attempts)
         for role, file_set in run.files.items():

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Unit = Literal["seconds", "bytes", "count", "ratio"]
+Unit = Literal["seconds", "bytes", "count", "ratio", "joules", "grams"]
 
 
 class Measure(NamedTuple):
@@ -79,8 +79,23 @@ FACTS = (
     Measure("average_virtual_memory_bytes", "Average virtual memory", "bytes", "max", "fact", "Mean VmSize over time."),
 )
 
-JOB_METRICS = (*TIMES, *IO, *MEMORY, *SCHEDULING, *NETWORK)
-JOB_MEASURES = (*JOB_METRICS, *FACTS)
+GPUS = Measure("gpus", "Requested GPUs", "count", "max", "fact", "GPUs that the job asked for.")
+POWER = (
+    _counter("gpu_seconds", "GPU time", "seconds", "Time for which the job kept a GPU busy, summed over its GPUs."),
+    _memory("peak_gpu_memory_bytes", "Peak GPU memory", "Peak memory of the job's processes, summed over its GPUs."),
+    _counter("energy_joules", "Measured energy", "joules", "Energy of the job's nodes by Slurm, or its GPUs by NVML."),
+)
+ESTIMATES = (
+    Measure("estimated_energy_joules", "Estimated energy", "joules", "sum", "fact", "Energy by a model, not measured."),
+    Measure("co2e_grams", "Estimated CO2e", "grams", "sum", "fact", "Emissions that go with the estimated energy."),
+)
+"""The ledger holds those that came with a job. `analysis.energy` works out the others."""
+
+JOB_METRICS = (*TIMES, *IO, *MEMORY, *SCHEDULING, *NETWORK, *POWER)
+RUN_TOTALS = (*JOB_METRICS, *ESTIMATES)
+JOB_MEASURES = (*JOB_METRICS, *FACTS, GPUS, *ESTIMATES)
+OCCASIONAL = (GPUS, *POWER, *ESTIMATES)
+"""Most runs have none of these. They come last in tables, and are shown only where they are known."""
 JOB_COLUMNS = tuple(measure.column for measure in JOB_MEASURES)
 
 DAEMON_MEASURES = (

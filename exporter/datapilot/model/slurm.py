@@ -58,6 +58,7 @@ class Allocation(NamedTuple):
     attempt: int = 1
     comment: str = ""
     folder: str = ""
+    gpus: float | None = None
 
     @property
     def key(self) -> str:
@@ -106,6 +107,11 @@ def step_of(allocation: Allocation) -> str:
     return rule[1] if rule else UNKNOWN
 
 
+def gpus_in(tres: Mapping[str, float | None]) -> float | None:
+    """A cluster tracks all GPUs as gres/gpu, or those of each model as gres/gpu:a100, or both."""
+    return tres.get("gres/gpu") or sum(n for name, n in tres.items() if n and name.startswith("gres/gpu:")) or None
+
+
 def shell_exit_code(code: int | None, signal: int | None) -> int | None:
     """As a shell and `datapilot job` give it. Slurm marks an out-of-memory kill with a signal that does not exist."""
     if signal:
@@ -119,7 +125,7 @@ def job_from(allocation: Allocation, usage: Mapping[str, float], watched_by: str
     step = step_of(allocation)
     task = _NEXTFLOW_FOLDER.search(allocation.folder)
     described = {name: getattr(allocation, name) for name in ("job", "array_task", "cluster", "state", "node_count")}
-    requested = {"cpus": allocation.cpus, "memory_bytes": allocation.memory_bytes}
+    requested = {"cpus": allocation.cpus, "memory_bytes": allocation.memory_bytes, "gpus": allocation.gpus}
     return Job(
         id=f"slurm:{allocation.cluster or ''}:{allocation.key}:{allocation.submitted_at or allocation.attempt:.0f}",
         # With its id in the name, no job can pass for the retry of another.

@@ -5,6 +5,11 @@ from datetime import UTC, datetime
 from datapilot.model.measures import Unit
 
 MISSING = "-"
+SCALES = {
+    "joules": ((0, 3.6, "mWh"), (3600, 3600, "Wh"), (3.6e6, 3.6e6, "kWh"), (3.6e9, 3.6e9, "MWh")),
+    "grams": ((0, 0.001, "mg"), (1, 1, "g"), (1000, 1000, "kg"), (1e6, 1e6, "t")),
+}
+"""From this magnitude on: the size of the unit, and its name."""
 
 
 def readable(value: float | None, unit: Unit) -> str:
@@ -14,6 +19,9 @@ def readable(value: float | None, unit: Unit) -> str:
         return _readable_span(value)
     if unit == "ratio":
         return f"{value:.1%}" if 0 < value < 0.01 else f"{value:.0%}"
+    if unit in SCALES:
+        _, size, name = [scale for scale in SCALES[unit] if abs(value) >= scale[0]][-1]
+        return f"{value / size:,.1f} {name}"
     if unit == "bytes":
         return _readable_size(value)
     return f"{value:,.0f}" if value == round(value) else f"{value:,.1f}"

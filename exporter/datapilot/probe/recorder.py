@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from datapilot.probe.companion import Link
     from datapilot.probe.containers.watch import ContainerWatch
     from datapilot.probe.context import Context
+    from datapilot.probe.gpu import GpuWatch
     from datapilot.probe.rclone.readings import Readings
 
     class Described(TypedDict):
@@ -42,6 +43,7 @@ KILLED = 137
 SPOOLED = 2
 """Tells the wrapper that its last record is safe, although not yet pushed."""
 CONTAINER_CLIENTS = ("docker", "podman", "podman-remote", "nerdctl")
+NVIDIA_DEVICE = "/dev/nvidiactl"
 USAGE_UNKNOWN = {"usage": "unknown"}
 """The details of a job whose work was done where it could not be seen."""
 UNSEEN_CONTAINER = (
@@ -82,7 +84,9 @@ class Recorder:
         self.command = command
         """What the wrapper is to run."""
         self._context, self._mark = context, flags.get("setup_mark")
-        self._wrapper = process_identity(os.getpid())
+        self._wrapper_pid = os.getpid()
+        self._wrapper = process_identity(self._wrapper_pid)
+        self._gpus: GpuWatch | None = None
         self._readings: Readings | None = None
         # Only the program's name is kept: its arguments can hold secrets.
         step = tidy_name(flags.get("step", "")) or tidy_name(os.path.basename(command[0])) or UNKNOWN
@@ -148,9 +152,12 @@ class Recorder:
                     self._container.finish()
                 # The client only waits, so nothing of what the wrapper saw is the job's.
                 measures = (self._container.figures if self._container else None) or None
+            if measures is not None and self._gpus:
+                measures = measures | (self._gpus.so_far() if status == "running" else self._gpus.finish())
             record = self.record(status, times, measures, exit_code) | {"sequence": sequence}
             content = self._context.line("job", record, self._wrapper) + self._read_daemons(daemons)
             if status == "running":
+                self._watch_gpus()
                 delivery.deliver(content, heartbeat=True)
             else:
                 delivery.deliver(content, last=True, on_spooled=lambda: wrapper.send(SPOOLED))
@@ -159,6 +166,15 @@ class Recorder:
                 is_missed = measures is None and status == "completed"
                 wrapper.send(delivery.problem or (UNSEEN_CONTAINER if is_missed else ""))
                 return
+
+    def _watch_gpus(self) -> None:
+        if self._gpus is None and os.path.exists(NVIDIA_DEVICE):
+            from datapilot.probe.gpu import GpuWatch
+
+            def contained() -> frozenset[int]:
+                return self._container.members if self._container else frozenset()
+
+            self._gpus = GpuWatch(self._wrapper_pid, contained, has_asked_for_gpus="gpus" in self._facts)
 
     def ask_slurm(self) -> None:
         if "SLURM_JOB_ID" in os.environ:

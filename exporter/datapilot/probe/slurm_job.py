@@ -34,7 +34,8 @@ def requested(environment: Mapping[str, str]) -> dict[str, float]:
 
     cpus = number("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE")
     mebibytes = number("SLURM_MEM_PER_NODE") or number("SLURM_MEM_PER_CPU") * cpus
-    return {name: value for name, value in (("cpus", cpus), ("memory_bytes", mebibytes * 2**20)) if value}
+    granted = {"cpus": cpus, "memory_bytes": mebibytes * 2**20, "gpus": number("SLURM_GPUS_ON_NODE")}
+    return {name: value for name, value in granted.items() if value}
 
 
 def claim_wait(environment: Mapping[str, str]) -> tuple[float | None, float | None]:

@@ -24,6 +24,7 @@ _MODULES = (
     "darshan.log",
     "nextflow.report",
     "nextflow.task",
+    "nextflow.carbon",
     "crate.crate",
     "cwl.provenance",
     "cwl.metrics",

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from datapilot.analysis.energy import Estimator
 from datapilot.identity.attempts import Attempt, link_attempts
 from datapilot.model.measures import JOB_MEASURES
 from datapilot.model.records import TIMELINE_COLUMNS
@@ -30,10 +31,13 @@ class Wanted(NamedTuple):
     search: str = ""
 
 
-def document(db: sqlite3.Connection, run: RunSummary, step_names: Mapping[str, str], wanted: Wanted) -> dict[str, Any]:
+def document(
+    db: sqlite3.Connection, run: RunSummary, step_names: Mapping[str, str], wanted: Wanted, estimator: Estimator
+) -> dict[str, Any]:
     """`step_names` has each step's shown name, the slowest step first."""
     is_large = run.itemised and run.job_count > MAX_JOBS_LISTED_WHOLE
     attempts = _most_telling(db, run, wanted) if is_large else link_attempts(jobs.of_run(db, run.id))
+    attempts = estimator.attempts(run, attempts)
     attempts.sort(key=lambda attempt: attempt.job.submitted_at or attempt.job.started_at or 0)
     steps = {step: number for number, step in enumerate(dict.fromkeys(attempt.job.step for attempt in attempts))}
     measures = [measure.column for measure in JOB_MEASURES if measure.column in run.totals]

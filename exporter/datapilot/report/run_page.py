@@ -7,9 +7,11 @@ from typing import Any
 from urllib.parse import quote
 
 from datapilot.analysis.consistency import CHECKS, Finding, findings
+from datapilot.analysis.energy import Estimator, configured_estimator
 from datapilot.analysis.wording import distinct_names
+from datapilot.errors import InputError
 from datapilot.identity.outcome import Failure
-from datapilot.model.measures import DAEMON_MEASURES, JOB_MEASURES, JOB_METRICS, Measure
+from datapilot.model.measures import DAEMON_MEASURES, JOB_MEASURES, OCCASIONAL, RUN_TOTALS, Measure
 from datapilot.model.records import OPEN_JOB_STATUSES
 from datapilot.report import rendering, run_jobs
 from datapilot.report.model import step_totals
@@ -36,10 +38,12 @@ def render(db: sqlite3.Connection, run: RunSummary, root: str, wanted: run_jobs.
     steps = _slowest_first(db, run)
     names = distinct_names(step.step for step in steps)
     everything = f"{root}api/v1/runs/{quote(run.labels.run, safe='')}/jobs?format=csv"
+    estimator = _estimator()
+    run = estimator.run(run)
     data = {
         "legend": _legend(),
         "run": _details(run, steps, names, found, LIVE_ROWS),
-        "jobs": run_jobs.document(db, run, names, wanted) | {"everything": everything},
+        "jobs": run_jobs.document(db, run, names, wanted, estimator) | {"everything": everything},
     }
     return rendering.render("run.html", root=root, name=run.labels.run, edition=edition(run), data=data)
 
@@ -47,11 +51,18 @@ def render(db: sqlite3.Connection, run: RunSummary, root: str, wanted: run_jobs.
 def outlines(db: sqlite3.Connection, runs: Iterable[RunSummary], found: Mapping[int, list[Finding]]) -> dict[str, Any]:
     """Each by its link."""
     by_link = {}
-    for run in runs:
+    for run in map(_estimator().run, runs):
         steps = _slowest_first(db, run)
         names = distinct_names(step.step for step in steps)
         by_link[rendering.run_link(run.labels.run, None)] = _details(run, steps, names, found[run.id], OUTLINE_ROWS)
     return {"legend": _legend(), "runs": by_link}
+
+
+def _estimator() -> Estimator:
+    try:
+        return configured_estimator()
+    except InputError:
+        return Estimator()
 
 
 def headline(run: RunSummary) -> dict[str, Any]:
@@ -94,7 +105,8 @@ def _legend() -> dict[str, Any]:
 
     return {
         "job": described(JOB_MEASURES),
-        "totals": [measure.column for measure in JOB_METRICS],
+        "totals": [measure.column for measure in RUN_TOTALS],
+        "occasional": [measure.column for measure in OCCASIONAL],
         "step": STEP_COLUMNS,
         "daemon": described(DAEMON_MEASURES),
         "checks": {key: check._asdict() for key, check in CHECKS.items()},

@@ -17,6 +17,7 @@ from werkzeug.exceptions import BadRequest
 from datapilot.analysis import answers
 from datapilot.analysis.comparison import Workload
 from datapilot.analysis.contests import Survey
+from datapilot.analysis.energy import Estimator, configured_estimator
 from datapilot.analysis.prices import configured_prices
 from datapilot.analysis.run_values import COST, CRITERIA, WALL, Criterion, RunValues
 from datapilot.errors import InputError, excerpt
@@ -30,6 +31,8 @@ from datapilot.store import job_pages, selection
 DEFAULT_LIMIT, MAX_LIMIT = 1000, 10_000
 LINES_PER_CHUNK = 200
 TABLE_TYPES = {"csv": "text/csv", "tsv": "text/tab-separated-values"}
+FAULTY_CONFIG = "The exporter's datapilot.yaml has a fault. `datapilot compare` says what it is."
+"""The file's path and content are not for every reader."""
 _PAGING = ("format", "limit", "after")
 
 
@@ -46,15 +49,25 @@ def _streamed(data_dir: Path, rows_in: Callable[[sqlite3.Connection], Iterable[R
         yield from rows_in(db)
 
 
+def _estimator() -> Estimator:
+    try:
+        return configured_estimator()
+    except InputError:
+        abort(503, FAULTY_CONFIG)
+
+
 def _runs(data_dir: Path) -> Response:
     _accept_only(*reading.FILTERS, *_PAGING)
     filters, limit, (after,) = reading.filters(), _limit(), _cursor(int) or (0,)
+    estimator = _estimator()
     if table_format := _table_format():
-        found = _streamed(data_dir, lambda db: (rows.run_row(db, run) for run in selection.matching(db, filters)))
+        found = _streamed(
+            data_dir, lambda db: (rows.run_row(db, run, estimator) for run in selection.matching(db, filters))
+        )
         return _table(found, rows.RUN_KEYS, table_format)
     with reading.own_view(data_dir) as db:
         ids = selection.arrived_after(db, filters, after, limit + 1)
-        page = [rows.run_row(db, run) for run in selection.one_by_one(db, ids[:limit])]
+        page = [rows.run_row(db, run, estimator) for run in selection.one_by_one(db, ids[:limit])]
     return _page(page, rows.RUN_KEYS, [ids[limit - 1]] if len(ids) > limit else None)
 
 
@@ -64,7 +77,7 @@ def _run(data_dir: Path, name: str) -> Response:
         return _jobs(data_dir, name.removesuffix("/jobs"))
     _accept_only("format")
     with reading.own_view(data_dir) as db:
-        row = rows.run_row(db, reading.run_called(db, name))
+        row = rows.run_row(db, reading.run_called(db, name), _estimator())
     if table_format := _table_format():
         return _table([row], rows.RUN_KEYS, table_format)
     return _json({"data": {key: row[key] for key in rows.RUN_KEYS}})
@@ -72,14 +85,14 @@ def _run(data_dir: Path, name: str) -> Response:
 
 def _jobs(data_dir: Path, name: str) -> Response:
     _accept_only(*_PAGING)
-    limit, after = _limit(), _cursor(str, str)
+    limit, after, estimator = _limit(), _cursor(str, str), _estimator()
     with reading.own_view(data_dir) as db:
         run = reading.run_called(db, name)
         if table_format := _table_format():
-            found = _streamed(data_dir, lambda db: rows.job_rows(db, run, rows.attempts_of(db, run)))
+            found = _streamed(data_dir, lambda db: rows.job_rows(db, run, rows.attempts_of(db, run), estimator))
             return _table(found, rows.JOB_KEYS, table_format)
         keys = job_pages.keys_after(db, run.id, after, limit + 1)
-        page = list(rows.job_rows(db, run, job_pages.attempts_at(db, run.id, keys[:limit], timelines=True)))
+        page = list(rows.job_rows(db, run, job_pages.attempts_at(db, run.id, keys[:limit], timelines=True), estimator))
     return _page(page, rows.JOB_KEYS, keys[limit - 1] if len(keys) > limit else None)
 
 
@@ -90,13 +103,12 @@ def _comparisons(data_dir: Path) -> Response:
     try:
         prices = configured_prices()
     except InputError:
-        # The file's path and content are not for every reader.
-        abort(503, "The exporter's datapilot.yaml has a fault. `datapilot compare` says what it is.")
+        abort(503, FAULTY_CONFIG)
     if criterion == COST and prices is None:
         abort(400, "The parameter measure cannot be cost, because the exporter's datapilot.yaml has no prices.")
     table_format = _table_format()
     with reading.own_view(data_dir) as db:
-        survey = Survey(RunValues(db, prices), filters)
+        survey = Survey(RunValues(db, prices, _estimator()), filters)
         if table_format:
             found = [row for contest in survey.in_order() for row in answers.ranking_rows(contest, criterion)]
             return _table(found, answers.RANKING_KEYS, table_format)

@@ -3,18 +3,20 @@
 import json
 import os
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from datapilot.identity.facts import Facts
-from datapilot.identity.match import is_same_job
+from datapilot.identity.match import is_extract, is_same_job
 from datapilot.identity.runs import key_of
+from datapilot.identity.times import rounding_seconds
 from datapilot.model.records import Job, Quality
 from datapilot.store import jobs
 from datapilot.store.jobs import Row
 
 CLOSEST_RUNS = 16
 """Most runs of a pipeline can share a likeness by chance, so only this many are looked at."""
+MOST_RUNS_FOR_EXTRACT = 200
 
 _IN = "IN (SELECT value FROM json_each(?))"
 _BY_FINGERPRINT = f"INDEXED BY jobs_by_fingerprint WHERE fingerprint {_IN}"
@@ -22,6 +24,7 @@ _BY_LIKENESS = f"INDEXED BY jobs_by_likeness WHERE likeness {_IN}"
 _BY_ID = f"INDEXED BY jobs_by_id WHERE id {_IN} AND fingerprint IS NULL AND likeness IS NULL AND watched_by IS NULL"
 _BY_NUMBER = f"INDEXED BY jobs_by_scheduler_job WHERE scheduler_job {_IN}"
 _BY_ARRAY_TASK = f"INDEXED BY jobs_by_array_task WHERE array_task {_IN}"
+_OF_EXTRACTS = "INDEXED BY jobs_of_extracts WHERE quality = 1 AND task_id IS NOT NULL AND fingerprint IS NULL"
 _IS_ALLOCATION = " AND watched_by IS NOT NULL"
 
 Lookups = dict[str, list[str | None]]
@@ -169,6 +172,7 @@ def look_alikes(db: sqlite3.Connection, facts: Facts, arrived: Sequence[Job], sh
         found += _runs(db, f"id {_IN} AND cached_jobs = jobs", json.dumps(list(sharing))) if sharing else []
         found += namesakes(db, facts.name.value)[:CLOSEST_RUNS] if facts.is_named else []
         found += _beside(db, facts, facts.source, arrived)
+        found += _with_extract(db, arrived)
     return sorted(set(found))
 
 
@@ -198,6 +202,28 @@ def _beside(db: sqlite3.Connection, facts: Facts, source: str, arrived: Sequence
         return _runs(db, f"{in_folder} AND (launch NOT NULL OR source = ?2) ORDER BY id DESC LIMIT 64", folder, source)
     is_unhashed = "launch IS NULL AND (SELECT likeness NOT NULL FROM jobs WHERE run = runs.id)"
     return _runs(db, f"{in_folder} AND {is_unhashed}", folder) if facts.launch else []
+
+
+def _with_extract(db: sqlite3.Connection, arrived: Sequence[Job]) -> list[int]:
+    """An extract and its launch may lie anywhere, and are found by the name and Work of a task."""
+    if arrived and is_extract(arrived[0]):
+        longest = max(arrived, key=lambda job: job.measures.get("work_seconds", 0))
+        work = longest.measures.get("work_seconds", 0)
+        has_task = "SELECT 1 FROM jobs WHERE run = runs.id AND name = ? AND abs(work_seconds - ?) <= ?"
+        condition = f"whole AND EXISTS ({has_task}) ORDER BY id DESC LIMIT {MOST_RUNS_FOR_EXTRACT}"
+        return _runs(db, condition, longest.name, work, 2 * rounding_seconds(work))
+    if not db.execute(f"SELECT 1 FROM jobs {_OF_EXTRACTS} LIMIT 1").fetchone():
+        return []
+    works = defaultdict(list)
+    for job in arrived:
+        works[job.name].append(job.measures.get("work_seconds", 0))
+    query = f"SELECT run, name, work_seconds FROM jobs {_OF_EXTRACTS} AND name {_IN} AND work_seconds NOT NULL"
+    hits = Counter(
+        run
+        for run, name, work in db.execute(query, (json.dumps(list(works)),))
+        if any(abs(work - own) <= 2 * rounding_seconds(work) for own in works[name][:CLOSEST_RUNS])
+    )
+    return [run for run, _ in hits.most_common(CLOSEST_RUNS)]
 
 
 def from_source(db: sqlite3.Connection, source: str) -> list[int]:

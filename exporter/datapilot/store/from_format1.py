@@ -4,6 +4,7 @@ import json
 import sqlite3
 from typing import Any
 
+from datapilot.identity import power
 from datapilot.identity.allocations import is_same_attempt
 from datapilot.identity.facts import Facts, Speaker, with_tasks
 from datapilot.identity.failures import evident_reason
@@ -31,6 +32,7 @@ def convert(db: sqlite3.Connection) -> None:
         facts = with_tasks(_facts(row, own, totals[0] if totals else None), own)
         summary = json.loads(row["summary"] or "null") or {"jobs_by_status": {}, "caveats": [], "totals": {}}
         summary |= _explained(own, summary.get("failures", []))
+        summary["draw"] = power.run_draw(power.sums_of(own, {}), summary["totals"])
         columns = runs.columns_of(facts) | {
             "summary": json.dumps(summary | ({"itemised": False} if totals or row["pruned"] else {})),
             "started_at": summary.get("started_at"),

@@ -4,13 +4,14 @@ import sqlite3
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from datapilot.identity.power import TOO_LOW
 from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_METRICS
 from datapilot.model.tags import PREFIX, VERSION, checked_key
 from datapilot.store import tags
 from datapilot.store.summary import RunSummary, summaries_of
 
 FIGURES = {
-    **{m.column: f"json_extract(summary, '$.totals.{m.column}')" for m in JOB_METRICS},
+    **{m.column: f"json_extract(summary, '$.totals.{m.column}')" for m in JOB_METRICS if m.column not in TOO_LOW},
     **{f"rclone_{m.column}": f"json_extract(summary, '$.rclone.{m.column}')" for m in DAEMON_MEASURES},
     **{m.column: f"json_extract(summary, '$.efficiency.{m.column}')" for m in EFFICIENCY},
     "wall_seconds": "whole_wall_seconds",

@@ -8,7 +8,7 @@ from datapilot.errors import InputError, excerpt
 from datapilot.identity.allocations import are_related
 from datapilot.identity.facts import Facts, best_statement, combined, of_file, span_of
 from datapilot.identity.labels import Weight, contradict
-from datapilot.identity.match import holds_all_of, is_same_job
+from datapilot.identity.match import holds_all_of, is_extract, is_same_job
 from datapilot.identity.runs import Account, look_like_one_run, must_stay_apart, share_a_job
 from datapilot.model.records import Job, Labels, Launch
 from datapilot.store import find, jobs, pruning, runs
@@ -69,7 +69,8 @@ class Recognition:
             own = Account(known, arrived) if stands_alone else self._account(same[0], known, arrived)
             # A file's first rows can be those of two launches, which that does not make one.
             is_second_match = bool(same and stored.jobs and arrived and facts.source)
-            is_distinctive = not is_second_match or holds_all_of(arrived, stored.jobs)
+            # Nor does an extract that fits two.
+            is_distinctive = not is_second_match or (not is_extract(arrived[0]) and holds_all_of(arrived, stored.jobs))
             if is_distinctive and self._look_alike(stored, own):
                 admit(run)
             elif share_a_job(stored, own):

@@ -227,6 +227,7 @@ MIGRATIONS = (
     CREATE INDEX allocations_by_fingerprint ON jobs (fingerprint)
         WHERE fingerprint IS NOT NULL AND watched_by IS NOT NULL;
     CREATE INDEX jobs_with_fragment ON jobs (fingerprint) WHERE has_fragment;
+    CREATE INDEX jobs_of_extracts ON jobs (name, run) WHERE quality = 1 AND task_id IS NOT NULL AND fingerprint IS NULL;
     CREATE INDEX jobs_cached ON jobs (run) WHERE status = 'cached';
     CREATE INDEX jobs_troubled ON jobs (run, name)
         WHERE status = 'failed' OR status = 'aborted' OR status = 'lost' OR attempt > 1;

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from datapilot.identity import typed
+from datapilot.identity import power, typed
 from datapilot.identity.facts import Facts, best_statement, progress
 from datapilot.identity.outcome import (
     Failure,
@@ -22,6 +22,7 @@ from datapilot.identity.outcome import (
     trouble_in,
 )
 from datapilot.identity.reservation import Reservation
+from datapilot.model.measures import ESTIMATES
 from datapilot.model.records import OPEN_JOB_STATUSES, ROLES, FileSet, Job, RunTable
 from datapilot.store import daemons, jobs, overlaps, rankings, runs, steps, tags
 from datapilot.store.counters import add_to_counter
@@ -195,6 +196,7 @@ def _derived(
         "partly_run": tally.has_unmeasured_reuse,
         "partial_measures": min(tally.completed_with.values(), default=completed) < completed,
         "retries_uncounted": trouble.are_retries_uncounted,
+        **power.caveats_of(tally.power, tally.totals),
     }
     summary: dict[str, Any] = {
         "started_at": run.started_at,
@@ -208,6 +210,7 @@ def _derived(
         "failures": trouble.failures,
         "failed_by_reason": trouble.failed_by_reason,
         "efficiency": tally.reservation.figures(),
+        "draw": power.run_draw(tally.power, tally.totals),
         "pending_since": min((j.began_at for j in still_open if j.status == "pending" and j.began_at), default=None),
         "upload_seconds": run.upload_seconds,
         "caveats": [name for name, applies in caveats.items() if applies],
@@ -292,12 +295,16 @@ def _add_table(table: RunTable, summary: dict[str, Any], by_step: list[StepTotal
     if table.totals is not None and is_current:
         if not summary["jobs_by_status"] or progress(summary["jobs_by_status"]) < progress(table.jobs_by_status):
             summary |= {"jobs_by_status": table.jobs_by_status, "retried_jobs": table.retried_jobs, "totals": {}}
-            summary |= {"caveats": [], "itemised": False, "efficiency": {}}
+            summary |= {"caveats": [], "itemised": False, "efficiency": {}, "draw": None}
             stated = set(CAVEATS) - {"counted_elsewhere", "nothing_measured"}
             by_step.clear()
         summary["efficiency"] = {**table.efficiency, **summary["efficiency"]}
-        if lacking := {column: value for column, value in table.totals.items() if column not in summary["totals"]}:
-            summary |= {"totals": summary["totals"] | lacking, "itemised": False}
+        lacking = {column: value for column, value in table.totals.items() if column not in summary["totals"]}
+        summary["totals"] = summary["totals"] | lacking
+        stated |= {caveat for column, caveat in power.TOO_LOW.items() if column in lacking}
+        # An estimate from factors is in no job, and so does not show that any is missing.
+        if lacking.keys() - {measure.column for measure in ESTIMATES}:
+            summary["itemised"] = False
             by_step.append(StepTotals(OTHER_STEPS, 0 if by_step else sum(table.jobs_by_status.values()), lacking))
     summary["caveats"] = [name for name in CAVEATS if name in summary["caveats"] or name in stated & set(table.caveats)]
 

@@ -22,6 +22,11 @@ CAVEATS = {
     "sizes_incomplete": "Files were still being uploaded, or could not all be read, when sizes were taken.",
     "shared_daemon": "An Rclone daemon may also have worked for others. Its figures include that work.",
     "uploads_unfinished": "Rclone still had files to upload when last seen. Its figures are too low; check the remote.",
+    "partial_gpu_time": "GPU time is known for only some of its jobs that had a GPU, so the sum is too low.",
+    "partial_energy": "Energy was measured for only some of its jobs, so the sum is too low.",
+    "partial_estimate": "Energy and CO2e were estimated for only some of its jobs, so those sums are too low.",
+    "node_energy": "Slurm measured the energy of whole nodes, which includes that of any other job on them.",
+    "gpu_energy": "NVML measured the energy of GPUs alone, without CPUs and memory.",
     "pruned": "Its single jobs were pruned. Its totals are whole.",
     "cache_passes": (
         "Rclone read far more than it transferred, and wrote nearly as much: data passed through its local"
@@ -75,6 +80,8 @@ class RunSummary(NamedTuple):
     """By column of `measures.EFFICIENCY`."""
     tags: Mapping[str, str] = {}
     note: str | None = None
+    draw: Sequence[float] | None = None
+    """The fields of a `power.Draw`, where its jobs have what an estimate of energy needs."""
 
     @property
     def job_count(self) -> int:

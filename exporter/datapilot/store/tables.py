@@ -6,24 +6,28 @@ from typing import Any
 from datapilot.identity.attempts import Attempt
 from datapilot.identity.failures import reason_of
 from datapilot.model.labels import RUN_LABELS
-from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_COLUMNS, JOB_METRICS
+from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_COLUMNS, JOB_METRICS, OCCASIONAL, RUN_TOTALS
 from datapilot.model.records import JOB_STATUSES, ROLES, Labels
 from datapilot.model.units import iso_time
 from datapilot.store.summary import RunSummary
 
+OCCASIONAL_KEYS = tuple(measure.column for measure in OCCASIONAL)
 RUN_KEYS = (
     *(*RUN_LABELS, "status", "compared", "started_at", "ended_at", "wall_seconds", "jobs"),
     *(f"{status}_jobs" for status in (*JOB_STATUSES, "retried")),
-    *(measure.column for measure in JOB_METRICS),
+    *(measure.column for measure in JOB_METRICS if measure not in OCCASIONAL),
     *(f"rclone_{measure.column}" for measure in DAEMON_MEASURES),
     *(f"{role}_{what}" for role in ROLES for what in ("bytes", "files")),
     *("caveats", "upload_seconds"),
     *(measure.column for measure in EFFICIENCY),
     *("tags", "note", "excluded"),
+    *(measure.column for measure in RUN_TOTALS if measure in OCCASIONAL),
 )
 JOB_KEYS = (
     *(*RUN_LABELS, "job", "step", "attempt", "status", "exit_code", "node"),
-    *("submitted_at", "started_at", "ended_at", *JOB_COLUMNS, "failure_reason"),
+    *("submitted_at", "started_at", "ended_at"),
+    *(column for column in JOB_COLUMNS if column not in OCCASIONAL_KEYS),
+    *("failure_reason", *OCCASIONAL_KEYS),
 )
 
 
@@ -40,7 +44,7 @@ def run_row(run: RunSummary) -> dict[str, Any]:
         "jobs": run.job_count,
         **{f"{status}_jobs": run.jobs_by_status.get(status, 0) for status in JOB_STATUSES},
         "retried_jobs": None if "retries_uncounted" in run.caveats else sum(run.retried_jobs.values()),
-        **{measure.column: run.totals.get(measure.column) for measure in JOB_METRICS},
+        **{measure.column: run.totals.get(measure.column) for measure in RUN_TOTALS},
         **{f"rclone_{column}": value for column, value in run.rclone.items()},
         **{f"{role}_bytes": file_set.size_bytes for role, file_set in run.files.items()},
         **{f"{role}_files": file_set.files for role, file_set in run.files.items()},

@@ -45,6 +45,8 @@ def measure_parser(measure: Measure, mark: str | None) -> Parser:
             return float(values.size_bytes(cell))
         if measure.unit == "ratio" and cell.endswith("%"):
             return values.percent(cell) / 100
+        if measure.unit in ("joules", "grams"):
+            return (values.joules if measure.unit == "joules" else values.grams)(cell, number)
         if measure.unit == "count" and measure.column not in _FRACTIONAL_COUNTS:
             return values.count(cell)
         value = values.span(cell, bare=number) if measure.unit == "seconds" else number(cell)

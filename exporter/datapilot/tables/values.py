@@ -25,6 +25,8 @@ _SHIFTS = {"K": 10, "M": 20, "G": 30}
 _CLOCK = re.compile(r"(?:(\d{1,9})(?:-| days?, ))?(?:(\d{1,9}):)?(\d{1,9}):([0-5]\d(?:[.,]\d{1,9})?)", re.ASCII)
 _SPAN_PART = re.compile(r"(\d{1,15}(?:[.,]\d{1,15})?)\s*(ms|d|h|min|m|sec|s)\s*", re.IGNORECASE | re.ASCII)
 _MILLISECONDS = {"ms": 1, "s": 1000, "sec": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000, "d": 86_400_000}
+_PREFIXES = {"p": -12, "n": -9, **dict.fromkeys("u\u00b5\u03bc", -6), "m": -3, "": 0, "k": 3, "K": 3, "M": 6, "G": 9}
+_WITH_PREFIX = re.compile(rf"(.{{0,60}}?\d)\s*([{''.join(_PREFIXES)}]?)(J|Wh|g)")
 
 
 class AmbiguousError(ValueError):
@@ -109,6 +111,27 @@ def size_bytes(text: str) -> float:
     if size > MAX_NUMBER:
         raise ValueError("is too large")
     return round(size)
+
+
+def joules(text: str, bare: Callable[[str], float] | None = None) -> float:
+    return _in_units(text, {"J": 1, "Wh": 3600}, "an energy such as 1.5 kWh or 900 J", bare)
+
+
+def grams(text: str, bare: Callable[[str], float] | None = None) -> float:
+    return _in_units(text, {"g": 1}, "a mass such as 390 mg or 1.5 kg", bare)
+
+
+def _in_units(text: str, units: dict[str, int], example: str, bare: Callable[[str], float] | None) -> float:
+    """`bare` reads the figure, and without it there must be a unit."""
+    if (found := _WITH_PREFIX.fullmatch(text)) and found[3] in units:
+        amount = float(f"{(bare or number)(found[1]) * 10.0 ** _PREFIXES[found[2]] * units[found[3]]:.12g}")
+    elif bare and text[-1:].isdigit():
+        amount = bare(text)
+    else:
+        raise ValueError(f"is not {example}")
+    if amount > MAX_NUMBER:
+        raise ValueError("is too large")
+    return not_negative(amount)
 
 
 def span_seconds(text: str) -> float:

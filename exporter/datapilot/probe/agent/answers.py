@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from datapilot.errors import DatapilotError, excerpt
-from datapilot.model.slurm import STATUSES, Allocation, shell_exit_code
+from datapilot.model.slurm import STATUSES, Allocation, gpus_in, shell_exit_code
 from datapilot.readers.slurm.sacct_text import tres_in
 
 QUEUE_FIELDS = (
@@ -87,6 +87,7 @@ def _allocation(row: dict[str, str], faults: set[str]) -> Allocation:
         node_count=int(tres.get("node", 1)),
         cpus=tres.get("cpu"),
         memory_bytes=tres.get("mem"),
+        gpus=gpus_in(tres),
         attempt=(read("RestartCnt", int) or 0) + 1,
         comment=row["Comment"],
         folder=row["WorkDir"],

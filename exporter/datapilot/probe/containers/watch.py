@@ -31,6 +31,7 @@ class ContainerWatch:
         self.figures: dict[str, float] = {}
         self.seconds: float | None = None
         """How long the container's command has run."""
+        self.members: frozenset[int] = frozenset()
         self._launch = launch
         self._stale_id = self._container_id()
         self._client_ended = threading.Event()
@@ -105,6 +106,7 @@ class ContainerWatch:
                 is_last = self._client_ended.is_set()
                 self.seconds = time.monotonic() - began
                 statuses = _statuses(cgroup)
+                self.members = frozenset(statuses)
                 figures = {c: round(max(v - before.get(c, 0), 0), 6) for c, v in cgroup.counters().items()}
                 figures |= interfaces.counters() if interfaces else {}
                 self.figures = self.figures | figures | self._memory(cgroup, statuses)

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from datapilot.model.measures import TIMES
 from datapilot.model.records import Job
-from datapilot.model.slurm import FAILURE_REASONS_BY_STATE, Allocation
+from datapilot.model.slurm import FAILURE_REASONS_BY_STATE, Allocation, gpus_in
 from datapilot.readers.slurm.sacct_text import tres_in
 
 TIMEOUT_SECONDS = 10
@@ -73,6 +73,7 @@ def parse(listing: str) -> dict[str, Allocation]:
             nodes=nodes if ran else None,
             cpus=tres.get("cpu"),
             memory_bytes=tres.get("mem"),
+            gpus=gpus_in(tres),
         )
     return found
 
@@ -92,7 +93,8 @@ def timed_by(job: Job, slurm: Allocation) -> Job:
     work = (
         job.measures.get("work_seconds") if "cpu_seconds" in job.measures or "setup_seconds" in job.measures else None
     )
-    measures = {name: value for name, value in (("cpus", slurm.cpus), ("memory_bytes", slurm.memory_bytes)) if value}
+    granted = {"cpus": slurm.cpus, "memory_bytes": slurm.memory_bytes, "gpus": slurm.gpus}
+    measures = {name: value for name, value in granted.items() if value}
     measures |= {name: value for name, value in job.measures.items() if name not in SPANS}
     ended_at = slurm.ended_at
     measures["pending_seconds"] = (slurm.started_at or ended_at) - slurm.submitted_at

@@ -34,6 +34,7 @@ COUNTS = {
     "vol_ctxt": "voluntary_context_switches",
     "inv_ctxt": "involuntary_context_switches",
     "cpus": "cpus",
+    "accelerator": "gpus",
 }
 INSTANTS = ("submit", "start", "complete")
 SPANS = ("duration", "realtime")
@@ -43,7 +44,7 @@ WITH_EVIDENCE = (*READ, "time", "workdir")
 """These two are looked at only for a failed task, and only if they make sense."""
 UNREAD = (
     *("native_id", "module", "container", "queue", "scratch", "workdir", "script", "env", "cpu_model"),
-    *("%mem", "time", "disk", "accelerator", "accelerator_type"),
+    *("%mem", "time", "disk", "accelerator_type"),
 )
 FIELDS_FOR = {
     "work_seconds": ("realtime",),
@@ -253,6 +254,8 @@ def _figures(table: Table) -> list[dict[str, float]]:
         for column in columns.keys() & {COUNTS["vol_ctxt"], COUNTS["inv_ctxt"]}:
             columns[column] = [n if n or was else None for n, was in zip(columns[column], sampled, strict=True)]
         columns |= {column: [size or None for size in columns[column]] for column in memories}
+    if "gpus" in columns:
+        columns["gpus"] = [count or None for count in columns["gpus"]]
     rows = zip(*columns.values(), strict=True) if columns else repeat((), len(table.rows))
     figures: list[dict[str, Any]] = list(map(dict, map(zip, repeat(list(columns)), rows)))
     # Gaps are rare, so taking them out afterwards is quicker than testing every cell.

@@ -17,5 +17,5 @@ def why_not_read(source: Source) -> str | None:
             "  (echo $F,%cpu | tr , '\\t'; nextflow log RUN_NAME -f $F,pcpu) > trace.txt"
         )
     if report.is_carbon_report(source):
-        return "is the report of the nf-co2footprint plugin. Import Nextflow's own trace or execution report"
+        return "is the report of the nf-co2footprint plugin. Import its trace, and Nextflow's own trace or report"
     return None

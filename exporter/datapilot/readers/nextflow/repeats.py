@@ -1,4 +1,4 @@
-"""Traces that only repeat the tasks of another, as that of the nf-co2footprint plugin does."""
+"""Traces that only repeat the tasks of another."""
 
 import os
 from bisect import bisect_left, bisect_right, insort
@@ -9,10 +9,10 @@ from pathlib import Path
 
 from datapilot.errors import InputError
 from datapilot.identity.times import rounding_seconds
-from datapilot.readers.nextflow import fields, report, task, trace
+from datapilot.readers.nextflow import carbon, fields, report, task, trace
 from datapilot.tables.source import ReadOptions, Source
 
-_CARBON, _BARE, _TELLING = range(3)
+_BARE, _TELLING = range(2)
 
 
 def repeats_among(paths: Sequence[Path]) -> dict[Path, Path]:
@@ -34,9 +34,7 @@ def repeats_among(paths: Sequence[Path]) -> dict[Path, Path]:
 def _rank(path: Path) -> int | None:
     source = Source(path)
     with suppress(InputError):
-        if os.path.isfile(path) and (header := trace.header_of(source.head)):
-            if any(name.startswith(("co2e", "energy_consumption")) for name in header.names):
-                return _CARBON
+        if os.path.isfile(path) and (header := trace.header_of(source.head)) and not carbon.recognises(source):
             return _BARE if {"hash", *fields.INSTANTS}.isdisjoint(header.names) else _TELLING
         if os.path.isfile(path) and report.recognises(source):
             return _TELLING

@@ -36,6 +36,8 @@ class Entry(NamedTuple):
     cpu_seconds: float | None = None
     """As the job's own row has it: the sum of its steps, or 0 where those were not asked for."""
     line: int | None = None
+    energy_joules: float | None = None
+    """Of its whole nodes. Slurm writes 0 where it measures none."""
 
     def outcome(self) -> Allocation:
         """A job that Slurm ended shows the signal on its batch step alone."""
@@ -64,6 +66,8 @@ class Entry(NamedTuple):
         # The extern step only sleeps beside the job, and must not stand for it.
         total = total if has_sampled_work else {}
         total["cpu_seconds"] = round(max(cpu, own), 6) if (own := self.cpu_seconds or 0) + cpu > 0 else 0
+        if self.energy_joules:
+            total["energy_joules"] = self.energy_joules
         # No process runs on no CPU or in no memory: such a zero was not gathered.
         return {column: value for column, value in total.items() if value > 0 or (value == 0 and column in _IO)}
 

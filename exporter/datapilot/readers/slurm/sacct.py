@@ -10,6 +10,7 @@ from datapilot.model.measures import BY_COLUMN
 from datapilot.model.records import SCHEDULER, Job, Labels, Launch, Quality
 from datapilot.readers.slurm import sacct_json, sacct_text
 from datapilot.readers.slurm.entries import Entry
+from datapilot.readers.slurm.sharing import without_shared_energy
 from datapilot.tables.delimited import Row, Table
 from datapilot.tables.instants import Instants
 from datapilot.tables.source import ReadOptions, Source
@@ -57,6 +58,11 @@ def _launches(source: Source, entries: Sequence[Entry], instants: Instants, rema
     """One launch for each run that a comment or Snakemake names, and one for each other job or array."""
     runs: dict[tuple[object, Labels], tuple[str, list[Job]]] = {}
     notes: dict[str, None] = dict.fromkeys(remarks)
+    entries, sharing = without_shared_energy(entries)
+    if sharing:
+        notes[f"Jobs whose energy was left out, since they shared a node with another of the listing: {sharing:,}."] = (
+            None
+        )
     labels_in = cache(slurm.labels_in)
     for attempts in _attempts_by_job(source, entries):
         first = attempts[0].allocation

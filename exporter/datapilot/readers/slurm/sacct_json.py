@@ -3,7 +3,7 @@
 from typing import Any
 
 from datapilot.errors import excerpt
-from datapilot.model.slurm import STATUSES, Allocation, shell_exit_code
+from datapilot.model.slurm import STATUSES, Allocation, gpus_in, shell_exit_code
 from datapilot.readers.slurm.entries import NO_NODES, Entry, Step, never_started, state_named, waiting_tasks
 from datapilot.tables import json_document
 from datapilot.tables.delimited import check_row_count
@@ -17,6 +17,7 @@ STEP_USAGE = {
     ("requested", "vmem"): "peak_virtual_memory_bytes",
     ("requested", "fs/disk"): "read_bytes",
     ("consumed", "fs/disk"): "written_bytes",
+    ("requested", "gres/gpumem"): "peak_gpu_memory_bytes",
 }
 
 
@@ -127,9 +128,11 @@ def _entries_of(job: Any) -> list[Entry]:
         memory_bytes=min((tres.get("mem") or 0) * 2**20, MAX_NUMBER),
         comment=_text(job, "comment.job"),
         folder=_text(job, "working_directory"),
+        gpus=gpus_in(tres),
     )
     if not started or _text(job, "nodes").lower() in NO_NODES or STATUSES[allocation.state] == "pending":
         allocation = never_started(allocation)
     if array and task is None and (waiting := _text(job, "array.task")):
         return [Entry(allocation._replace(job=None, array_task=f"{array}_{n}"), []) for n in waiting_tasks(waiting)]
-    return [Entry(allocation, [_step(step) for step in _list(job, "steps")], _cpu_seconds(job))]
+    steps = [_step(step) for step in _list(job, "steps")]
+    return [Entry(allocation, steps, _cpu_seconds(job), energy_joules=tres.get("energy"))]

@@ -23,6 +23,7 @@ READ = (
     *("submit", "start", "end", "elapsed", "elapsedraw", "totalcpu", "usercpu", "systemcpu"),
     *("alloccpus", "ncpus", "reqcpus", "reqmem", "nnodes", "allocnodes", "ntasks", "alloctres", "reqtres"),
     *("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "tresusageintot", "tresusageouttot"),
+    "consumedenergyraw",
 )
 JOB_ID = re.compile(
     r"(?P<job>\d{1,10})(?:_(?P<task>\d{1,10})|_\[(?P<waiting>[^\]]*)\]|\+(?P<part>\d{1,4}))?(?:\.(?P<step>[\w+]+))?",

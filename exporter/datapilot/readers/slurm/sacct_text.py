@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from datapilot.errors import InputError
-from datapilot.model.slurm import STATUSES, Allocation, shell_exit_code
+from datapilot.model.slurm import STATUSES, Allocation, gpus_in, shell_exit_code
 from datapilot.readers.slurm import sacct_rows
 from datapilot.readers.slurm.entries import CUT, NO_NODES, Entry, Step, never_started, state_named, waiting_tasks
 from datapilot.tables import values
@@ -23,6 +23,8 @@ USAGE = {
     "peak_virtual_memory_bytes": ("tresusageintot", "vmem", "maxvmsize"),
     "read_bytes": ("tresusageintot", "fs/disk", "maxdiskread"),
     "written_bytes": ("tresusageouttot", "fs/disk", "maxdiskwrite"),
+    # Not gres/gpuutil beside it: that is one sample, and tells nothing of the time for which a GPU was busy.
+    "peak_gpu_memory_bytes": ("tresusageintot", "gres/gpumem", ""),
 }
 AMOUNTS = ("nnodes", "allocnodes", "maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite")
 SPANS = ("elapsed", "totalcpu", "usercpu", "systemcpu")
@@ -31,7 +33,7 @@ _OF_STEPS = ("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "totalcpu", "
 _NOT_ON_STEPS = ("partition", "user", "qos", "timelimit", "reqmem", "workdir")
 _RELATIVE_TIME = re.compile(r"(?:(?:\d\d? )?[A-Z][a-z]{2,5} )?\d\d:\d\d(?::\d\d)?|\d\d? [A-Z][a-z]{2} \d{4}")
 """Such as 23:40:00, Ystday 23:40, 6 Jun 23:40 and 6 Jun 2025."""
-_TRES = re.compile(r",(cpu|node|mem|vmem|fs/disk)=([^,:]*)(?=,)")
+_TRES = re.compile(r",(cpu|node|mem|vmem|fs/disk|gres/gpu(?:mem|:[^=,]+)?)=([^,:]*)(?=,)")
 """The resources that are read. In a step's usage, cpu is a span, and is passed over."""
 
 Fields = dict[str, Any]
@@ -158,6 +160,7 @@ def _parsers(instants: Instants) -> dict[str, Callable[[str], Any]]:
         "state": state_named,
         "exitcode": _exit_code,
         "reqmem": _requested_memory,
+        "consumedenergyraw": _energy,
         **dict.fromkeys(INSTANTS, moment),
         **dict.fromkeys(SPANS, lambda text: None if text.upper() == "INVALID" else values.span_seconds(text)),
         **dict.fromkeys(COUNTS, values.count),
@@ -186,6 +189,13 @@ def _requested_memory(text: str) -> tuple[float, str] | None:
     if text.endswith("?"):
         return None
     return (values.size_bytes(text[:-1]), text[-1]) if text[-1] in "cn" else (values.size_bytes(text), "")
+
+
+def _energy(text: str) -> float | None:
+    """Where a reading failed, Slurm prints one of the greatest numbers that 32 or 64 bits hold."""
+    if text.endswith("+") or re.fullmatch(r"429496729[45]|18446744073709\d{6}|1[.,]84\d*E\+19", text):
+        return None
+    return values.count(text)
 
 
 def tres_in(text: str) -> dict[str, float]:
@@ -248,6 +258,7 @@ def _entries_of(row: Fields, line: int, instants: Instants, *, has_start: bool, 
         memory_bytes=min(memory, values.MAX_NUMBER),
         comment=row.get("comment", ""),
         folder=row.get("workdir", ""),
+        gpus=gpus_in(given or asked),
     )
     if "nodelist" in row:
         had_no_node = row["nodelist"].lower() in NO_NODES
@@ -257,7 +268,7 @@ def _entries_of(row: Fields, line: int, instants: Instants, *, has_start: bool, 
     if had_no_node or job_id["waiting"] is not None or STATUSES[allocation.state] == "pending":
         allocation = never_started(allocation)
     if job_id["waiting"] is None:
-        return [Entry(allocation, [], _cpu_seconds(row), line)]
+        return [Entry(allocation, [], _cpu_seconds(row), line, row.get("consumedenergyraw"))]
     if not (tasks := waiting_tasks(job_id["waiting"], room)):
         raise ValueError("has an array with no tasks")
     return [Entry(allocation._replace(job=None, array_task=f"{job_id['job']}_{n}"), [], line=line) for n in tasks]

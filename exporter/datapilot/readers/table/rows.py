@@ -10,7 +10,7 @@ from typing import Any
 from datapilot.errors import InputError, excerpt
 from datapilot.identity.failures import evident_reason
 from datapilot.model.labels import MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN, checked_label, tidy_name
-from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_COLUMNS, JOB_MEASURES, JOB_METRICS, Measure
+from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_COLUMNS, JOB_MEASURES, RUN_TOTALS, Measure
 from datapilot.model.records import (
     FAILURE_ACTIONS,
     FAILURE_REASONS,
@@ -43,7 +43,7 @@ _FILES = (
     *(Measure(f"{role}_bytes", role, "bytes", "sum", "fact", "") for role in ROLES),
     *(Measure(f"{role}_files", role, "count", "sum", "fact", "") for role in ROLES),
 )
-_RUN_FIGURES = (*JOB_METRICS, *_RCLONE, *_FILES, _WALL, _UPLOAD, *EFFICIENCY)
+_RUN_FIGURES = (*RUN_TOTALS, *_RCLONE, *_FILES, _WALL, _UPLOAD, *EFFICIENCY)
 
 FIGURES = frozenset((*JOB_COLUMNS, *(measure.column for measure in _RUN_FIGURES)))
 JOB_TABLE = frozenset(
@@ -258,7 +258,7 @@ def _from_run_table(table: Table, instants: Instants, blank: Launch) -> list[Lau
         stated = {
             "jobs": facts.get("jobs"),
             "upload_seconds": row.get("upload_seconds"),
-            "totals": {m.column: row[m.column] for m in JOB_METRICS if m.column in row},
+            "totals": {m.column: row[m.column] for m in RUN_TOTALS if m.column in row},
             "jobs_by_status": counts or ({"completed": facts["jobs"]} if facts.get("jobs") else {}),
             "rclone": {m.column.removeprefix("rclone_"): row[m.column] for m in _RCLONE if m.column in row},
             "efficiency": {m.column: row[m.column] for m in EFFICIENCY if m.column in row},

@@ -27,7 +27,7 @@ function runView(run, legend, more = {}) {
       "Totals",
       totalsPart(
         run,
-        legend.totals.map((key) => measures.get(key)),
+        legend.totals.filter((key) => key in run.totals || !legend.occasional.includes(key)).map((key) => measures.get(key)),
       ),
     ),
     runPart("files", "Files", Object.keys(run.files).length > 0 && filesPart(run)),

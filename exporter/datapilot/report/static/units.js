@@ -12,6 +12,8 @@ const SCALES = {
     [7200, 3600, "h"],
   ],
   bytes: ["B", "KiB", "MiB", "GiB", "TiB", "PiB"].map((name, power) => [power && 1024 ** power, 1024 ** power, name]),
+  joules: ["mWh", "Wh", "kWh", "MWh"].map((name, power) => [power && 3.6 * 1000 ** power, 3.6 * 1000 ** power, name]),
+  grams: ["mg", "g", "kg", "t"].map((name, power) => [power && 1000 ** (power - 1), 1000 ** (power - 1), name]),
   count: [
     [0, 1, ""],
     [1e5, 1e3, "k"],

@@ -1,0 +1,3 @@
+from tests.importing.conftest import bench
+
+__all__ = ["bench"]
