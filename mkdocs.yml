@@ -1,10 +1,11 @@
-# `make docs` builds the manual. It opens from disk, and fetches nothing.
+# `make docs` builds the manual. It opens from disk and fetches nothing, but its search needs `mkdocs serve`.
 site_name: Datapilot
 site_dir: build/manual
 use_directory_urls: false
 theme:
   name: readthedocs
   highlightjs: false
+  sticky_navigation: false
 extra_css: [manual.css]
 
 validation:
