@@ -34,6 +34,7 @@ nav:
       - guides/dashboards.md
       - guides/energy.md
       - guides/tags.md
+      - guides/energy.md
       - guides/predicting.md
       - guides/clustering.md
       - guides/export.md

@@ -7,6 +7,7 @@ from datapilot.model.measures import JOB_METRICS
 from tests.support.tools import PROJECT
 
 GUIDE = (PROJECT / "docs/guides/export.md").read_text()
+FORMATS = (PROJECT / "docs/reference/formats.md").read_text()
 
 
 def test_the_examples_run(site):
@@ -18,4 +19,4 @@ def test_the_examples_run(site):
 
 
 def test_every_column_is_described():
-    assert set(JOB_KEYS) - {measure.column for measure in JOB_METRICS} <= set(re.findall(r"\w+", GUIDE))
+    assert set(JOB_KEYS) - {measure.column for measure in JOB_METRICS} <= set(re.findall(r"\w+", FORMATS))
