@@ -7,7 +7,7 @@ from datapilot.metrics.comparison_series import PREFIX
 from datapilot.model.labels import GROUP_LABELS
 from grafana.generator import layout, notices, variables, where
 from grafana.generator.notices import count_of
-from grafana.generator.panels import About, Number
+from grafana.generator.panels import About, Number, properties
 from grafana.generator.promql import (
     COMPARED,
     EXPORTER,
@@ -29,7 +29,13 @@ ROWS_SHOWN = 50
 _RUNNING = LATEST.of_run("info", 'status="running"')
 _BROKEN = LATEST.of_run("info", 'status=~"failed|lost"')
 _ENDS = LATEST.of_run("end_timestamp_seconds")
-_FAILURES = LATEST.select("datapilot_job_failure_timestamp_seconds")
+_FAILURE_TIMES = LATEST.select("datapilot_job_failure_timestamp_seconds")
+_SAME_JOB = f"on ({RUN}, job, exported_job, attempt)"
+_FAILURES = lines(
+    _FAILURE_TIMES,
+    f"* {_SAME_JOB} group_left (reason) {LATEST.select('datapilot_job_failure_info')}",
+    f"or {_SAME_JOB} {_FAILURE_TIMES}",
+)
 
 
 def wall_time_so_far(scope: Scope) -> str:
@@ -59,6 +65,11 @@ def _strip() -> list[Panel]:
     return notices.strip(about, figures)
 
 
+def _end(title: str, name: str) -> Column:
+    seconds = LATEST.total(f"datapilot_run_{name}_end_timestamp_seconds", by=RUN)
+    return Column(title, f"1000 * {seconds}", "time:MM-DD HH:mm", 110)
+
+
 def _running_and_latest() -> Panel:
     columns = [
         Column(None, _latest(LATEST.total("datapilot_run_info", by=f"{RUN}, status"))),
@@ -69,13 +80,19 @@ def _running_and_latest() -> Panel:
         Column("Failed", _latest(_jobs("failed|lost")), width=60),
         Column(None, _latest(LATEST.total("datapilot_run_start_timestamp_seconds", by=RUN))),
         Column(None, call(f"group by ({RUN})", _RUNNING)),
+        Column("Progress", LATEST.total("datapilot_run_progress_ratio", by=RUN), "percentunit", 78, 0),
+        *(
+            _end(title, name)
+            for title, name in (("Expected end", "expected"), ("Earliest", "earliest"), ("Latest", "latest"))
+        ),
     ]
     about = About(
         "Running now, then the latest",
         f"Every running run with its time so far, and the {ROWS_SHOWN} that ended last. An engine reports a job once it"
-        " is submitted, so a run may have more to come than are waiting.",
+        " is submitted, so a run may have more to come than are waiting. Progress and the end are estimated from earlier"
+        " runs like it.",
     )
-    return run_table(about, ("status",), columns, height=7, width=14, order=(-8, -7))
+    return run_table(about, ("status",), columns, height=7, order=(-8, -7))
 
 
 def _failed_runs() -> Panel:
@@ -84,9 +101,11 @@ def _failed_runs() -> Panel:
         moment("Ended", call(f"max by ({RUN})", among(_ENDS, _BROKEN))),
         Column("Failed jobs", among(_jobs("failed|lost"), _BROKEN), width=92),
         Column(None, rows),
+        Column(None, LATEST.total("datapilot_run_explanation_info", 'question="Why it failed"', by=f"{RUN}, answer")),
     ]
-    about = About("Failed runs", "Runs that failed or were lost, the latest first.")
-    return run_table(about, ("status",), columns, height=7, width=10, order=(-1,))
+    about = About("Failed runs", "Runs that failed or were lost, the latest first, and why.")
+    built = run_table(about, ("status", "answer"), columns, height=5, order=(-1,))
+    return built.override_by_name("answer", properties({"displayName": "Why"}))
 
 
 def _best_places() -> Panel:
@@ -111,7 +130,7 @@ def _best_places() -> Panel:
 
 
 def _failed_jobs() -> Panel:
-    labels = ("job", "attempt", "status", "handling", "exit_code", "node")
+    labels = ("job", "attempt", "status", "handling", "reason", "exit_code", "node")
     when = or_else(
         call(f"max by ({RUN}, {', '.join(labels)})", with_job_name(_FAILURES)), "job", "None in the last day."
     )

@@ -149,7 +149,8 @@ class Number(NamedTuple):
     """Once it is above zero."""
 
 
-def numbers(about: About, figures: Sequence[Number], *, width: int, height: int = 3) -> Panel:
+def numbers(about: About, figures: Sequence[Number], *, width: int, height: int = 3, listed: bool = False) -> Panel:
+    """Side by side, or `listed` one below the other."""
     options = {
         "reduceOptions": {"calcs": ["lastNotNull"]},
         "graphMode": "none",
@@ -160,6 +161,9 @@ def numbers(about: About, figures: Sequence[Number], *, width: int, height: int 
         "wideLayout": False,
         "text": {"titleSize": 12, "valueSize": 24 if len(figures) > 1 else 14},
     }
+    if listed:
+        options |= {"orientation": "horizontal", "wideLayout": True, "justifyMode": "auto"}
+        options["text"] = {"titleSize": 14, "valueSize": 16}
     # Its explanation for having no value must not be overridden.
     built = panel("stat", about, "s", height=height, width=width, color=fixed_colour("text")).overrides([])
     with_long_times_in_hours(built).options(options)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from grafana_foundation_sdk.builders.dashboard import Panel
 from grafana_foundation_sdk.models import dashboard as models
 
+from datapilot.metrics.explanations import MOST_RUNS
 from datapilot.metrics.series import OWN_CHECKS
 from datapilot.metrics.snapshot import PEER_CHECKS
 from datapilot.model.labels import GROUP_LABELS
@@ -54,6 +55,37 @@ def _strip() -> list[Panel]:
         "Choose a run above.",
     )
     return notices.strip(about, figures)
+
+
+def _explanation() -> Panel:
+    about = About(
+        "In short",
+        "The answers of `datapilot explain`: why the run failed, what it wasted, and what bounded its wall time.",
+        f"Only the {MOST_RUNS} runs that ended last have this here. `datapilot explain` has it for any run.",
+    )
+    said = call("max by (line, question, answer)", THIS_RUN.of_run("explanation_info"))
+    built = table(about, ("question", "answer"), [Column(None, said)], height=8, width=19, order=("line",))
+    return built.options({"showHeader": False, "cellHeight": "sm"}).override_by_name(
+        "question", properties({"custom.width": 130})
+    )
+
+
+def _use_and_progress() -> Panel:
+    def end(title: str, name: str) -> Number:
+        return Number(title, f"1000 * {THIS_RUN.of_run(f'{name}_end_timestamp_seconds')}", "time:MM-DD HH:mm")
+
+    figures = [
+        Number("CPU efficiency", THIS_RUN.of_run("cpu_efficiency_ratio"), "percentunit"),
+        Number("Memory efficiency", THIS_RUN.of_run("memory_efficiency_ratio"), "percentunit"),
+        Number("Progress", THIS_RUN.of_run("progress_ratio"), "percentunit"),
+        *(end("Expected end", "expected"), end("Earliest", "earliest"), end("Latest", "latest")),
+    ]
+    about = About(
+        "Efficiency and progress",
+        "Used over requested. A running run's progress and end are estimated from earlier runs like it.",
+        "It needs requests, or earlier runs.",
+    )
+    return panels.numbers(about, figures, width=5, height=8, listed=True)
 
 
 def _summary() -> Panel:
@@ -142,4 +174,6 @@ def dashboard() -> models.Dashboard:
         Band("Rclone", [_daemons(), checks.amplification(THIS_RUN, str, 4)]),
         Band("Worth a second look", [checks.caveats(THIS_RUN, str, 5), doubts]),
     ]
-    return layout.filled(frame.refresh("30s"), [*_strip(), _summary(), *timeline.timelines()], bands)
+    return layout.filled(
+        frame.refresh("30s"), [*_strip(), _summary(), _explanation(), _use_and_progress(), *timeline.timelines()], bands
+    )

@@ -147,5 +147,5 @@ def run_table(
         about, ("run", *labels), columns, height=height, width=width, order=order, unseen=("instance", "site")
     )
     # Beside a sentence, a name needs less than half of the room.
-    narrow = {"custom.width": 240} if {"detail", "reason"}.intersection(labels) else {}
+    narrow = {"custom.width": 240} if {"detail", "reason", "answer"}.intersection(labels) else {}
     return built.override_by_name("run", properties({"links": [panels.run_link()], **narrow}))

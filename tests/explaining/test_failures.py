@@ -81,7 +81,7 @@ def test_reasons_are_series_and_come_back_from_a_table(desk):
     }
     assert scrape.one("datapilot_job_failure_info", job="a", reason="out_of_memory") == 1
     assert (
-        scrape.where("datapilot_run_explanation_info", line="01")[0].labels["answer"].startswith("a ran out of memory")
+        scrape.where("datapilot_run_explanation_info", line="1")[0].labels["answer"].startswith("a ran out of memory")
     )
     table, copy = desk.site.folder / "jobs.csv", desk.site.folder / "copy"
     desk("export", "--level=job", "-o", table)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+import json
 import pytest
 
 from datapilot.analysis.consistency import findings
@@ -274,6 +275,7 @@ def test_home_lists_what_runs_what_failed_and_where_to_run(campaign, setup):
     ]
     failures = {(row["Run"], row["Job"], row["Handling"]) for row in view.rows("Failed jobs")}
     assert failures == {("broken", "job 0", "final"), ("retried", "job 3", "retried")}
+    assert {row["Reason"] for row in view.rows("Failed jobs")} <= {"exit_code", "signal"}
     assert [(row["Pipeline"], row.get("Samples")) for row in view.rows("Where to run")] == [
         *((SPARSE, None), (RNA, 8), (RNA, 16))
     ]
@@ -293,6 +295,10 @@ def test_a_points_link_opens_its_run_with_jobs_steps_and_daemons(campaign, setup
 
     view, run = campaign(setup).view("run", run="retried", instance=frame["instance"][0]), RUNS["retried"]
     assert view.series("retried")["Wall time"] == 600
+    answers = json.loads(campaign(setup).site("explain", "retried", "--format=json").stdout)["answers"]
+    assert [(row["Question"], row["Answer"]) for row in view.rows("In short")] == [
+        (answer["question"], " ".join(answer["sentences"])) for answer in answers
+    ]
     (summary,) = view.rows("Labels and jobs")
     assert (summary["Done"], summary["Failed"], summary["Retried"]) == (4, 1, 1)
     longest_first = sorted(run.jobs, key=lambda job: -job.measures["work_seconds"])

@@ -57,7 +57,7 @@ def command(name: str, output_format: str, place: options.Place) -> None:
 
 def _wrapped(sentence: str) -> str:
     # People copy commands and paths, so those stay on one line.
-    if "`" in sentence or sentence.startswith("Its log is"):
+    if "`" in sentence:
         return f"  {sentence}"
     width = min(shutil.get_terminal_size((WIDEST_TEXT, 24)).columns, WIDEST_TEXT)
     lines = textwrap.fill(

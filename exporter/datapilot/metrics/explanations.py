@@ -20,13 +20,14 @@ MOST_JOBS = 200_000
 """A larger run would hold up a scrape."""
 JOBS_PER_SCRAPE = 50_000
 """Once this many have been read, the other runs wait for a later scrape."""
-LONGEST_SENTENCE = 1000
+LONGEST_ANSWER_BYTES = 2000
+"""Mimir refuses a label of more than 2,048."""
 
 ANSWER = Family(
     "datapilot_run_explanation_info",
     "gauge",
     ("line", "question", "answer"),
-    f"A sentence of `datapilot explain`, for up to {MOST_RUNS} of the runs that ended last.",
+    f"An answer of `datapilot explain`, for up to {MOST_RUNS} of the runs that ended last.",
 )
 PROGRESS = tuple(
     Family(f"datapilot_run_{name}", "gauge", (), meaning)
@@ -98,10 +99,9 @@ class Explanations:
 
 
 def _lines_of(db: sqlite3.Connection, run: RunSummary, prices: Prices | None) -> Iterator[str]:
-    found = answers(explain(db, run, prices, time.time()))
-    said = ((answer.question, sentence) for answer in found for sentence in answer.sentences)
-    for line, (question, sentence) in enumerate(said, 1):
-        labels = {"line": f"{line:02}", "question": question, "answer": sentence[:LONGEST_SENTENCE]}
+    for line, (_, question, sentences) in enumerate(answers(explain(db, run, prices, time.time())), 1):
+        text = " ".join(sentences).encode(errors="replace")[:LONGEST_ANSWER_BYTES].decode(errors="ignore")
+        labels = {"line": line, "question": question, "answer": text}
         yield f"{ANSWER.name}{{{label_text(run.labels._asdict() | labels)}}} 1\n"
 
 

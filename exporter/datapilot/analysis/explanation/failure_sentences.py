@@ -35,7 +35,7 @@ def failure_sentences(found: Explanation) -> Iterator[str]:
         if remark := _remark(first):
             yield remark
         if first.log:
-            yield f"Its log is {first.log}"
+            yield f"Its log is `{first.log}`."
         elif first.scheduler_job:
             yield f"Its log is the output of Slurm job {first.scheduler_job}."
         if tally := _tally(found):
