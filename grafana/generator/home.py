@@ -89,8 +89,8 @@ def _running_and_latest() -> Panel:
     about = About(
         "Running now, then the latest",
         f"Every running run with its time so far, and the {ROWS_SHOWN} that ended last. An engine reports a job once it"
-        " is submitted, so a run may have more to come than are waiting. Progress and the end are estimated from earlier"
-        " runs like it.",
+        " is submitted, so a run may have more to come than are waiting. Progress and the end are estimated from"
+        " earlier runs like it.",
     )
     return run_table(about, ("status",), columns, height=7, order=(-8, -7))
 

@@ -14,7 +14,7 @@ from grafana.generator import checks, layout, notices, panels, timeline, variabl
 from grafana.generator.home import wall_time_so_far
 from grafana.generator.layout import Band
 from grafana.generator.panels import UNITS, About, Number, properties
-from grafana.generator.promql import call, rewritten, with_job_name
+from grafana.generator.promql import call, either, labelled, rewritten, with_job_name
 from grafana.generator.scrape import LATEST
 from grafana.generator.selection import filtered_by
 from grafana.generator.tables import Column, moment, replaced, table
@@ -63,7 +63,12 @@ def _explanation() -> Panel:
         "The answers of `datapilot explain`: why the run failed, what it wasted, and what bounded its wall time.",
         f"Only the {MOST_RUNS} runs that ended last have this here. `datapilot explain` has it for any run.",
     )
-    said = call("max by (line, question, answer)", THIS_RUN.of_run("explanation_info"))
+    running = labelled(call("group", THIS_RUN.of_run("info", 'status="running"')), "question", "Still running")
+    advice = "Its answers come here once it has ended. Until then, its page on the exporter has them."
+    said = either(
+        call("max by (line, question, answer)", THIS_RUN.of_run("explanation_info")),
+        labelled(running, "answer", advice),
+    )
     built = table(about, ("question", "answer"), [Column(None, said)], height=8, width=19, order=("line",))
     return built.options({"showHeader": False, "cellHeight": "sm"}).override_by_name(
         "question", properties({"custom.width": 130})

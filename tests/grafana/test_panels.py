@@ -275,7 +275,8 @@ def test_home_lists_what_runs_what_failed_and_where_to_run(campaign, setup):
     ]
     failures = {(row["Run"], row["Job"], row["Handling"]) for row in view.rows("Failed jobs")}
     assert failures == {("broken", "job 0", "final"), ("retried", "job 3", "retried")}
-    assert {row["Reason"] for row in view.rows("Failed jobs")} <= {"exit_code", "signal"}
+    assert {row["Run"]: row["Reason"] for row in view.rows("Failed jobs")} == {"broken": "signal", "retried": ""}
+    assert "was killed by SIGKILL on node-a" in view.rows("Failed runs")[0]["Why"]
     assert [(row["Pipeline"], row.get("Samples")) for row in view.rows("Where to run")] == [
         *((SPARSE, None), (RNA, 8), (RNA, 16))
     ]

@@ -1,11 +1,14 @@
 """The report: where to run, every section of the catalogue, the consistency checks and the list of runs."""
 
 import sqlite3
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from datapilot.analysis.consistency import CHECKS, Finding, findings
+from datapilot.analysis.explanation.progress import Forecaster, Progress
 from datapilot.model.tags import PREFIX, tags_among
 from datapilot.report import rendering, run_page, where_to_run
 from datapilot.report.chart_data import ChartData, series_label
@@ -88,11 +91,12 @@ def render(
             by_check[finding.check].append(finding)
             by_run[finding.run.id].append(finding)
     charts = ChartData(comparison, selection.providers(db))
-    listed = [_run_entry(run, by_run[run.id], root) | charts.place_of(run) for run in runs]
+    progress_of = partial(Forecaster().progress_of, db, now=time.time())
+    listed = [_run_entry(run, by_run[run.id], root, progress_of(run)) | charts.place_of(run) for run in runs]
     others = [run for run in selection.unsuccessful(db, filters) if run not in by_run]
     for run in selection.one_by_one(db, others[: room.unsuccessful]):
         # A file has no outline of these.
-        listed.append(_run_entry(run, [], root) | ({"link": None} if root is None else {}))
+        listed.append(_run_entry(run, [], root, progress_of(run)) | ({"link": None} if root is None else {}))
     answers = where_to_run.document(db, filters, memory or where_to_run.Memory())
     data = {"runs": rendering.packed(listed), "answers": answers, "coverage": view.coverage}
     labels = [(name, value) for name, value in filters.items() if not name.startswith(PREFIX)]
@@ -140,10 +144,10 @@ def _with_peers(
     return list({run.id: run for run in (*runs, *selection.view(db, shared, room.runs).runs)}.values())
 
 
-def _run_entry(run: RunSummary, found: list[Finding], root: str | None) -> dict[str, Any]:
+def _run_entry(run: RunSummary, found: list[Finding], root: str | None, progress: Progress | None) -> dict[str, Any]:
     return {
         **run_page.headline(run),
-        **(run_page.under_way(run) if run.status == "running" else {}),
+        **(run_page.under_way(run, progress) if run.status == "running" else {}),
         "link": rendering.run_link(run.labels.run, root),
         "checks": [CHECKS[finding.check].title for finding in found if finding.check != "not_succeeded"],
     }

@@ -1,5 +1,6 @@
 """One run: in full for its live page, or in outline for the report file."""
 
+import contextlib
 import sqlite3
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,6 +9,10 @@ from urllib.parse import quote
 
 from datapilot.analysis.consistency import CHECKS, Finding, findings
 from datapilot.analysis.energy import Estimator, configured_estimator
+from datapilot.analysis.explanation.findings import explain
+from datapilot.analysis.explanation.progress import Progress
+from datapilot.analysis.explanation.sentences import answers, brief_progress
+from datapilot.analysis.prices import configured_prices
 from datapilot.analysis.wording import distinct_names
 from datapilot.errors import InputError
 from datapilot.identity.outcome import Failure
@@ -23,6 +28,7 @@ OUTLINE_ROWS = 30
 """Of a run's steps, and of its daemons. Thousands of runs must still make a file that can be sent."""
 LIVE_ROWS = 1000
 MAX_PEERS = 1000
+MAX_EXPLAINED_JOBS = 20_000
 RUNNING_EDITION_SECONDS = 30
 STEP_COLUMNS = ("work_seconds", "cpu_seconds", "peak_resident_memory_bytes", "read_bytes", "written_bytes")
 
@@ -44,8 +50,17 @@ def render(db: sqlite3.Connection, run: RunSummary, root: str, wanted: run_jobs.
         "legend": _legend(),
         "run": _details(run, steps, names, found, LIVE_ROWS),
         "jobs": run_jobs.document(db, run, names, wanted, estimator) | {"everything": everything},
+        "answers": _answers(db, run),
     }
     return rendering.render("run.html", root=root, name=run.labels.run, edition=edition(run), data=data)
+
+
+def _answers(db: sqlite3.Connection, run: RunSummary) -> list[dict[str, Any]]:
+    prices = None
+    # The front page tells of a fault in the prices. Here it only costs the figures in money.
+    with contextlib.suppress(InputError):
+        prices = configured_prices()
+    return [answer._asdict() for answer in answers(explain(db, run, prices, time.time(), MAX_EXPLAINED_JOBS))]
 
 
 def outlines(db: sqlite3.Connection, runs: Iterable[RunSummary], found: Mapping[int, list[Finding]]) -> dict[str, Any]:
@@ -81,12 +96,13 @@ def headline(run: RunSummary) -> dict[str, Any]:
     }
 
 
-def under_way(run: RunSummary) -> dict[str, Any]:
+def under_way(run: RunSummary, progress: Progress | None) -> dict[str, Any]:
     """What a list of running runs shows beside their headlines."""
     latest = max(run.failures, key=lambda failure: failure.at or 0, default=None)
     return {
         **{f"{status}_jobs": run.jobs_by_status.get(status, 0) for status in OPEN_JOB_STATUSES},
         "done_jobs": run.jobs_by_status.get("completed", 0) + run.jobs_by_status.get("cached", 0),
+        "progress": brief_progress(progress),
         "failure": latest and _failure(latest, distinct_names([latest.step])),
     }
 

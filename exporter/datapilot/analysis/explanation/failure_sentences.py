@@ -57,6 +57,8 @@ def _without_a_job(found: Explanation) -> str:
         return "It stopped reporting before its end, so its outcome is unknown."
     if not run.itemised:
         return "Its single jobs are not in the ledger, so the first failure cannot be named."
+    if not found.has_failures_read:
+        return "Too many of its jobs went wrong to read them here. `datapilot explain` names the first."
     aborted = f", and {_were(found.failures.aborted_jobs, 'job')} aborted" if found.failures.aborted_jobs else ""
     if signal := signal_in(found.exit_code):
         return f"The run itself was stopped by {signal.name}{aborted}."

@@ -1,5 +1,6 @@
 """Gather all that explains one run. `sentences` puts it in words."""
 
+import math
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -42,6 +43,9 @@ class Explanation(NamedTuple):
     exit_code: int | None
     is_marked: bool
     """The user set its status."""
+    is_brief: bool
+    """Its jobs are in the ledger, but were not read."""
+    has_failures_read: bool
     failures: Failures
     waste: Waste
     waste_by_step: list[Waste]
@@ -57,8 +61,12 @@ class Explanation(NamedTuple):
     now: float
 
 
-def explain(db: sqlite3.Connection, run: RunSummary, prices: Prices | None, now: float) -> Explanation:
-    own = job_times.of_run(db, run.id) if run.itemised else []
+def explain(
+    db: sqlite3.Connection, run: RunSummary, prices: Prices | None, now: float, most_jobs: float = math.inf
+) -> Explanation:
+    """Of a run with more than `most_jobs`, only what needs no pass over its jobs."""
+    is_brief = run.itemised and run.job_count > most_jobs
+    own = job_times.of_run(db, run.id) if run.itemised and not is_brief else []
     by_step: dict[str, list[TimedJob]] = defaultdict(list)
     for job in own:
         by_step[job.step].append(job)
@@ -72,12 +80,16 @@ def explain(db: sqlite3.Connection, run: RunSummary, prices: Prices | None, now:
         split = split_of(spans, run.started_at, end, run.upload_seconds)
     chain = chain_of(spans, run.started_at) if run.started_at and run.status != "running" else []
 
-    troubled = link_attempts(jobs.named(db, run.id, (name for name, *_ in jobs.troubled(db, run.id)))) if own else []
+    names = [name for name, *_ in jobs.troubled(db, run.id)] if run.itemised else []
+    has_failures_read = run.itemised and (not is_brief or len(names) <= most_jobs / 2)
+    troubled = link_attempts(jobs.named(db, run.id, names)) if has_failures_read else []
     facts, slow = runs.facts_of(db, run.id), _slow_jobs(db, run, own)
     return Explanation(
         run=run,
         exit_code=best_statement(facts.statements).exit_code if facts.statements else None,
         is_marked="status" in facts.edits,
+        is_brief=is_brief,
+        has_failures_read=has_failures_read,
         failures=failures_in(troubled, own),
         waste=whole_waste(wastes, run.job_count, run.efficiency),
         waste_by_step=wastes,

@@ -23,7 +23,7 @@ class Gathering(NamedTuple):
 
 def gathering_of(marked: Iterable[tuple[str, str, str | None]], all_jobs: Sequence[TimedJob]) -> Gathering | None:
     """Each marked job has its name, step and node. A broken job fails at each retry, so it counts once on a node."""
-    if not (distinct := {job for job in marked if job[2]}):
+    if not (all_jobs and (distinct := {job for job in marked if job[2]})):
         return None
     node, count = max(Counter(node or "" for _, _, node in distinct).items(), key=lambda item: item[::-1])
     # A step that only one node can run says nothing against that node.

@@ -169,6 +169,8 @@ def _wall_time(found: Explanation, names: Names) -> Iterator[str]:
         yield f"Of its {_span(wall)}{so_far}, the run spent {_shares(found.split._asdict())}."
         if found.untimed_jobs:
             yield f"That leaves out {counted(found.untimed_jobs, 'job')} without times, which may fill some gaps."
+    elif found.is_brief:
+        yield f"It has too many jobs to read here. Run `datapilot explain {shlex.quote(run.labels.run)}`."
     elif not run.itemised:
         yield "That is unknown, because its single jobs are not in the ledger."
     elif found.untimed_jobs:

@@ -85,9 +85,10 @@ function runningTable(running) {
       value: (run) => run.started_at && now() - run.started_at,
     },
     ...["Done", "Running", "Pending"].map((title) => figureColumn(title, `${title.toLowerCase()}_jobs`, "count")),
+    running.some((run) => run.progress) && textColumn("Progress (UTC)", "progress"),
     { title: "Latest failure", value: (run) => run.failure?.job, show: failure },
     ...labels,
-  ];
+  ].filter(Boolean);
   const failingFirst = running.toSorted((a, b) => Boolean(b.failed_jobs) - Boolean(a.failed_jobs));
   return dataTable(columns, failingFirst, { pageSize: 5, noun: "run", name: "running" });
 }

@@ -52,10 +52,17 @@ function jobsPart(jobs, columns, { run, jobs: { total, everything } }) {
   ];
 }
 
+function answersPart(answers) {
+  const answer = ({ question, sentences }) =>
+    el("div.card", el("h4", question), el("ul", sentences.map((sentence) => el("li", withCode(sentence)))));
+  return answers.length > 0 && el("div.answers", answers.map(answer));
+}
+
 function showRun(data) {
   const jobs = listedJobs(data.jobs);
   const columns = jobColumns(data.legend.job.filter(({ key }) => data.jobs.keys.includes(key)));
   const more = {
+    answers: answersPart(data.answers),
     timeline: timeline(
       [...jobs, ...unlistedJobs(data.jobs.unlisted)],
       data.run.run,

@@ -1,7 +1,7 @@
 // One run's figures, for its live page and for the report file alike.
 "use strict";
 
-/** `more` may hold a `timeline`, one `job`, a table of `jobs` and `linkToJob`, which only the live page has. */
+/** `more` may hold `answers`, a `timeline`, one `job`, a table of `jobs` and `linkToJob`, which only the live page has. */
 function runView(run, legend, more = {}) {
   const measures = new Map(legend.job.map((measure) => [measure.key, measure]));
   return [
@@ -10,6 +10,7 @@ function runView(run, legend, more = {}) {
       const { title, meaning } = legend.checks[key];
       return el("p.note", el("b", title), detail ? `: ${detail}. ` : ". ", el("span.muted", withCode(meaning)));
     }),
+    runPart("answers", "In short", more.answers),
     runPart("timeline", "Timeline", more.timeline),
     runPart("job", "One job", more.job),
     runPart("failures", "Failures", run.failures.length > 0 && failuresPart(run, more.linkToJob)),
@@ -118,6 +119,7 @@ function failuresPart(run, linkToJob = ({ name }) => name) {
   const columns = [
     { title: "Job", value: ({ job }) => job, show: linkToJob },
     ...[textColumn("Attempt", "attempt"), statusColumn(), textColumn("Outcome", "handling")],
+    { title: "Reason", value: ({ reason }) => reason?.replaceAll("_", " ") ?? null },
     { title: "Reason", value: ({ reason }) => reason?.replaceAll("_", " ") },
     ...[textColumn("Exit code", "exit_code"), textColumn("Node", "node"), timeColumn("Ended", "ended_at")],
   ];
