@@ -1,8 +1,8 @@
 """What each panel receives, against figures worked out from the records."""
 
+import json
 from collections import defaultdict
 
-import json
 import pytest
 
 from datapilot.analysis.consistency import findings
