@@ -1,6 +1,7 @@
 """GPUs and energy from Slurm, and the caveats of runs in which only some jobs have them."""
 
 import json
+import random
 
 import pytest
 
@@ -67,6 +68,25 @@ def test_jobs_that_shared_a_node_have_no_energy(bench):
     )
     assert {key for key, found in measures(bench, text).items() if ENERGY in found} == {"3", "4", "5"}
     assert "shared a node with another of the listing: 3" in bench.load(text).output
+
+
+def test_any_overlap_on_a_node_is_found(bench):
+    dice = random.Random(17)
+    stays = {str(n): (set(dice.sample(range(12), 2)), dice.randrange(3000), dice.randint(1, 200)) for n in range(1, 90)}
+    rows = (
+        job_rows(key, submit=T + at, work=work, NodeList=f"n[{min(nodes)},{max(nodes)}]", ConsumedEnergyRaw=5)
+        for key, (nodes, at, work) in stays.items()
+    )
+    alone = {
+        key
+        for key, (nodes, at, work) in stays.items()
+        if sum(
+            bool(nodes & theirs) and at < start + span and start < at + work for theirs, start, span in stays.values()
+        )
+        == 1
+    }
+    assert 0 < len(alone) < len(stays)
+    assert {key for key, found in measures(bench, listing(*rows)).items() if ENERGY in found} == alone
 
 
 def test_measured_energy_ranks_with_its_caveat_and_a_short_sum_does_not(bench):
