@@ -93,6 +93,7 @@ class RunSeries:
             self._add("run_failed_jobs", count, reason=reason)
         for failure in failures:
             labels = failure._asdict()
+            del labels["ended_at"]
             if reason := labels.pop("reason"):
                 self._add(
                     "job_failure_info", 1, job=failure.job, step=failure.step, attempt=failure.attempt, reason=reason
