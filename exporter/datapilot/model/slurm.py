@@ -148,7 +148,7 @@ def job_from(allocation: Allocation, usage: Mapping[str, float], watched_by: str
         failure_reason=_failure_reason(allocation, usage),
         scheduler_job=allocation.job,
         array_task=allocation.array_task,
-        cluster=allocation.cluster,
+        cluster=allocation.cluster or None,
         nodes=allocation.node_count or None,
         watched_by=watched_by,
         provisional=step.startswith(NEXTFLOW_PREFIX),
