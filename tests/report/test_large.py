@@ -31,11 +31,12 @@ def test_the_front_page_leaves_out_old_successes_and_never_a_failed_or_running_r
         html, narrowed = (comparison_page.render(db, root="./", filters=f).html for f in ({}, {"storage": "s2"}))
     listed = {row[0] for row in data_in(html)["runs"]["rows"]}
     assert {f"r{n}" for n in (*range(18), 47)} <= listed
-    assert "r18" not in listed
-    assert "This covers 14 of 48 runs" in html
+    assert listed.isdisjoint(f"r{n}" for n in range(18, 32))
+    assert "14 compared runs" in html
+    assert "The charts cover 14 of 48 runs" in html
     assert "api/v1/runs?format=csv" in html
     assert {row[0] for row in data_in(narrowed)["runs"]["rows"]} == {f"r{n}" for n in range(2, 48, 4)}
-    assert "This covers" not in narrowed
+    assert "The charts cover" not in narrowed
 
 
 def test_a_steps_totals_take_in_the_jobs_that_have_not_ended(site):

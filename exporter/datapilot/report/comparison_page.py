@@ -78,8 +78,8 @@ def render(
 ) -> ReportPage:
     """`root` is as for `rendering.render`."""
     filters, room = filters or {}, FILE_ROOM if root is None else LIVE_ROOM
-    view = _charted(db, filters, room)
-    runs = view.runs
+    runs, matching = _charted(db, filters, room), selection.count(db, filters)
+    coverage = _coverage(len(runs), matching)
     groups = len({Group.of(run.labels, "storage") for run in runs})
     # A group has several means, and a run one value.
     max_steps = max(room.kept_step_cells // (len(runs) + 5 * groups + 1), 1)
@@ -98,7 +98,7 @@ def render(
         # A file has no outline of these.
         listed.append(_run_entry(run, [], root, progress_of(run)) | ({"link": None} if root is None else {}))
     answers = where_to_run.document(db, filters, memory or where_to_run.Memory())
-    data = {"runs": rendering.packed(listed), "answers": answers, "coverage": view.coverage}
+    data = {"runs": rendering.packed(listed), "answers": answers, "coverage": coverage}
     labels = [(name, value) for name, value in filters.items() if not name.startswith(PREFIX)]
     html = rendering.render(
         "report.html",
@@ -107,7 +107,7 @@ def render(
         edition=edition(db),
         query=[*labels, *(("tag", f"{key}={value}") for key, value in tags_among(filters).items()), ("format", "csv")],
         runs=runs,
-        matching=view.matching,
+        matching=matching,
         running=any(entry["status"] == "running" for entry in listed),
         unlisted=max(len(others) - room.unsuccessful, 0),
         max_findings=room.findings,
@@ -120,17 +120,29 @@ def render(
         # A file has no server to ask, so it carries its runs' pages along.
         run_data=run_page.outlines(db, runs, by_run) if root is None else None,
     )
-    return ReportPage(html, len(runs), view.coverage)
+    return ReportPage(html, len(runs), coverage)
 
 
-def _charted(db: sqlite3.Connection, filters: Mapping[str, str], room: Room) -> selection.View:
-    """Of too many groups, those stay that have a rival to be compared with, and then those that ran last."""
-    view = selection.view(db, filters, room.runs)
-    latest = {Group.of(run.labels, "storage"): place for place, run in enumerate(view.runs)}
+def _charted(db: sqlite3.Connection, filters: Mapping[str, str], room: Room) -> list[RunSummary]:
+    """The newest runs of each group, whatever became of them: choosing by outcome would bend the means.
+
+    Of too many groups, those stay that have a rival to be compared with, and then those that ran last.
+    """
+    runs = selection.oldest_first(db, selection.newest_of_each_group(db, filters, room.runs))
+    latest = {Group.of(run.labels, "storage"): place for place, run in enumerate(runs)}
     rivals = Counter(group[:2] for group in latest)
     last_run = {group[:2]: place for group, place in sorted(latest.items(), key=lambda item: item[1])}
     kept = set(sorted(latest, key=lambda group: (rivals[group[:2]] == 1, -last_run[group[:2]]))[: room.groups])
-    return view._replace(runs=[run for run in view.runs if Group.of(run.labels, "storage") in kept])
+    return [run for run in runs if Group.of(run.labels, "storage") in kept]
+
+
+def _coverage(charted: int, matching: int) -> str | None:
+    if charted == matching:
+        return None
+    return (
+        f"The charts cover {charted:,} of {matching:,} runs: the newest of each provider, beginning with the pipelines"
+        " that ran on several."
+    )
 
 
 def _with_peers(
@@ -141,7 +153,7 @@ def _with_peers(
         return runs
     values = {name: {getattr(run.labels, name) for run in runs} for name in ("pipeline", "samples")}
     shared = {name: own.pop() for name, own in values.items() if len(own) == 1}
-    return list({run.id: run for run in (*runs, *selection.view(db, shared, room.runs).runs)}.values())
+    return list({run.id: run for run in (*runs, *_charted(db, shared, room))}.values())
 
 
 def _run_entry(run: RunSummary, found: list[Finding], root: str | None, progress: Progress | None) -> dict[str, Any]:

@@ -77,7 +77,7 @@ def most_wanted(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) 
     # Each kind takes its turn, at its own pace, so that no flood of one kind hides another.
     kinds = (
         (_ids(db, filters, "AND status = 'running' ORDER BY id DESC", limit, "runs_running"), 1.0),
-        (_newest_of_each_group(db, filters, limit), 1.01),
+        (newest_of_each_group(db, filters, limit), 1.01),
         (_ids(db, filters, alarms.format(""), limit // 8 + 1, "runs_by_alarm"), 8.0),
         (newest(db, filters, limit // 8 + 1), 8.01),
     )
@@ -85,7 +85,7 @@ def most_wanted(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) 
     return list(dict.fromkeys([*fresh, *(run for _, run in turns)]))[:limit]
 
 
-def _newest_of_each_group(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) -> list[int]:
+def newest_of_each_group(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) -> list[int]:
     condition, values = where(filters)
     groups = db.execute(
         f"""
@@ -121,7 +121,7 @@ def view(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) -> View
 def peers(db: sqlite3.Connection, run: RunSummary, limit: int) -> list[RunSummary]:
     """The run itself, and the newest runs of its pipeline and sample count on each provider. Oldest first."""
     workload = {"pipeline": run.labels.pipeline, "samples": run.labels.samples}
-    return oldest_first(db, {run.id, *_newest_of_each_group(db, workload, limit)})
+    return oldest_first(db, {run.id, *newest_of_each_group(db, workload, limit)})
 
 
 def oldest_first(db: sqlite3.Connection, ids: Iterable[int]) -> list[RunSummary]:
