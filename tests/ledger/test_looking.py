@@ -71,6 +71,12 @@ def test_a_group_can_write_what_its_umask_allows(site):
     assert {path.stat().st_mode & 0o777 for path in made} == {0o664}
 
 
+def test_a_colleague_can_hand_a_groups_spool_over(site):
+    (shared := site.folder / "shared").mkdir()
+    site("runs", "list", "--spool-dir", str(shared), umask=0o002)
+    assert (shared / ".owner").stat().st_mode & 0o777 == 0o664
+
+
 def test_pushes_and_scrapes_go_on_while_an_import_holds_the_ledger(site):
     with site.serving() as exporter, Ledger(site.data_dir) as importer:
         url = f"{exporter.url}/api/v1/records"

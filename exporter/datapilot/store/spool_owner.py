@@ -43,7 +43,7 @@ def require_own(spool_dir: Path, data_dir: Path) -> None:
         with suppress(OSError):
             draft = spool_dir / f"{uuid.uuid4().hex}.tmp"
             draft.write_bytes(os.fsencode(f"{data_dir}\n{token}\n{inode}\n"))
-            draft.chmod(0o644)
+            draft.chmod(draft.stat().st_mode | 0o644)
             draft.rename(spool_dir / OWNER_FILE)
 
 
