@@ -71,6 +71,37 @@ def test_a_corrected_table_replaces_its_jobs_and_another_table_does_not(empty):
     assert empty.runs()["r"]["work_seconds"] == 341
 
 
+@pytest.mark.parametrize("second", ["s3.csv", "nfs.csv"], ids=["another file", "the file used again"])
+@pytest.mark.parametrize("names", [([], []), (["--run=a"], ["--run=b"])], ids=["unnamed", "named"])
+def test_tables_of_two_providers_that_share_rows_stay_two_runs(empty, second, names):
+    empty.take(write("nfs.csv", "step,work_seconds\na,600\n"), "--storage=nfs", *names[0])
+    empty.take(write(second, "step,work_seconds\na,600\nb,90\n"), "--storage=s3", *names[1])
+    found = {(run["storage"], run["work_seconds"], run["compared"]) for run in empty.runs().values()}
+    assert found == {("nfs", 600, True), ("s3", 690, True)}
+
+
+def test_another_providers_run_of_the_same_name_is_refused(empty):
+    empty.take(write("nfs.csv", "run,storage,work_seconds\nrep1,nfs,6000\n"))
+    other = write("s3.csv", "run,storage,work_seconds\nrep1,s3,6010\n")
+    assert "another run called 'rep1'" in empty.refusal("import", other)
+    assert empty.runs()["rep1"]["storage"] == "nfs"
+
+
+@pytest.mark.parametrize("ledger", ["the same", "a new one"])
+@pytest.mark.parametrize("levels", [("run", "job"), ("job", "run")])
+def test_repeats_with_equal_figures_stay_in_the_means_through_an_export(empty, ledger, levels):
+    empty.take(write("t.csv", "run,storage,step,work_seconds\na,nfs,x,60\nb,nfs,x,60\nc,s3,x,60\n"))
+    for level in levels:
+        empty("export", "--level", level, "-o", f"{level}.csv")
+    for name in "abc" if ledger == "a new one" else "":
+        empty("runs", "delete", name)
+    for level in levels:
+        empty.take(f"{level}.csv")
+    assert {name: (run["compared"], run["jobs"]) for name, run in empty.runs().items()} == dict.fromkeys(
+        "abc", (True, 1)
+    )
+
+
 def test_a_moved_table_is_the_same_run(empty):
     text = "step,work_seconds\na,1\n"
     empty.take(write("t.csv", text))

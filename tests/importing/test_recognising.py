@@ -56,6 +56,12 @@ def test_runs_that_differ_only_in_their_sizes(bench):
     assert sorted(run["read_bytes"] for run in bench.runs().values()) == [1000, 1001]
 
 
+def test_a_hash_that_runs_again_about_a_quarter_of_an_hour_later_is_another_launch(bench):
+    for submit in ("10:00:00.120", "10:15:00.480"):
+        bench.load(f"hash\tname\tstatus\tsubmit\trealtime\nab/123456\tA\tCOMPLETED\t2025-03-01 {submit}\t10s\n")
+    assert sizes(bench) == [(1, 10), (1, 10)]
+
+
 def test_a_figure_corrected_by_hand_updates_the_run(bench):
     bench.load(trace(TASKS))
     bench.load(trace([TASKS[0] | {"realtime": 2340}, *TASKS[1:]]))

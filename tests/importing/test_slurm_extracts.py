@@ -121,6 +121,15 @@ def test_a_job_that_sacct_lists_too_counts_once_with_its_figures(bench, name, ex
     assert {column: run[column] for column in expected} == expected
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["sacct last", "sacct first"])
+def test_a_summary_of_another_length_is_of_another_clusters_job(bench, order):
+    summary = bench.write("job.seff", SEFF.partition("\n\n")[0])
+    listed = bench.write("jobs.psv", "JobID|State|Elapsed\n501|FAILED|11:00:00\n")
+    for path in (summary, listed)[::order]:
+        bench("import", path)
+    assert sorted(run["work_seconds"] for run in bench.runs().values()) == [36_000, 39_600]
+
+
 def test_a_folders_efficiency_table_gives_way_to_its_benchmarks(bench):
     bench.write(f"results/efficiency_report_{LAUNCH}.csv", STEPS_ONLY)
     bench.write("results/benchmarks/map_reads.tsv", "s\th:m:s\tmax_rss\n1198\t0:19:58\t2048\n")

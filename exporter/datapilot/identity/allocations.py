@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from datapilot.identity.times import CLOCK_SLACK_SECONDS, WIDEST_ZONE_GAP_SECONDS, apart_in_any_zone, shifted
 from datapilot.model.labels import UNKNOWN
-from datapilot.model.records import UNFINISHED_JOB_STATUSES, Job, Quality
+from datapilot.model.records import SCHEDULER, UNFINISHED_JOB_STATUSES, Job, Quality
 
 LONGEST_SILENCE_SECONDS = 30 * 24 * 3600
 """How long a job may have gone on after it was last seen running."""
@@ -100,9 +100,18 @@ def _could_be_one(one: Job, other: Job) -> bool:
         return True
     # An extract of accounting has the last attempt alone, and may lack its outcome and part of its time.
     if Quality.PARTIAL in (one.quality, other.quality):
-        return "retry" not in (one.on_failure, other.on_failure)
+        extract, whole = sorted((one, other), key=lambda job: job.quality)
+        return "retry" not in (one.on_failure, other.on_failure) and _lasted_as_long(extract, whole)
     mine, theirs = one.measures.get("work_seconds"), other.measures.get("work_seconds")
     return one.status == other.status and (mine is None or theirs is None or abs(mine - theirs) <= 2)
+
+
+def _lasted_as_long(extract: Job, whole: Job) -> bool:
+    part, total = extract.measures.get("work_seconds"), whole.measures.get("work_seconds")
+    if part is None or total is None or whole.watched_by != SCHEDULER or whole.quality == Quality.PARTIAL:
+        return True
+    # An extract that names the cluster has the job's own row. Others may have only its steps.
+    return abs(part - total) <= 2 if extract.cluster else part <= total + 2
 
 
 def _is_requeue(before: Job, after: Job) -> bool:

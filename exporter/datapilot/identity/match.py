@@ -134,7 +134,9 @@ def _agree(one: Job, other: Job) -> bool:
         apart = apart_in_any_zone(gap) if min(qualities) <= Quality.ROUNDED else abs(gap)
         # A spreadsheet drops the milliseconds, and a figure corrected by hand makes no new run.
         if is_keyed or apart > SAME_SECONDS:
-            return is_keyed and apart < 1
+            # Among many tasks that ran again, some come a quarter of an hour later to the second.
+            must_be_exact = abs(gap) >= 1 and one.submitted_at % 1 and other.submitted_at % 1
+            return is_keyed and apart < (SAME_SECONDS if must_be_exact else 1)
     elif (
         one.started_at
         and other.started_at

@@ -52,16 +52,34 @@ def look_like_one_run(stored: Account, arrived: Account) -> bool:
         if (table := totals.unmet_totals) and _totals_describe(table, totals.facts, other):
             return True
     if arrived.facts.table and arrived.facts.table.typed and stored.facts.table and stored.facts.table.typed:
-        is_renamed = stored.facts.is_named and arrived.facts.name.weight == Weight.SOURCE
-        is_named_alike = arrived.facts.is_named and stored.facts.answers_to(arrived.facts.name.value)
-        # Typed runs with like figures are still two runs, if their names or labels say so.
-        own_word = {name: claim for name, claim in arrived.facts.claims.items() if claim.weight == Weight.SOURCE}
-        if not is_named_alike and (is_renamed or contradict(stored.facts.claims, stored.facts.edits, own_word)):
-            return False
-        # A table that its author corrected is still of the same run, while some row is as it was.
-        if stored.facts.source == arrived.facts.source:
-            return not {job.likeness for job in stored.jobs}.isdisjoint(job.likeness for job in arrived.jobs)
-    return holds_all_of(stored.jobs, arrived.jobs) or holds_all_of(arrived.jobs, stored.jobs)
+        return _typed_alike(stored, arrived)
+    return _one_holds_other(stored, arrived)
+
+
+def _one_holds_other(one: Account, other: Account) -> bool:
+    return holds_all_of(one.jobs, other.jobs) or holds_all_of(other.jobs, one.jobs)
+
+
+def _typed_alike(stored: Account, arrived: Account) -> bool:
+    """Typed figures are round and repeat, so like runs are still two if their names or labels say so."""
+    old, new = stored.facts, arrived.facts
+    is_named_alike = new.is_named and old.answers_to(new.name.value)
+    is_renamed = old.is_named and new.is_named and not is_named_alike
+    own_word = {name: claim for name, claim in new.claims.items() if claim.weight == Weight.SOURCE}
+    if (is_renamed and new.name.weight == Weight.SOURCE) or (
+        not is_named_alike and contradict(old.claims, old.edits, own_word)
+    ):
+        return False
+    mine, theirs = ({job.likeness for job in side.jobs} for side in (stored, arrived))
+    is_elsewhere = contradict(old.claims, old.edits, new.claims)
+    if old.source != new.source:
+        has_times = any(job.began_at for job in arrived.jobs)
+        return (has_times or not is_elsewhere) and _one_holds_other(stored, arrived)
+    # New flags correct the labels of the same rows. With new rows as well, the file was used again for another run.
+    if is_renamed or (is_elsewhere and not is_named_alike):
+        return bool(mine) and mine == theirs
+    # A table that its author corrected is still of the same run, while some row is as it was.
+    return not mine.isdisjoint(theirs)
 
 
 def share_a_job(one: Account, other: Account) -> bool:
@@ -81,6 +99,10 @@ def _totals_describe(table: RunTable, facts: Facts, other: Account) -> bool:
     stated = facts.statements["table"]
     began = best_statement(other.facts.statements).started_at or span_of(other.jobs)[0]
     is_named_alike = other.facts.answers_to(facts.name.value) or facts.answers_to(other.facts.name.value)
+    is_elsewhere = contradict(other.facts.claims, other.facts.edits, facts.claims)
+    # Each provider may have a table of its own, with a run of this name.
+    if is_elsewhere and not table.job_key and facts.source != other.facts.source:
+        return False
     if is_named_alike and (
         facts.source == other.facts.source or abs((stated.started_at or math.inf) - (began or 0)) < 1
     ):
@@ -112,7 +134,6 @@ def _totals_describe(table: RunTable, facts: Facts, other: Account) -> bool:
     shared = (table.totals or {}).keys() & totals.keys() & set(_TELLING_TOTALS)
     agree = all(math.isclose(totals[c], (table.totals or {})[c], rel_tol=SHORTENED_FIGURE) for c in shared)
     # Typed totals name no job. Runs of one campaign may start together and read alike, so any other sign parts them.
-    is_elsewhere = contradict(other.facts.claims, other.facts.edits, facts.claims)
     is_pointed_at = holds_key or is_named_alike or not (table.job_key or is_elsewhere or not other.jobs)
     return is_pointed_at and are_counts_alike and agree and bool(shared or holds_key)
 

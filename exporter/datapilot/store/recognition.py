@@ -60,8 +60,10 @@ class Recognition:
             if run in proven:
                 admit(run)
                 continue
-            # A typed table gives each run once, so neither its other runs nor a second match need to be read.
-            if (facts.run_id and self._facts(run).run_id) or (_is_typed(facts) and (same or run in taken)):
+            if (facts.run_id and self._facts(run).run_id) or (_is_typed(facts) and same):
+                continue
+            # A table gives each run once, and says itself which of them share jobs. The rest only read alike.
+            if facts.table and (run in taken or (same and self._is_other_tabled_run(run, facts))):
                 continue
             stored = self._account(run)
             # Totals that have found their jobs look for no others.
@@ -83,6 +85,10 @@ class Recognition:
     def _answers(self, run: int, facts: Facts) -> bool:
         stored = self._facts(run)
         return stored.run_id == facts.run_id if facts.run_id else stored.answers_to(facts.name.value)
+
+    def _is_other_tabled_run(self, run: int, facts: Facts) -> bool:
+        stored = self._facts(run)
+        return stored.table is not None and not stored.answers_to(facts.name.value)
 
     def _is_proven(self, run: int, facts: Facts, pairs: list[tuple[Row, Job]]) -> bool:
         stored = self._facts(run)
