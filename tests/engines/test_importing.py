@@ -102,6 +102,16 @@ def test_runs_with_the_same_file_names_stay_apart(bench):
     assert {name: run["jobs"] for name, run in bench.runs().items()} == {"x": 2, "y": 2}
 
 
+@pytest.mark.parametrize("flag", ["--storage", "--run"])
+def test_a_folder_that_holds_two_stored_runs_is_refused(bench, flag):
+    for run, seconds in (("x", 1), ("y", 20)):
+        bench.write(f"study/{run}/benchmarks/a.tsv", benchmark(seconds))
+        bench.write(f"study/{run}/benchmarks/b.tsv", benchmark(seconds * 2))
+        bench("import", f"study/{run}", flag, run)
+    assert "holds the jobs of two runs, 'x' and 'y'" in bench("import", "study", status=1).stderr
+    assert {name: run["work_seconds"] for name, run in bench.runs().items()} == {"x": 3, "y": 60}
+
+
 def test_following_a_folder_keeps_it_one_run(bench):
     with Ledger(bench.folder / "data") as ledger:
         importer = Importer(LocalLedger(ledger))

@@ -11,7 +11,8 @@ def less_caveats(runs):
 
 
 def run_series(site):
-    return [s for s in site.metrics("--series-budget", 0) if "run" in s.labels and "caveat" not in s.name]
+    of_runs = [sample for sample in site.metrics("--series-budget", 0) if "run" in sample.labels]
+    return [sample for sample in of_runs if not sample.name.endswith(("caveat_info", "explanation_info"))]
 
 
 def wrapped(job_id, run, ended_at, status="completed"):

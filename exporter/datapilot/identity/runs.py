@@ -43,6 +43,15 @@ def must_stay_apart(one: Facts, other: Facts) -> bool:
     # One `datapilot run` may hold several launches.
     if one.launch and other.launch and one.launch != other.launch and not (one.run_id or other.run_id):
         return True
+    return _are_named_apart(one, other)
+
+
+def are_told_apart(one: Facts, other: Facts) -> bool:
+    """Whether the user has said that these are two runs, by their names or by their labels."""
+    return _are_named_apart(one, other) or contradict(one.claims, one.edits, other.claims)
+
+
+def _are_named_apart(one: Facts, other: Facts) -> bool:
     are_both_named_by_user = min(one.name.weight, other.name.weight) >= Weight.FLAG
     return are_both_named_by_user and not (one.answers_to(other.name.value) or other.answers_to(one.name.value))
 

@@ -9,9 +9,9 @@ from datapilot.identity.allocations import are_related
 from datapilot.identity.facts import Facts, best_statement, combined, of_file, span_of
 from datapilot.identity.labels import Weight, contradict
 from datapilot.identity.match import holds_all_of, is_extract, is_same_job
-from datapilot.identity.runs import Account, look_like_one_run, must_stay_apart, share_a_job
+from datapilot.identity.runs import Account, are_told_apart, look_like_one_run, must_stay_apart, share_a_job
 from datapilot.model.records import Job, Labels, Launch
-from datapilot.store import find, jobs, pruning, runs
+from datapilot.store import find, jobs, overlaps, pruning, runs
 from datapilot.store.jobs import Row
 
 ADOPTION_SECONDS = 600
@@ -80,7 +80,18 @@ class Recognition:
         for run in self._by_name(known, facts, arrived, is_found=bool(same)):
             admit(run)
         self._check(facts, arrived, same)
+        if same and facts.whole and facts.source and not facts.table:
+            self._refuse_to_fuse(facts.source, arrived, same[0], [*same[1:], *copies])
         return same, copies
+
+    def _refuse_to_fuse(self, source: str, arrived: Sequence[Job], run: int, others: Sequence[int]) -> None:
+        """The parent of two runs' folders holds them both. Taken as one run, it would spoil the first for good."""
+        for other in others:
+            if are_told_apart(self._facts(run), self._facts(other)) and other not in overlaps.of_run(self._db, run):
+                mine, theirs = jobs.of_run(self._db, run), jobs.of_run(self._db, other)
+                if mine and theirs and holds_all_of(arrived, [*mine, *theirs]):
+                    names = " and ".join(excerpt(runs.labels_of(self._db, one).run) for one in sorted((run, other)))
+                    raise InputError(source, f"holds the jobs of two runs, {names}. Import each by itself")
 
     def _answers(self, run: int, facts: Facts) -> bool:
         stored = self._facts(run)
