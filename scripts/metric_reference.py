@@ -25,15 +25,12 @@ PAGE = Path(__file__).resolve().parent.parent / "docs/reference/metrics.md"
 TEMPLATE = """\
 # Metrics
 
-<!-- Generated: run `python scripts/metric_reference.py`. -->
+<!-- Generated: run `make docs`. -->
 
-What `/metrics` and `datapilot metrics` expose. [api.md](api.md) has queries on it.
+The exporter publishes these metrics at `/metrics`. [The APIs](api.md#prometheus) shows how to query them.
 
-- Every series about a run carries `run`, `pipeline`, `compute`, `storage` and `samples`, which are
-  `unknown` where not given. The tables list the labels beyond those.
-- What is unknown is absent, never zero.
-- Every run is exposed at every scrape, so use instant queries. A run's own time is a value.
-- Prometheus needs `honor_labels: true`, or it renames the `job` label to `exported_job`.
+Every series about a run has the labels `run`, `pipeline`, `compute`, `storage` and `samples`. The tables list any others.
+Prometheus needs `honor_labels: true`, or it renames the `job` label to `exported_job`.
 
 ## Runs
 
