@@ -65,6 +65,7 @@ def test_higher_efficiency_ranks_first(desk):
         ("slow", pytest.approx(0.21)),
     ]
     assert rows[0]["verdict"] == "best"
+    assert "is best: 60.0 points" in desk("compare", "--measure=cpu_efficiency").stdout
 
 
 @needs_corpus

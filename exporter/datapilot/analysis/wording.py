@@ -54,6 +54,10 @@ class Scale(NamedTuple):
     def text(self, value: float | None) -> str:
         return MISSING if value is None else f"{self.number(value)} {self.name}".rstrip()
 
+    def of_differences(self) -> "Scale":
+        """From 18% to 45% is 27 points. Called 27% more, it would read as a far smaller gain."""
+        return self._replace(name="points") if self.name == "%" else self
+
     def interval(self, low: float | None, high: float | None) -> str:
         return MISSING if low is None or high is None else f"{self.number(low)} to {self.number(high)}"
 
@@ -91,7 +95,7 @@ def headline(contest: Contest, criterion: Criterion, scale: Scale) -> str:
         return f"Only {first.group} has this figure, so there is nothing to compare.{caveat}"
     if first.verdict == BEST:
         gap = others[0].difference
-        lead = scale.with_interval(gap._replace(value=abs(gap.value)))
+        lead = scale.of_differences().with_interval(gap._replace(value=abs(gap.value)))
         direction = "more" if criterion.higher_is_better else "less"
         return f"{first.group} is best: {lead} {direction} than {others[0].group}.{caveat}"
     close = [str(one.group) for one in standings if one.verdict != WORSE]

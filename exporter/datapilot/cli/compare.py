@@ -238,7 +238,7 @@ def _print_contest(question: Question, contest: Contest) -> None:
             "Mean": scale.text(standing.mean.mean),
             "SE": scale.text(standing.mean.standard_error),
             "Failed": wording.failure_text(contest.records[standing.group]),
-            "Difference": scale.text(standing.difference.value if standing.rank > 1 else None),
+            "Difference": scale.of_differences().text(standing.difference.value if standing.rank > 1 else None),
             "95% interval": scale.interval(*standing.difference.interval()),
             "Verdict": wording.verdict_text(standing, contest, criterion),
             **({"Caveat": contest.records[standing.group].other_caveats} if has_caveats else {}),
@@ -266,7 +266,7 @@ def _print_parts(question: Question, gap: Gap, title: str) -> None:
         {
             "Kind": part["kind"],
             "Measure": part["measure"],
-            "Difference": scale.text(part["difference"]),
+            "Difference": scale.of_differences().text(part["difference"]),
             "95% interval": scale.interval(part["ci_low"], part["ci_high"]),
             "Share": MISSING if part["share"] is None else f"{part['share']:z.1%}",
             "Name": part["name"],
