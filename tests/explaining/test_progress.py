@@ -56,6 +56,13 @@ def test_a_run_that_outlasts_its_history_gets_no_end(desk, explained):
     assert "should have ended by now" in said(found, "progress")
 
 
+def test_a_failure_in_a_step_that_earlier_runs_never_completed_keeps_the_estimate(desk, explained):
+    origin = time.time() - 1800
+    jobs = job("check", (0, 0, 0, 9), "failed", origin=origin), job("a", (0, 0), "running", origin=origin)
+    desk.add(earlier("before"), run("now", Run("running", origin), *jobs))
+    assert hours_left(explained("now")["progress"])[1] == pytest.approx(9.5, abs=0.2)
+
+
 def test_with_no_history_there_are_counts_and_no_guess(desk, explained):
     failed = run("failed", job("a", (0, 0, 0, 9), "failed", origin=T0 + 1))
     desk.add(earlier("elsewhere", storage="blob"), earlier("other", pipeline="q"), failed, running(4, 1))

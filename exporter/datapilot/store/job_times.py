@@ -59,7 +59,7 @@ def completions(db: sqlite3.Connection, run: int) -> list[tuple[str, float | Non
 
 
 def done_by_step(db: sqlite3.Connection, run: int) -> dict[str, int]:
-    """Completed and cached jobs, counted without reading them."""
+    """Completed and cached jobs, counted without reading them. A step that has none is absent."""
     done = dict(_rows(db, "SELECT step, jobs FROM steps WHERE run = ?", run))
     query = f"""
         SELECT step, count(*) FROM jobs INDEXED BY jobs_troubled
@@ -67,7 +67,7 @@ def done_by_step(db: sqlite3.Connection, run: int) -> dict[str, int]:
     """
     for step, count in _rows(db, query, run):
         done[step] = done.get(step, count) - count
-    return done
+    return {step: count for step, count in done.items() if count}
 
 
 def siblings(db: sqlite3.Connection, run: RunSummary, most_runs: int, most_jobs: int) -> list[Sibling]:
