@@ -62,6 +62,20 @@ def test_the_timeline_places_jobs_and_counts_those_running(browser, exporter):
         assert sum(load["y"]) / len(load["y"]) * 51 == pytest.approx(60)
 
 
+def test_steps_that_differ_only_in_the_middle_keep_distinct_labels(browser, exporter):
+    steps = [f"BEDGRAPH_BEDCLIP_BEDGRAPHTOBIGWIG_{side}:UCSC_BEDGRAPHTOBIGWIG" for side in ("FORWARD", "REVERSE")]
+    with visiting(browser, f"{exporter.url}/runs/blob-2") as page:
+        labels = page.evaluate("steps => steps.map((step) => shortened(step, steps, 36))", steps)
+    assert labels == ["…FORWARD:UCSC_BEDGRAPHTOBIGWIG", "…REVERSE:UCSC_BEDGRAPHTOBIGWIG"]
+
+
+def test_the_ranking_fits_the_width_of_a_printed_page(browser, exporter):
+    with visiting(browser, exporter.url, width=730) as page:
+        page.emulate_media(media="print")
+        ranking = page.locator("#where-to-run .scroller", has_text="Verdict").first
+        assert ranking.evaluate("box => box.scrollWidth - box.clientWidth") == 0
+
+
 def test_jobs_sort_by_number_with_unknown_last(browser, exporter):
     with visiting(browser, f"{exporter.url}/runs/blob-2") as page:
         table = page.locator("#run-jobs")

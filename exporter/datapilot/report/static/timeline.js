@@ -70,6 +70,18 @@ function singleBars(spans, lane, thinnest) {
   });
 }
 
+/** Keeps both ends of a long title. Titles that would then read alike begin where they differ. */
+function shortened(title, titles, longest) {
+  const clipped = (text) =>
+    text.length > longest ? `${text.slice(0, longest / 2)}…${text.slice(1 - longest / 2)}` : text;
+  const alike = titles.filter((other) => other !== title && clipped(other) === clipped(title));
+  if (!alike.length) return clipped(title);
+  let shared = 0;
+  while (alike.every((other) => other[shared] === title[shared])) shared += 1;
+  const rests = alike.map((other) => other.slice(shared));
+  return `…${shortened(title.slice(shared), rests, longest)}`;
+}
+
 /** One bar for each stretch in which a lane's jobs follow each other with less than `gap` between. */
 function mergedBars(spans, lane, title, gap) {
   const bars = [];
@@ -185,9 +197,8 @@ function timeline(jobs, runName, every, onPick) {
   const followClick = ({ points: [{ customdata: row }] }) => row != null && setTimeout(onPick, 0, jobs[row]);
   const element = plot(height + TOOLS_HEIGHT + 26, "Timeline of the run's jobs", () => {
     const longest = element.clientWidth < 600 ? 16 : 36;
-    // Namesakes differ at the start, and other steps often at the end.
-    const clipped = (title) => `${title.slice(0, longest / 2)}…${title.slice(1 - longest / 2)}`;
-    const ticktext = lanes.map(({ title }) => plotText(title.length > longest ? clipped(title) : title));
+    const titles = lanes.map(({ title }) => title);
+    const ticktext = titles.map((title) => plotText(shortened(title, titles, longest)));
     const layout = {
       barmode: "overlay",
       margin: { l: 50, r: 16, b: 26 },
