@@ -92,7 +92,7 @@ def _running_and_latest() -> Panel:
         " is submitted, so a run may have more to come than are waiting. Progress and the end are estimated from"
         " earlier runs like it.",
     )
-    return run_table(about, ("status",), columns, height=7, order=(-8, -7))
+    return run_table(about, ("status",), columns, height=6, order=(-8, -7))
 
 
 def _failed_runs() -> Panel:
@@ -125,7 +125,7 @@ def _best_places() -> Panel:
         "It needs a run that succeeded.",
     )
     labels = ("pipeline", "samples", "quickest", "verdict", "caveat")
-    built = table(about, labels, columns, height=9, width=14, order=("pipeline", "samples"))
+    built = table(about, labels, columns, height=8, width=14, order=("pipeline", "samples"))
     return where.with_verdicts(built)
 
 
@@ -171,6 +171,6 @@ def dashboard() -> models.Dashboard:
         variables.time_scale("scale", LATEST.select(f"{PREFIX}wall_mean_seconds", widest.matcher)),
     ]
     frame = layout.frame("home", "What runs now, what failed, and where to run.", own).refresh("1m")
-    chart = where.wall_time_bars(widest, "$scale", width=10)
+    chart = where.wall_time_bars(widest, "$scale", width=10, height=8)
     shown = [*_strip(), _running_and_latest(), _failed_runs(), _best_places(), chart, _failed_jobs(), _latest_runs()]
     return layout.filled(frame, shown, [])

@@ -125,3 +125,8 @@ def test_every_unit_is_one_that_grafana_knows():
     units = {panel["fieldConfig"]["defaults"]["unit"] for panel in PANELS}
     units |= {value["unit"] for panel in PANELS for _, value in typed_values(panel) if "unit" in value}
     assert {unit for unit in units if not unit.startswith(("suffix:", "time:"))} <= known
+
+
+def test_where_to_run_and_its_chart_end_within_the_first_screen_of_home():
+    places = [panel["gridPos"] for panel in DASHBOARDS["home"]["panels"] if panel["type"] == "barchart"]
+    assert [place["y"] + place["h"] <= 22 for place in places] == [True]
