@@ -29,7 +29,8 @@ TEMPLATE = """\
 
 The exporter publishes these metrics at `/metrics`. [The APIs](api.md#prometheus) shows how to query them.
 
-Every series about a run has the labels `run`, `pipeline`, `compute`, `storage` and `samples`. The tables list any others.
+Every series about a run has the labels `run`, `pipeline`, `compute`, `storage` and `samples`. The tables list
+any others.
 Prometheus needs `honor_labels: true`, or it renames the `job` label to `exported_job`.
 
 ## Runs
