@@ -139,11 +139,23 @@ def test_by_ranks_a_tag_whose_values_have_other_jobs(empty):
     assert "has aligner, cost" in empty.refusal("compare", "--by=alinger")
 
 
+def test_a_ranking_says_when_a_tag_could_explain_its_gap(empty):
+    # y is slower at either level, but ran the slow level less often.
+    x = [(f"x{n}", "x", f"level={level}, ticket=x{n}", 10 * level) for n, level in enumerate((1, 9, 9, 9))]
+    y = [(f"y{n}", "y", f"level={level}, ticket=y{n}", 11 * level) for n, level in enumerate((1, 1, 1, 9))]
+    typed(empty, *x, *y)
+    assert "differ in their runs' level, so the gap" in empty("compare").stdout
+    assert "differ in their runs' level, so the gap" in ranked(empty)[1]
+    assert "differ in their runs'" not in ranked(empty, "--tag=level=1")[1]
+    assert "differ in their runs'" not in ranked(empty, "--by=level")[1]
+
+
 def test_by_takes_a_label_and_says_when_the_places_differ(empty):
     typed(empty, ("a", "x", "tool=1", 10), ("b", "x", "tool=1", 12), ("c", "y", "tool=2", 20), ("d", "y", "tool=2", 24))
     assert "same mix of compute and storage" in ranked(empty, "--by=tool")[1]
     rows, said = ranked(empty, "--by=compute")
-    assert ([(row["compute"], row["mean"]) for row in rows], said) == ([("x", 11), ("y", 22)], "")
+    assert [(row["compute"], row["mean"]) for row in rows] == [("x", 11), ("y", 22)]
+    assert said == "p, unknown samples: The groups differ in their runs' tool, so the gap may come from that.\n"
     empty("runs", "label", "b", "d", "--pipeline=q")
     assert [(row["pipeline"], row["mean"]) for row in ranked(empty, "--by=pipeline")[0]] == [("p", 15), ("q", 18)]
 

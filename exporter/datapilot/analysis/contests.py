@@ -6,8 +6,8 @@ Means, verdicts and failure rates cover every run. Cost, outliers and what expla
 so in a large ledger they cover the newest runs of each combination.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -48,6 +48,13 @@ def column_of(by: str) -> str:
 
 def group_keys(by: str | None) -> tuple[str, ...]:
     return GROUP_LABELS if by is None else tuple(dict.fromkeys((*Workload._fields, column_of(by))))
+
+
+def _are_unlike(mixes: Iterable[Counter[Hashable]]) -> bool:
+    """Each mix counts the runs of one group by some trait."""
+    shares = [{trait: runs / total for trait, runs in own.items()} for own in mixes if (total := own.total())]
+    by_trait = ([own.get(trait, 0) for own in shares] for trait in set().union(*shares))
+    return any(max(some) - min(some) > LIKE_SHARES for some in by_trait)
 
 
 class Record(NamedTuple):
@@ -125,14 +132,32 @@ class Contest:
         """Whether the values that are ranked had unlike shares of their runs on some compute and storage."""
         if self.by is None:
             return False
-        shares = []
-        for where, tried in self.tried.items():
-            own: Counter[tuple[object, ...]] = Counter()
+        mixes = []
+        for where in self.tried:
+            own: Counter[Hashable] = Counter()
             for (compute, storage), runs in rankings.places(self.values.db, self._labels(where)).items():
                 own[self.by != "compute" and compute, self.by != "storage" and storage] += runs
-            shares += [{place: runs / tried.compared for place, runs in own.items()}] if own else []
-        by_place = ([own.get(place, 0) for own in shares] for place in set().union(*shares))
-        return any(max(some) - min(some) > LIKE_SHARES for some in by_place)
+            mixes.append(own)
+        return _are_unlike(mixes)
+
+    def unlike_tags(self) -> list[str]:
+        """The tags, such as a sweep's parameters, of whose values the groups had unlike shares."""
+        if len(self.tried) < 2:
+            return []
+        mixes: dict[str, dict[Combination, Counter[Hashable]]] = defaultdict(lambda: defaultdict(Counter))
+        for where, runs in self.detailed.items():
+            for run in runs:
+                for key, value in run.tags.items():
+                    mixes[key][where][value] += 1
+        # Versions have a warning of their own, and a value that never repeats is a name and not a setting.
+        return sorted(
+            key
+            for key, own in mixes.items()
+            if key != VERSION
+            and PREFIX + key != self.by
+            and max(sum(own.values(), Counter[Hashable]()).values()) > 1
+            and _are_unlike(own.values())
+        )
 
     @property
     def depth(self) -> int | None:

@@ -116,6 +116,8 @@ def unfairness(contest: Contest) -> list[str]:
         said.append(f"The runs mix versions of the pipeline, such as {versions[0]} and {versions[-1]}.")
     if contest.is_confounded():
         said.append("The groups did not run on the same mix of compute and storage, so the gap may come from that.")
+    if keys := contest.unlike_tags()[:MAX_REASONS]:
+        said.append(f"The groups differ in their runs' {_listed(keys, 'and')}, so the gap may come from that.")
     return said
 
 
