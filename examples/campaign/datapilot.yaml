@@ -6,4 +6,4 @@ prices:
   currency: USD
   compute:
     local: {instance_hour: 0.10}
-    slurm: {core_hour: 0.05}
+    slurm: {instance_hour: 0.05, instances: 1}

@@ -241,4 +241,5 @@ def test_the_example_at_its_smallest_runs_nextflow_on_the_encrypted_remote(site)
     (run,) = site.runs().values()
     assert (run["storage"], run["input_files"], run["output_files"], run["failed_jobs"]) == ("vault", 3, 7, 1)
     assert run["rclone_transferred_bytes"] > run["output_bytes"]
+    assert None not in [job["full_seconds"] for job in site.show(run["run"])["job_details"]]
     assert len(run["tags"]["version"]) == 10

@@ -121,6 +121,7 @@ def script(sweep: Definition, trial: Trial, flags: Mapping[str, str], state: Sta
 
 def _steps(sweep: Definition, trial: Trial, state: State) -> str:
     facts = {"cpus": trial.point.cpus, "memory_bytes": trial.memory_bytes, "threads": trial.point.threads}
+    facts["states_its_wait"] = any("nextflow" in text for text in sweep.steps.values())
     known = json.dumps({name: value for name, value in facts.items() if value})
     steps = [shlex.join([*PYTHON, "datapilot.sweep.step", known, *step]) for step in sweep.steps.items()]
     # A bucket keeps no empty folder.

@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import sys
+import time
 
 from datapilot.probe import job
 from datapilot.probe.context import RUN_ID_VARIABLE, TRIAL_VARIABLE
@@ -31,7 +32,11 @@ def main(facts_text: str, step: str, command: str) -> None:
     shell = [bash, "-o", "pipefail"] if (bash := shutil.which("bash")) else ["/bin/sh"]
     os.environ[TRIAL_VARIABLE] = os.environ.get(RUN_ID_VARIABLE, "")
     command = _NEXTFLOW + command if "nextflow" in command else command
-    job.measure({"step": step}, [*shell, "-euc", command], {"facts": facts, "details": {}, "statuses": {}})
+    flags = {"step": step}
+    # Nextflow's tasks all have a Pending time. Beside them, a step without one would make the run look partly measured.
+    if facts.pop("states_its_wait", False) and "SLURM_JOB_ID" not in os.environ:
+        flags["submitted_at"] = str(time.time())
+    job.measure(flags, [*shell, "-euc", command], {"facts": facts, "details": {}, "statuses": {}})
 
 
 if __name__ == "__main__":
