@@ -11,7 +11,7 @@ done
 mkdir -p data/served
 : >data/server.log
 export RCLONE_CONFIG=/dev/null
-rclone serve webdav data/served --addr 127.0.0.1:0 --dir-cache-time 0 2>data/server.log &
+rclone serve webdav data/served --addr 127.0.0.1:0 2>data/server.log &
 server=$!
 trap 'kill $server' EXIT
 trap 'exit 130' INT TERM HUP

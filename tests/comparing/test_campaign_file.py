@@ -221,7 +221,7 @@ def test_trials_run_here_and_in_slurm_on_a_disk_and_a_fresh_mount(desk):
 
 
 def test_the_example_at_its_smallest_runs_nextflow_on_the_encrypted_remote(site):
-    tool("nextflow"), tool("bwa"), use_release(site, "rclone")
+    tool("nextflow"), tool("bwa"), use_release(site, "rclone-current")
     for name in ("campaign", "nextflow"):
         shutil.copytree(
             PROJECT / "examples" / name, site.folder / name, ignore=shutil.ignore_patterns("data", "*.state")

@@ -121,7 +121,7 @@ def test_secrets_are_neither_stored_nor_shown(site, remote):
 
 @pytest.mark.parametrize("trouble", ["daemon killed", "daemon stopped", "server stopped"])
 def test_a_dead_or_hung_mount_hangs_nothing(site, remote, trouble):
-    site("rclone", "mount", "--run", "r", "store:", "mnt", "--", "--dir-cache-time", "0")
+    site("rclone", "mount", "--run", "r", "store:", "mnt", "--", "--dir-cache-time", "10ms")
     (daemon,) = daemons_of(site)
     victim = psutil.Process(remote.server.pid) if trouble == "server stopped" else daemon
     victim.kill() if trouble == "daemon killed" else victim.suspend()

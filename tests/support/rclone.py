@@ -40,7 +40,8 @@ def webdav(site, host="127.0.0.1", prefix=(), flags=()):
         "RCLONE_CONFIG_STORE_URL": f"http://{host}:{port}",
         "no_proxy": "*",
     }
-    command = [*prefix, "rclone", "serve", "webdav", folder, "--addr", f"{host}:{port}", "--dir-cache-time", "0"]
+    # With no cache time at all, a current Rclone spins and stops answering.
+    command = [*prefix, "rclone", "serve", "webdav", folder, "--addr", f"{host}:{port}", "--dir-cache-time", "10ms"]
     command += flags
     log = site.folder / "webdav.log"
     with running(command, log, env=site.environment) as server:

@@ -92,7 +92,8 @@ class Campaign:
         self._environment |= {"RCLONE_CONFIG": os.devnull, "no_proxy": "127.0.0.1"}
         (self._scratch / "runs/probe").mkdir(parents=True)
         server = subprocess.Popen(
-            [rclone, "serve", "webdav", self._scratch / "runs", f"--addr=127.0.0.1:{port}", "--dir-cache-time=0"],
+            # With no cache time at all, a current Rclone spins and stops answering.
+            [rclone, "serve", "webdav", self._scratch / "runs", f"--addr=127.0.0.1:{port}", "--dir-cache-time=10ms"],
             env=self._environment | {"RCLONE_USER": "demo", "RCLONE_PASS": password},
             stderr=subprocess.DEVNULL,
             # Ctrl-C must not take the server from a mount that still has uploads to finish.
