@@ -75,3 +75,9 @@ def test_a_third_source_joins_two_stored_runs(bench, clerk):
     told |= clerk.export(bench.folder, [told["trace"]])
     for order in permutations(("work folder", "trace", "report", "job table", "run table")):
         assert list(figures(after(clerk, told, order)).values()) == [(True, 4, 107.892)], order
+
+
+def test_commands_of_one_allocation_stay_together_in_the_run_of_its_totals(bench, clerk):
+    told = with_exports(bench, clerk, sources.slurm_script)
+    for order in permutations(("run table", "command a", "command b")):
+        assert list(after(clerk, told, order)) == ["trial"], order
