@@ -118,7 +118,9 @@ def test_an_interrupted_sweep_carries_on_where_it_was(desk):
     assert sweep.returncode == 130
     assert "1 of 2 trials succeeded earlier" in site("sweep", file).stderr
     assert (site.folder / "begun").read_text().split() == ["1", "2", "2"]
-    assert [row["runs"] for row in desk.compare()] == [2]
+    assert [(row["runs"], row["failed_runs"]) for row in desk.compare()] == [(2, 0)]
+    listed = json.loads(desk("runs", "list", "--format", "json").stdout)
+    assert [row["note"] for row in listed if row["excluded"]] == ["Its sweep was interrupted."]
 
 
 def test_on_slurm_a_second_start_takes_over_the_jobs_of_the_first(desk):

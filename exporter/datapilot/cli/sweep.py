@@ -93,7 +93,7 @@ def command(
             state.forget(schedule.begun() if restart else [])
             state.note_steps()
             script_of = partial(script, sweep, flags=flags, state=state, keep_files=keep_files)
-            _follow(schedule, Executor(state, lock, slurm, script_of, parallel or 1), forecast)
+            _follow(schedule, Executor(state, lock, slurm, script_of, parallel or 1, flags), forecast)
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -179,6 +179,8 @@ class Report(NamedTuple):
     tags: Mapping[str, str] | None = None
     version: str | None = None
     """Of the pipeline, by its engine's word. A tag of that name comes first."""
+    excluded_because: str | None = None
+    """Takes the run out of the means and the failure rates, and becomes its note."""
 
 
 class RunTable(NamedTuple):

@@ -58,6 +58,9 @@ def _facts(reports: Sequence[Report], arrived: Sequence[Job]) -> Facts:
     for report in reports:
         if report.version:
             claims = strongest(claims, claims_of_remarks(Remarks({VERSION: report.version}), Weight.SOURCE))
+        if report.excluded_because:
+            remarks = Remarks(note=report.excluded_because, excluded=True)
+            claims = strongest(claims, claims_of_remarks(remarks, Weight.RUN_FLAG))
         if report.tags:
             tagged = claims_of_remarks(Remarks(report.tags), Weight.RUN_FLAG)
             # A job's tags weigh the same in whichever run the job first arrives.

@@ -155,6 +155,7 @@ class Executor(NamedTuple):
     slurm: Slurm
     script_of: Callable[[Trial], str]
     at_once: int
+    flags: Mapping[str, str]
 
     def run(self, trials: Sequence[Trial], may_start: Callable[[], bool]) -> Iterator[Trial]:
         self.slurm.take_over(trials)
@@ -167,7 +168,11 @@ class Executor(NamedTuple):
             elif may_start():
                 self.state.begin(trial)
                 if trial.compute.sbatch is None:
-                    _run_here(trial, self.script_of(trial), self.state, self.lock)
+                    try:
+                        _run_here(trial, self.script_of(trial), self.state, self.lock)
+                    except KeyboardInterrupt:
+                        killed.record_interruption(trial, self.state, self.flags)
+                        raise
                     yield trial
                 else:
                     self.slurm.submit(trial, self.script_of(trial))

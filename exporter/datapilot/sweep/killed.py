@@ -1,4 +1,4 @@
-"""Record the end of a trial that Slurm killed. Its wrappers died with it, so it would otherwise stay lost."""
+"""Record what a trial that was killed cannot say of itself."""
 
 import logging
 from collections.abc import Mapping
@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def record_end(trial: Trial, slurm_job: str, state: State, flags: Mapping[str, str]) -> None:
+    """Of a trial that Slurm killed. Its wrappers died with it, so it would otherwise stay lost."""
     run_id, allocation = state.run_id(trial), ended_jobs([slurm_job]).get(slurm_job)
     if run_id is None or allocation is None:
         return
@@ -26,8 +27,18 @@ def record_end(trial: Trial, slurm_job: str, state: State, flags: Mapping[str, s
     job = job_from(allocation, {}, SCHEDULER)
     reason = slurm_log.reason_in(state.log(trial)) or job.failure_reason
     job = job._replace(failure_reason=reason, details={**(job.details or {}), "log": str(state.log(trial))})
-    delivery = Delivery(Context(dict(flags)))
     records = (job, Run("failed", ended_at=allocation.ended_at))
-    delivery.deliver(codec.encode([Report(trial.labels, record, run_id) for record in records]), last=True)
+    _deliver([Report(trial.labels, record, run_id) for record in records], flags)
+
+
+def record_interruption(trial: Trial, state: State, flags: Mapping[str, str]) -> None:
+    """The sweep ended the trial, which says nothing against its provider."""
+    if state.exit_status(trial) is None and (run_id := state.run_id(trial)):
+        _deliver([Report(trial.labels, Run(), run_id, excluded_because="Its sweep was interrupted.")], flags)
+
+
+def _deliver(reports: list[Report], flags: Mapping[str, str]) -> None:
+    delivery = Delivery(Context(dict(flags)))
+    delivery.deliver(codec.encode(reports), last=True)
     if delivery.problem:
         log.warning("%s", delivery.problem)

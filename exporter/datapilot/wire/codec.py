@@ -200,7 +200,7 @@ CHECKS: dict[type, dict[str, Check]] = {
 KINDS: dict[str, Any] = {"run": Run, "job": Job, "daemon": Daemon, "files": FileSet}
 KIND_NAMES = {shape: name for name, shape in KINDS.items()} | {RunTable: "table"}
 ENVELOPE_CHECKS: dict[str, Check] = {
-    **dict.fromkeys(("run_id", "process"), _text),
+    **dict.fromkeys(("run_id", "process", "excluded_because"), _text),
     "lost_after": _amount,
     "tags": tags_from,
     "version": lambda value: checked_label("version", _text(value)),
