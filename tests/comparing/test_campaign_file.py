@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks import racing
 from datapilot.analysis.racing import Race, alpha_of
-from datapilot.errors import InputError
+from datapilot.errors import DatapilotError, InputError
 from datapilot.model.records import Labels
 from datapilot.sweep import executors, page_cache
 from datapilot.sweep.definition import read_definition
@@ -117,6 +117,23 @@ def test_auto_drops_the_slow_stops_at_the_margin_and_carries_on_after_an_interru
 def test_auto_keeps_to_its_budget_and_claims_no_winner(pretend, budget, trials):
     ran, said = pretend(f"{AUTO}budget: {budget}\n", by_storage(a=10, b=10, c=10))
     assert (len(ran), "the budget is spent" in said, "is best" in said) == (trials, True, False)
+
+
+def test_a_new_start_of_auto_spends_nothing_on_failed_trials(desk, pretend):
+    text, ran = AUTO + "budget: 12\n", []
+
+    def seconds(trial):
+        ran.append(trial.labels.storage)
+        return by_storage(a=10, b=10, c=None)(trial)
+
+    pretend(text, seconds, stop_after=4)
+    for _ in range(2):
+        with pytest.raises(DatapilotError, match="3 of 12 trials failed"):
+            pretend(text, seconds)
+        assert (len(ran), ran.count("c")) == (12, 3)
+        # As of a trial that Slurm killed.
+        next(file for file in desk.site.folder.glob("s.state/*.status") if file.read_text() == "1").unlink()
+    assert "to run" not in {row["status"] for row in dry_run(desk, text)}
 
 
 def test_auto_races_a_parameter_only_when_asked(pretend):

@@ -123,7 +123,7 @@ def _foretell(
 ) -> None:
     rows, to_run = [], []
     for trial in schedule.foreseen(afresh=afresh):
-        if afresh or state.exit_status(trial) != 0:
+        if afresh or not schedule.is_done(trial):
             seconds, cost, _ = forecast.of(trial)
             rows.append(_settings(trial) | {"status": "to run", "expected_seconds": seconds, "expected_cost": cost})
             to_run.append(trial)
@@ -142,8 +142,9 @@ def _follow(schedule: Fixed | Racing, executor: Executor, forecast: Forecast) ->
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     state, begun = executor.state, schedule.begun()
-    if done := sum(state.exit_status(trial) == 0 for trial in begun):
-        output.say(f"{done:,} of {counted(len(begun), 'trial')} succeeded earlier; --restart would run those again.")
+    if done := sum(map(schedule.is_done, begun)):
+        how = "ended" if isinstance(schedule, Racing) else "succeeded"
+        output.say(f"{done:,} of {counted(len(begun), 'trial')} {how} earlier; --restart would run those again.")
     if isinstance(schedule, Racing):
         output.say(f"Running until there is a verdict, within a budget of {schedule.budget}.")
     waiting = dict.fromkeys(trial for trial in schedule.trials if state.exit_status(trial) != 0)
@@ -202,7 +203,8 @@ def _conclude(sweep: Definition, schedule: Fixed | Racing, state: State) -> None
         output.say(verdict)
     trials = counted(len(schedule.trials), "trial")
     if failed := sum(state.exit_status(trial) != 0 for trial in schedule.trials):
-        raise DatapilotError(f"{failed:,} of {trials} failed. Start it again to retry them.")
+        remedy = "--restart begins the race anew" if isinstance(schedule, Racing) else "Start it again to retry them"
+        raise DatapilotError(f"{failed:,} of {trials} failed. {remedy}.")
     compare = shlex.join(["datapilot", "compare", "--tag", f"{CAMPAIGN_TAG}={sweep.tags[CAMPAIGN_TAG]}"])
     output.say(f"{trials} succeeded. `{compare}` ranks their settings.")
     for key, _ in sweep.points[0].parameters:

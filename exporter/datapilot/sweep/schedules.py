@@ -30,11 +30,14 @@ class Fixed:
     def begun(self) -> list[Trial]:
         return self.trials
 
+    def is_done(self, trial: Trial) -> bool:
+        return self._state.exit_status(trial) == 0
+
     def foreseen(self, *, afresh: bool) -> list[Trial]:
         return self.trials
 
     def run(self, execute: Execute) -> Iterator[Trial | str]:
-        return execute([trial for trial in self.trials if self._state.exit_status(trial) != 0], lambda: True)
+        return execute([trial for trial in self.trials if not self.is_done(trial)], lambda: True)
 
     def verdicts(self) -> list[str]:
         return []
@@ -71,6 +74,10 @@ class Racing:
         rounds = ([t for t in self._grid.round(n) if self._state.log(t).exists()] for n in itertools.count(1))
         return [trial for own in itertools.takewhile(bool, rounds) for trial in own]
 
+    def is_done(self, trial: Trial) -> bool:
+        """A failure is a result too. It has been paid for from the budget, and the race has been judged by it."""
+        return self._state.has_ended(trial)
+
     def _round(self, repeat: int) -> list[Trial]:
         def is_wanted(trial: Trial) -> bool:
             workload, entrant = self._place_of(trial)
@@ -82,10 +89,10 @@ class Racing:
         return self._seconds < self._auto.seconds
 
     def foreseen(self, *, afresh: bool) -> list[Trial]:
-        """The trials that have succeeded, and those that are certain to come. It uses the schedule up."""
+        """The trials that have ended, and those that are certain to come. It uses the schedule up."""
         for repeat in itertools.count(1):
             wanted = self._round(repeat)
-            done = [] if afresh else [trial for trial in wanted if self._state.exit_status(trial) == 0]
+            done = [] if afresh else [trial for trial in wanted if self.is_done(trial)]
             for trial in done:
                 self._take(trial)
             if not wanted or len(done) < len(wanted):
@@ -99,11 +106,12 @@ class Racing:
         for repeat in itertools.count(1):
             before, waiting = len(self.trials), []
             for trial in self._round(repeat):
-                if self._state.exit_status(trial) == 0:
+                if self.is_done(trial):
                     self._take(trial)
                 else:
                     waiting.append(trial)
             for trial in execute(waiting, self._has_time):
+                self._state.note_end(trial)
                 self._take(trial)
                 yield trial
             if len(self.trials) == before:

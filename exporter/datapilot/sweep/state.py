@@ -58,6 +58,16 @@ class State:
         except (OSError, ValueError):
             return None
 
+    def _end_mark(self, trial: Trial) -> Path:
+        return self.folder / f"{trial.key}.ended"
+
+    def note_end(self, trial: Trial) -> None:
+        """A trial that Slurm killed leaves no exit status, and yet was not interrupted."""
+        self._end_mark(trial).touch()
+
+    def has_ended(self, trial: Trial) -> bool:
+        return self.exit_status(trial) is not None or self._end_mark(trial).exists()
+
     def refresh(self) -> None:
         """NFS remembers that a file was missing, until its folder is listed."""
         os.listdir(self.folder)
@@ -67,6 +77,7 @@ class State:
             self.outcome(trial).unlink(missing_ok=True)
             self.run_id_file(trial).unlink(missing_ok=True)
             self.wall_file(trial).unlink(missing_ok=True)
+            self._end_mark(trial).unlink(missing_ok=True)
 
     def refuse_changes(self, trials: Sequence[Trial]) -> None:
         is_changed = self._steps_file.exists() and self._steps_file.read_text() != self._steps
