@@ -88,9 +88,10 @@ def test_values_stay_text_and_a_failure_inside_a_pipe_is_retried(desk):
     assert (site.folder / "told").read_text() == f"{site.folder / awkward}|1|3|2048\n"
 
     site.write("ready", "")
-    site("sweep", file)
+    retry, name = site("sweep", file, "--format", "json"), f"{row['run']}-2"
+    assert (json.loads(retry.stdout)[0]["run"], f"[1/1] {name} (" in retry.stderr) == (name, True)
     first, second = json.loads(desk("runs", "list", "--format", "json").stdout)
-    assert {first["status"], second["status"]} == {"failed", "succeeded"}
+    assert {run["status"]: run["run"] for run in (first, second)} == {"failed": row["run"], "succeeded": name}
     assert (second["compute"], second["input_bytes"], second["output_bytes"]) == (row["compute"], 4, 3)
     facts = {(j["step"], j["cpus"], j["memory_bytes"], j["threads"], j["input_bytes"]) for j in jobs_of(desk, second)}
     assert facts == {(step, 1, 2**31, 3, 4) for step in steps}

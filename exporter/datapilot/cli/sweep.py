@@ -125,7 +125,8 @@ def _foretell(
     for trial in schedule.foreseen(afresh=afresh):
         if afresh or not schedule.is_done(trial):
             seconds, cost, _ = forecast.of(trial)
-            rows.append(_settings(trial) | {"status": "to run", "expected_seconds": seconds, "expected_cost": cost})
+            row = _settings(trial, state.labels(trial, of_next_start=True))
+            rows.append(row | {"status": "to run", "expected_seconds": seconds, "expected_cost": cost})
             to_run.append(trial)
         else:
             rows.append(_row(trial, state))
@@ -162,7 +163,7 @@ def _follow(schedule: Fixed | Racing, executor: Executor, forecast: Forecast) ->
                 place = f"{done}/{schedule.total}" if schedule.total else done
                 left = forecast.seconds(waiting) if executor.at_once == 1 else None
                 outlook = f"; about {readable(left, 'seconds')} to go" if left else ""
-                say(f"[{place}] {news.labels.run} ({described(news.group)}) {_result(news, state, outlook)}")
+                say(f"[{place}] {state.labels(news).run} ({described(news.group)}) {_result(news, state, outlook)}")
                 bar.advance(task)
     except KeyboardInterrupt:
         jobs = " Jobs already submitted carry on." if executor.slurm.active else ""
@@ -177,9 +178,9 @@ def _result(trial: Trial, state: State, outlook: str) -> str:
     return f"succeeded{'' if seconds is None else ' in ' + readable(seconds, 'seconds')}{outlook}"
 
 
-def _settings(trial: Trial) -> dict[str, Any]:
+def _settings(trial: Trial, labels: Labels) -> dict[str, Any]:
     point = trial.point
-    row = trial.labels._asdict() | {"repeat": trial.repeat, "input": point.input and str(point.input.path)}
+    row = labels._asdict() | {"repeat": trial.repeat, "input": point.input and str(point.input.path)}
     row |= {"cpus": point.cpus, "memory_bytes": trial.memory_bytes, "threads": point.threads}
     return row | {"parameters": dict(point.parameters) or None}
 
@@ -187,7 +188,7 @@ def _settings(trial: Trial) -> dict[str, Any]:
 def _row(trial: Trial, state: State) -> dict[str, Any]:
     code = state.exit_status(trial)
     outcome = {"status": "succeeded" if code == 0 else "failed", "exit_code": code, "log": str(state.log(trial))}
-    return _settings(trial) | outcome | {"wall_seconds": state.wall_seconds(trial)}
+    return _settings(trial, state.labels(trial)) | outcome | {"wall_seconds": state.wall_seconds(trial)}
 
 
 def _print(rows: Sequence[dict[str, Any]], time: Column, table_format: str) -> None:

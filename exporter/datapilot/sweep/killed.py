@@ -28,13 +28,13 @@ def record_end(trial: Trial, slurm_job: str, state: State, flags: Mapping[str, s
     reason = slurm_log.reason_in(state.log(trial)) or job.failure_reason
     job = job._replace(failure_reason=reason, details={**(job.details or {}), "log": str(state.log(trial))})
     records = (job, Run("failed", ended_at=allocation.ended_at))
-    _deliver([Report(trial.labels, record, run_id) for record in records], flags)
+    _deliver([Report(state.labels(trial), record, run_id) for record in records], flags)
 
 
 def record_interruption(trial: Trial, state: State, flags: Mapping[str, str]) -> None:
     """The sweep ended the trial, which says nothing against its provider."""
     if state.exit_status(trial) is None and (run_id := state.run_id(trial)):
-        _deliver([Report(trial.labels, Run(), run_id, excluded_because="Its sweep was interrupted.")], flags)
+        _deliver([Report(state.labels(trial), Run(), run_id, excluded_because="Its sweep was interrupted.")], flags)
 
 
 def _deliver(reports: list[Report], flags: Mapping[str, str]) -> None:

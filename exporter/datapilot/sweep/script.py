@@ -102,7 +102,8 @@ def script(sweep: Definition, trial: Trial, flags: Mapping[str, str], state: Sta
         prepare = [*prepare, _line(*PYTHON, "datapilot.sweep.page_cache", sweep.page_cache, inputs)]
 
     measured = {"inputs": inputs, "intermediates": work, "outputs": files.outputs, "mount": files.mount}
-    options = {**flags, **trial.labels._asdict(), **{name: str(value) for name, value in measured.items() if value}}
+    options = {**flags, **state.labels(trial)._asdict()}
+    options |= {name: str(value) for name, value in measured.items() if value}
     variables = storage.variables() | {WALL_FILE_VARIABLE: str(state.wall_file(trial))}
     run = [*PYTHON, "datapilot", "run", *(f"--{key.replace('_', '-')}={value}" for key, value in options.items())]
     run += (f"--tag={key}={value}" for key, value in (*sweep.tags.items(), *trial.point.parameters))

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from datapilot.errors import DatapilotError
+from datapilot.model.labels import MAX_LABEL_LENGTH
+from datapilot.model.records import Labels
 from datapilot.sweep.definition import Definition
 from datapilot.sweep.trials import Trial, digest
 
@@ -100,8 +102,23 @@ class State:
             trial.compute.sbatch or (), trial.storage.flags, self._sweep.stages_inputs, self._sweep.page_cache
         )
 
+    def _starts(self, trial: Trial) -> int:
+        try:
+            return int((self.folder / f"{trial.key}.starts").read_text())
+        except (OSError, ValueError):
+            # The first release kept no count.
+            return int(self.log(trial).exists())
+
+    def labels(self, trial: Trial, *, of_next_start: bool = False) -> Labels:
+        """Each start is a run with a name of its own. Left to the ledger, the name would be unknown here."""
+        if (number := self._starts(trial) + of_next_start) < 2:
+            return trial.labels
+        return trial.labels._replace(run=f"{trial.labels.run[: MAX_LABEL_LENGTH - 8]}-{number}")
+
     def begin(self, trial: Trial) -> None:
         self.forget([trial])
+        number = self._starts(trial) + 1
+        (self.folder / f"{trial.key}.starts").write_text(str(number))
         (self.folder / f"{trial.key}.setup").write_text(self._setup(trial))
 
     def note_steps(self) -> None:
