@@ -83,6 +83,13 @@ def test_a_missing_price_or_measure_means_no_cost(desk, prices, records, reason)
     assert reason in desk("compare", "--measure", "cost").stderr
 
 
+def test_without_a_rival_nothing_is_unbeaten(desk):
+    desk.add(runs([HOUR] * 2, compute="only"))
+    desk.price("{currency: EUR, instance_types: {only: 10}}")
+    assert [(row["cost"], row["unbeaten"]) for row in desk.compare()] == [(10, None)]
+    assert "Unbeaten" not in desk("compare", "--measure", "cost").stdout
+
+
 def test_cost_against_time_names_what_nothing_beats(desk):
     for compute, hours in {"quick": 1, "cheap": 4, "poor": 5, "unpriced": 0.5}.items():
         desk.add(runs([hours * HOUR] * 2, compute=compute))

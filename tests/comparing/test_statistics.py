@@ -95,7 +95,7 @@ def test_a_usual_run_is_called_a_regression_about_once_in_forty():
     assert 30 < alarms < 70
 
 
-@given(st.lists(st.tuples(st.integers(1, 5), st.integers(0, 4)), max_size=8))
+@given(st.lists(st.tuples(st.integers(1, 5), st.integers(0, 4)), min_size=2, max_size=8))
 def test_unbeaten_is_what_no_other_point_dominates(points):
     found = trade_offs(*({n: Mean(1, point[side], None) for n, point in enumerate(points)} for side in (0, 1)))
     assert {n: one.unbeaten for n, one in found.items()} == {

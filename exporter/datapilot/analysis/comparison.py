@@ -107,14 +107,14 @@ def ranking(
 def trade_offs(
     times: Mapping[Group, Mean], costs: Mapping[Group, Mean], doubted: Collection[Group] = ()
 ) -> dict[Group, TradeOff]:
-    """The groups that have both, quickest first. None is unbeaten while a rival lacks either."""
+    """The groups that have both, quickest first. None is unbeaten without a rival, or while one lacks either."""
     points = {group: (times[group].mean, cost.mean) for group, cost in costs.items() if group in times}
-    is_complete = times.keys() == costs.keys()
+    is_contested = len(points) > 1 and times.keys() == costs.keys()
     found, cheapest = {}, (math.inf, math.inf)
     for group in sorted(points, key=points.__getitem__):
         is_beaten = points[group][1] >= cheapest[1] and points[group] != cheapest
         if not is_beaten and group not in doubted:
             cheapest = points[group]
-        unbeaten = False if is_beaten else True if is_complete and group not in doubted else None
+        unbeaten = False if is_beaten else True if is_contested and group not in doubted else None
         found[group] = TradeOff(times[group], costs[group], unbeaten)
     return found

@@ -283,6 +283,7 @@ def _print_trade_offs(question: Question, contest: Contest) -> None:
         return
     click.echo(f"\nCost ({question.values.prices.scope}) against time\n")
     time = question.scale([one.time.mean for one in trade_offs.values()], WALL)
+    has_rivals = len(contest.tried) > 1
     cost = question.scale([one.cost.mean for one in trade_offs.values()], COST)
     rows = [
         {
@@ -292,8 +293,8 @@ def _print_trade_offs(question: Question, contest: Contest) -> None:
             "Cost per run": cost.text(one.cost.mean),
             "SE": cost.text(one.cost.standard_error),
             "Failed": wording.failure_text(contest.records[combination]),
-            "Unbeaten on both": "cannot tell" if one.unbeaten is None else one.unbeaten,
         }
+        | ({"Unbeaten on both": "cannot tell" if one.unbeaten is None else one.unbeaten} if has_rivals else {})
         for combination, one in trade_offs.items()
     ]
     _print_texts(rows, (*_names(contest, next(iter(trade_offs))), "Unbeaten on both"))
