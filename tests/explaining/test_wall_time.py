@@ -69,6 +69,12 @@ def test_a_step_is_busy_or_waiting_with_or_without_rclone(desk, explained):
     assert steps == [("fetch", "waiting", True), ("crunch", "busy", False), ("nap", "waiting", False)]
 
 
+def test_nothing_is_said_of_a_step_whose_jobs_are_too_brief_to_tell(desk, explained):
+    blinks = (job(f"blink{n}", (n, n, n, n + 0.01), cpu_seconds=0)._replace(step="blink") for n in range(200))
+    desk.add(run("r", *blinks, job("nap", (200, 200, 200, 202), cpu_seconds=0)))
+    assert [step["step"] for step in explained("r")["wall_time"]["steps"]] == ["nap"]
+
+
 def test_a_lone_job_is_judged_against_other_runs_on_its_own_provider(desk, explained):
     for number, (storage, work) in enumerate([("nfs", 60)] * 3 + [("tape", 900)] * 4 + [("nfs", 900)]):
         desk.add(run(f"r{number}", job("index", (0, 0, 0, work), origin=T0 + 1000 * number), storage=storage))

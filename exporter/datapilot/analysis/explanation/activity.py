@@ -10,6 +10,8 @@ BUSY_SHARE = 0.7
 """Of the requested cores, or of one core where the request is unknown."""
 WAITING_CORES = 0.5
 """Below this, not even one thread was running half of the time."""
+BRIEF_SECONDS = 1
+"""In a shorter job, starting the process and the rounding of CPU time outweigh what it did."""
 NOTABLE_IO_SHARE = 0.1
 NOTABLE_TRAFFIC_BYTES = 8 * 2**20
 
@@ -30,7 +32,7 @@ class Activity(NamedTuple):
 def activities(
     steps: Sequence[str], by_step: Mapping[str, Sequence[TimedJob]], rclone_bytes: float | None
 ) -> list[Activity]:
-    """Of those of `steps` whose CPU time is known."""
+    """Of those of `steps` whose CPU time is known, and whose jobs are not too brief to tell."""
     ran = {step: [job for job in own if job.status != "cached"] for step, own in by_step.items()}
     io = {step: fsum(job.mount_bytes or 0 for job in own) for step, own in ran.items()}
     found = []
@@ -39,6 +41,8 @@ def activities(
         if not (measured := [(work, cpu, cpus) for work, cpu, cpus in timed if work and cpu is not None]):
             continue
         work = fsum(work for work, _, _ in measured)
+        if work / len(measured) < BRIEF_SECONDS:
+            continue
         cores = fsum(cpu for _, cpu, _ in measured) / work
         has_requests = all(cpus for _, _, cpus in measured)
         cpus = round(fsum(work * (cpus or 0) for work, _, cpus in measured) / work, 6) if has_requests else None
