@@ -19,7 +19,9 @@ from tests.support.tools import PROJECT, wait_for
 def served(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("api"))
     namesakes = [job("sort", at=START + n)._replace(id=f"s{n}") for n in range(4)]
-    site.spool([*examples.study(), *run("a/jobs", *namesakes, job("sort #2"), job("zip"), pipeline="names")])
+    aligners = {"nfs-1": {"aligner": "star"}, "nfs-2": {"aligner": "bwa"}, "large": {"aligner": "bwa"}}
+    study = [report._replace(tags=aligners.get(report.labels.run)) for report in examples.study()]
+    site.spool([*study, *run("a/jobs", *namesakes, job("sort #2"), job("zip"), pipeline="names")])
     with site.serving() as exporter:
         yield site, f"{exporter.url}/api/v1"
 
@@ -75,11 +77,21 @@ def test_comparisons_are_the_rows_of_compare(served):
     ]
 
 
+@pytest.mark.parametrize("by", ["aligner", "pipeline"])
+def test_comparisons_rank_by_a_tag_or_label(served, by):
+    site, api = served
+    compared = json.loads(site("compare", "--by", by, "--format", "json").stdout)
+    assert len({row[by] for row in compared}) > 1
+    assert walk(f"{api}/comparisons?by={by}") == compared
+    assert in_any_order(walk(f"{api}/comparisons?by={by}&limit=1")) == in_any_order(compared)
+
+
 @pytest.mark.parametrize(
     ("query", "named"),
     [
         *((f"runs?limit={text}", "limit") for text in ("0", "-1", "ten", "10001", "")),
         *((f"runs?after={text}", "after") for text in ("3", "é", "bnVsbA==", "WyJhIl0=")),
+        *((f"comparisons?by={text}", "by") for text in ("run", "alinger")),
         ("runs?samples=many", "samples"),
         ("runs?status=done", "status"),
         ("runs?format=xlsx", "format"),

@@ -7,7 +7,9 @@ from datapilot.analysis import wording
 from datapilot.analysis.contests import FIGURE_KEYS, Contest, group_keys
 from datapilot.analysis.run_values import COST, Criterion
 
-RANKING_KEYS = (*group_keys(None), *FIGURE_KEYS)
+
+def ranking_keys(by: str | None) -> tuple[str, ...]:
+    return (*group_keys(by), *FIGURE_KEYS)
 
 
 def ranking_rows(contest: Contest, criterion: Criterion) -> Iterator[dict[str, Any]]:

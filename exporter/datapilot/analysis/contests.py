@@ -18,9 +18,9 @@ from datapilot.analysis.gaps import Explainer, Gap
 from datapilot.analysis.means import mean_of
 from datapilot.analysis.run_values import COST, RESUMED, WALL, Criterion, RunValues, not_recorded
 from datapilot.model.labels import GROUP_LABELS, UNKNOWN
-from datapilot.model.tags import PREFIX, VERSION
+from datapilot.model.tags import PREFIX, VERSION, checked_key
 from datapilot.model.units import counted
-from datapilot.store import rankings
+from datapilot.store import rankings, tags
 from datapilot.store.rankings import Tried
 from datapilot.store.summary import RunSummary
 
@@ -38,6 +38,15 @@ FIGURE_KEYS = (
     *("failed_runs", "failure_rate", "caveat", "detailed_runs"),
 )
 PART_KEYS = ("kind", "name", "measure", "difference", "ci_low", "ci_high", "share")
+
+
+def checked_by(key: str) -> str:
+    """A label, or a tag with its prefix, from what the user typed. Raises ValueError."""
+    if key.lower() in GROUP_LABELS:
+        return key.lower()
+    if key.lower() == "run":
+        raise ValueError("single runs have no spread to rank them by; see `datapilot runs list`")
+    return PREFIX + checked_key(key)
 
 
 def column_of(by: str) -> str:
@@ -257,7 +266,7 @@ class Survey:
     """The workloads of the ended runs that have these labels. It costs one pass over an index."""
 
     def __init__(self, values: RunValues, filters: Mapping[str, str], by: str | None = None) -> None:
-        self._values, self._filters, self._by = values, filters, by
+        self._values, self._filters, self.by = values, filters, by
         everything = rankings.tried(values.db, filters, by)
         counts = [one.compared for one in everything if one.compared]
         self.compared = sum(counts)
@@ -268,8 +277,15 @@ class Survey:
         self.workloads = [own for own in grouped if any(one.compared for one in own)]
         """Each as its combinations, in the order of the labels' text."""
 
+    def missing_tag(self) -> str | None:
+        """What to say where no run has the tag to rank by, which is most likely mistyped."""
+        if self.workloads or not (self.by and self.by.startswith(PREFIX)):
+            return None
+        known = ", ".join(tags.keys(self._values.db)) or "none"
+        return f"no compared run has the tag {self.by.removeprefix(PREFIX)}; the ledger has {known}"
+
     def contest(self, tried: Sequence[Tried]) -> Contest:
-        return Contest(self._values, self._filters, tried, self.depth, self._by)
+        return Contest(self._values, self._filters, tried, self.depth, self.by)
 
     def in_order(self) -> Iterator[Contest]:
         """All of them, by pipeline and sample count."""

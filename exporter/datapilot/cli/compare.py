@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import click
 
 from datapilot.analysis import comparison, regression, wording
-from datapilot.analysis.answers import ranking_rows
+from datapilot.analysis.answers import ranking_keys, ranking_rows
 from datapilot.analysis.consistency import CHECKS
-from datapilot.analysis.contests import FIGURE_KEYS, PART_KEYS, Contest, Survey, group_keys
+from datapilot.analysis.contests import PART_KEYS, Contest, Survey, checked_by, group_keys
 from datapilot.analysis.energy import configured_estimator
 from datapilot.analysis.gaps import Explainer, Gap
 from datapilot.analysis.prices import configured_prices
@@ -20,10 +20,10 @@ from datapilot.cli import options, output
 from datapilot.cli.output import Column
 from datapilot.errors import DatapilotError
 from datapilot.model.labels import GROUP_LABELS, RUN_LABELS, UNKNOWN
-from datapilot.model.tags import PREFIX, checked_key
+from datapilot.model.tags import PREFIX
 from datapilot.model.units import MISSING, counted
 from datapilot.store import runs as stored_runs
-from datapilot.store import selection, tags
+from datapilot.store import selection
 from datapilot.store.summary import CAVEATS, RunSummary, summary_of
 
 REGRESSION_STATUS = 3
@@ -103,12 +103,8 @@ class Notes:
 
 
 def _label_or_tag(_context: click.Context, _option: click.Parameter, key: str | None) -> str | None:
-    if key is None or key.lower() in GROUP_LABELS:
-        return key and key.lower()
-    if key.lower() == "run":
-        raise click.BadParameter("single runs have no spread to rank them by; see `datapilot runs list`")
     try:
-        return PREFIX + checked_key(key)
+        return None if key is None else checked_by(key)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
@@ -176,9 +172,8 @@ def _rank(question: Question, filters: Mapping[str, str]) -> None:
     if not matching and stored_runs.count(question.values.db):
         raise DatapilotError("no run has these labels; `datapilot runs list` shows them")
     survey, notes, criterion = Survey(question.values, filters, question.by), Notes(question), question.criterion
-    if question.by and question.by.startswith(PREFIX) and not survey.workloads:
-        known = ", ".join(tags.keys(question.values.db)) or "none"
-        raise DatapilotError(f"no compared run has the tag {question.by.removeprefix(PREFIX)}; the ledger has {known}")
+    if problem := survey.missing_tag():
+        raise DatapilotError(problem)
     contests = notes.taking(survey.for_people() if question.table_format == "table" else survey.in_order())
     if question.table_format == "table":
         for position, contest in enumerate(one for one in contests if one.ranking(criterion)):
@@ -194,7 +189,7 @@ def _rank(question: Question, filters: Mapping[str, str]) -> None:
         output.print_rows(parts, (*group_keys(question.by), *PART_KEYS), (), question.table_format)
     else:
         rows = (row for contest in contests for row in ranking_rows(contest, criterion))
-        output.print_rows(rows, (*group_keys(question.by), *FIGURE_KEYS), (), question.table_format)
+        output.print_rows(rows, ranking_keys(question.by), (), question.table_format)
     for note in notes.sentences(survey, matching):
         output.say(note)
 

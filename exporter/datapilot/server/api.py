@@ -16,7 +16,7 @@ from werkzeug.exceptions import BadRequest
 
 from datapilot.analysis import answers
 from datapilot.analysis.comparison import Workload
-from datapilot.analysis.contests import Survey
+from datapilot.analysis.contests import Survey, checked_by, column_of
 from datapilot.analysis.energy import Estimator, configured_estimator
 from datapilot.analysis.prices import configured_prices
 from datapilot.analysis.run_values import COST, CRITERIA, WALL, Criterion, RunValues
@@ -34,6 +34,8 @@ TABLE_TYPES = {"csv": "text/csv", "tsv": "text/tab-separated-values"}
 FAULTY_CONFIG = "The exporter's datapilot.yaml has a fault. `datapilot compare` says what it is."
 """The file's path and content are not for every reader."""
 _PAGING = ("format", "limit", "after")
+Keyed = tuple[tuple[str, ...], Row]
+"""A row of a ranking, after its place among the pages."""
 
 
 def blueprint(data_dir: Path) -> Blueprint:
@@ -97,7 +99,7 @@ def _jobs(data_dir: Path, name: str) -> Response:
 
 
 def _comparisons(data_dir: Path) -> Response:
-    _accept_only(*RUN_LABELS, "tag", "measure", *_PAGING)
+    _accept_only(*RUN_LABELS, "tag", "measure", "by", *_PAGING)
     filters, limit, after = reading.filters(), _limit(), _cursor(str, str, str, str)
     criterion = CRITERIA[reading.one_of("measure", tuple(CRITERIA)) or WALL.key]
     try:
@@ -106,42 +108,49 @@ def _comparisons(data_dir: Path) -> Response:
         abort(503, FAULTY_CONFIG)
     if criterion == COST and prices is None:
         abort(400, "The parameter measure cannot be cost, because the exporter's datapilot.yaml has no prices.")
-    table_format = _table_format()
+    table_format, by = _table_format(), _by()
     with reading.own_view(data_dir) as db:
-        survey = Survey(RunValues(db, prices, _estimator()), filters)
+        survey = Survey(RunValues(db, prices, _estimator()), filters, by)
+        if problem := survey.missing_tag():
+            abort(400, f"The parameter by cannot be used: {problem}.")
         if table_format:
-            found = [row for contest in survey.in_order() for row in answers.ranking_rows(contest, criterion)]
-            return _table(found, answers.RANKING_KEYS, table_format)
+            whole = [row for contest in survey.in_order() for row in answers.ranking_rows(contest, criterion)]
+            return _table(whole, answers.ranking_keys(by), table_format)
         found = _rankings_from(survey, criterion, after, limit)
     page, cursor = _rankings_after(found, after, limit)
-    return _page(page, answers.RANKING_KEYS, cursor)
+    return _page(page, answers.ranking_keys(by), cursor)
 
 
-def _rankings_from(survey: Survey, criterion: Criterion, after: Sequence[str] | None, limit: int) -> list[Row]:
+def _by() -> str | None:
+    try:
+        return None if (key := reading.parameter("by")) is None else checked_by(key)
+    except ValueError as error:
+        abort(400, f"The parameter by cannot be used: {error}.")
+
+
+def _rankings_from(survey: Survey, criterion: Criterion, after: Sequence[str] | None, limit: int) -> list[Keyed]:
     """Whole rankings, from the cursor's on, until there is a row for the next page. No other is worked out."""
-    found: list[Row] = []
+    found: list[Keyed] = []
     passed = 0
     for tried in survey.workloads:
         if len(found) - passed > limit:
             break
         if after is None or tried[0][:2] >= tuple(after[:2]):
-            found += answers.ranking_rows(survey.contest(tried), criterion)
+            for row in answers.ranking_rows(survey.contest(tried), criterion):
+                own = (row[column_of(survey.by)], "") if survey.by else (row["compute"], row["storage"])
+                found.append(((*tried[0][:2], *own), row))
             if after and tried[0][:2] == tuple(after[:2]):
                 passed = len(found)
-    return sorted(found, key=lambda row: Workload(row["pipeline"], row["samples"]).order())
+    return sorted(found, key=lambda keyed: Workload(*keyed[0][:2]).order())
 
 
 def _rankings_after(
-    found: list[Row], after: Sequence[str] | None, limit: int
+    found: list[Keyed], after: Sequence[str] | None, limit: int
 ) -> tuple[list[Row], Sequence[str] | None]:
     """A new run can change ranks, but not labels. So labels decide the page, and ranks only the order within it."""
-
-    def key(row: Row) -> tuple[str, ...]:
-        return row["pipeline"], row["samples"], row["compute"], row["storage"]
-
-    keys = sorted(key(row) for row in found if after is None or key(row) > tuple(after))
+    keys = sorted(key for key, _ in found if after is None or key > tuple(after))
     taken = set(keys[:limit])
-    return [row for row in found if key(row) in taken], keys[limit - 1] if len(keys) > limit else None
+    return [row for key, row in found if key in taken], keys[limit - 1] if len(keys) > limit else None
 
 
 def _accept_only(*names: str) -> None:
