@@ -9,10 +9,10 @@ theme:
 extra_css: [manual.css]
 
 validation:
-  omitted_files: info
+  omitted_files: warn
   absolute_links: warn
   unrecognized_links: warn
-  anchors: info
+  anchors: warn
 
 nav:
   - Start here: README.md
