@@ -32,7 +32,6 @@ nav:
       - guides/explaining.md
       - guides/report.md
       - guides/dashboards.md
-      - guides/energy.md
       - guides/tags.md
       - guides/energy.md
       - guides/predicting.md
