@@ -11,7 +11,7 @@ from pathlib import Path
 GENOME_LENGTH, READS, READ_LENGTH = 300_000, 10_000, 100
 
 
-def main(folder: Path, samples: int) -> None:
+def main(folder: Path, samples: int = 2) -> None:
     chance = random.Random(1)
     genome = "".join(chance.choices("ACGT", k=GENOME_LENGTH))
     folder.mkdir(parents=True, exist_ok=True)
@@ -24,4 +24,4 @@ def main(folder: Path, samples: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if sys.argv[1:] else "data", "reads"), int(sys.argv[2]) if sys.argv[2:] else 2)
+    main(Path(sys.argv[1] if sys.argv[1:] else "data", "reads"), *map(int, sys.argv[2:3]))

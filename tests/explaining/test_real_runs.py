@@ -103,15 +103,20 @@ def process(name, script, *declarations):
     return "\n".join((f"process {name} {{", *declarations, "script:", f'"""{script} """', "}\n"))
 
 
+def until(name):
+    return f"until [ -e {name} ]; do sleep 0.1; done"
+
+
 PASSING, IGNORED = ("input: val x", "output: val x"), "errorStrategy 'ignore'"
 PIPELINE = (
     process("FIRST", "true", "output: val 1")
-    + process("QUICK", "touch $launchDir/quick", *PASSING)
-    + process("SLOW", "until [ -e $launchDir/quick ]; do sleep 0.1; done; sleep 3", *PASSING)
+    + process("QUICK", f"cd $launchDir; {until('slow')}", *PASSING)
+    # On a busy machine too, the others end while this one runs.
+    + process("SLOW", f"cd $launchDir; touch slow; {until('late')}; {until('crash')}; sleep 4", *PASSING)
     + process("LAST", "exit 4", "input:", "val a", "val b")
-    + process("LATE", "sleep 60", "time '1s'", IGNORED, "input: val x")
-    + process("CRASH", r"kill -SEGV \$\$", IGNORED, "input: val x")
-    + "workflow { x = FIRST(); LATE(x); CRASH(x); LAST(QUICK(x), SLOW(x)) }"
+    + process("LATE", "touch $launchDir/late; sleep 60", "time '1s'", IGNORED, "input: val x")
+    + process("CRASH", r"touch $launchDir/crash; kill -SEGV \$\$", IGNORED, "input: val x")
+    + "workflow { x = FIRST(); y = QUICK(x); LATE(y); CRASH(y); LAST(y, SLOW(x)) }"
 )
 
 

@@ -57,7 +57,7 @@ def test_a_refused_upload_fails_the_job_and_the_run_and_the_data_is_kept(site, r
 
 def test_a_slow_upload_is_waited_for_and_is_part_of_wall_time(site, remote):
     script = f"head -c {2 * MB} /dev/zero > mnt/out; date +%s.%N"
-    variables = {"RCLONE_BWLIMIT": "300k", "DATAPILOT_DRAIN_TIMEOUT": "3"}
+    variables = {"RCLONE_BWLIMIT_FILE": "300k", "DATAPILOT_DRAIN_TIMEOUT": "3"}
     command_ended_at = float(site(*RUN, "sh", "-c", script, env=variables).stdout)
 
     assert (remote.folder / "out").stat().st_size == 2 * MB
@@ -76,7 +76,7 @@ def test_a_slow_upload_is_waited_for_and_is_part_of_wall_time(site, remote):
 
 def test_a_jobs_wait_is_its_setup_and_includes_empty_files(site, remote):
     script = f"datapilot job -- sh -c 'head -c {MB} /dev/zero > mnt/out; : > mnt/done'; ls {remote.folder}"
-    result = site(*RUN, "sh", "-c", script, env={"RCLONE_BWLIMIT": "300k", "RCLONE_VFS_WRITE_BACK": "1h"})
+    result = site(*RUN, "sh", "-c", script, env={"RCLONE_BWLIMIT_FILE": "300k", "RCLONE_VFS_WRITE_BACK": "1h"})
     assert result.stdout.split() == ["done", "out"]
     assert site.show("r")["setup_seconds"] > MB / (300 * 1024) - 1 > site.show("r")["work_seconds"]
 

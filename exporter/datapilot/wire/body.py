@@ -30,19 +30,19 @@ class _Unpacking(gzip.GzipFile):
     def __init__(self, body: Body) -> None:
         super().__init__(fileobj=io.BytesIO(body.sent))
         self._limit = body.limit
-        # The last four bytes state the unpacked size. They may lie, so reading counts too.
-        self._check(int.from_bytes(body.sent[-4:], "little") if body.sent.startswith(b"\x1f\x8b") else 0)
-
-    def _check(self, size: int) -> None:
-        if size > self._limit:
-            raise TooLargeError(f"The body is larger than the limit of {self._limit:,} bytes.")
+        # The last four bytes state the unpacked size, unless the body was cut. Skimming it tells, and keeps nothing.
+        if int.from_bytes(body.sent[-4:], "little") > self._limit:
+            while self.read(2**20):
+                pass
+            self.rewind()
 
     def read(self, size: int | None = -1) -> bytes:
         try:
             part = super().read(self._limit + 1 if size is None or size < 0 else size)
         except (OSError, EOFError, zlib.error):
             raise DatapilotError("The body is not valid gzip.") from None
-        self._check(self.tell())
+        if self.tell() > self._limit:
+            raise TooLargeError(f"The body is larger than the limit of {self._limit:,} bytes.")
         return part
 
     read1 = read
