@@ -8,6 +8,7 @@ import pytest
 from datapilot.metrics.exporter import Exporter, plain
 from datapilot.metrics.folding import Limits
 from datapilot.model.records import Job, Labels, Report, Run
+from datapilot.server import service
 from datapilot.store import jobs, runs, selection, settle, steps
 from datapilot.store.ledger import Ledger
 from datapilot.store.reports import write_reports
@@ -16,6 +17,7 @@ from tests.importing.conftest import bench  # noqa: F401
 from tests.importing.files import failed, trace
 from tests.slurm.listings import T, job_rows, listing
 from tests.support.site import Samples
+from tests.support.tools import wait_for
 
 
 @pytest.fixture
@@ -77,6 +79,19 @@ def test_runs_with_something_to_compare_keep_their_room(bench, ledger):  # noqa:
     assert (len(view.runs), sum(run.labels.pipeline == "rnaseq" for run in view.runs)) == (20, 6)
     assert "20 of 306 runs" in view.coverage
     assert selection.view(ledger.db, {"pipeline": "rnaseq"}, 20).coverage is None
+
+
+def test_a_flood_of_runs_is_shown_without_holding_up_a_scrape(ledger, monkeypatch):
+    def shown():
+        return b"".join(plain(exporter.scrape())).count(b"\ndatapilot_run_info{")
+
+    monkeypatch.setattr(service, "FLOOD_OF_RUNS", 2)
+    exporter = service.Service(ledger.path.parent, ledger.path.with_name("spool"), Limits())
+    assert shown() == 0
+    exporter.take([Report(Labels(name), Run("running")) for name in "abc"])
+    assert shown() == 0
+    wait_for(lambda: shown() == 3, "the new runs")
+    exporter.stop()
 
 
 def test_a_list_says_what_it_leaves_out(bench):  # noqa: F811

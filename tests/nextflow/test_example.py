@@ -37,8 +37,8 @@ QUICK_POLLS = "executor.pollInterval = '1 s'\n"
 SECTIONS = {
     "main": (
         "Run Time Spent",
-        "Run IO:",
-        "Run Rclone IO:",
+        "Run IO",
+        "Run Rclone IO",
         "Pipeline Input/Output File Sizes",
         "Pipeline Input/Output File Counts",
     ),

@@ -13,7 +13,7 @@ from datapilot.errors import DatapilotError
 from datapilot.metrics.exporter import Exporter
 from datapilot.metrics.folding import Limits
 from datapilot.model.records import Report
-from datapilot.store import intake
+from datapilot.store import intake, runs
 from datapilot.store.counters import add_to_counter
 from datapilot.store.ledger import BusyError, CannotWriteError, Ledger, LedgerError
 from datapilot.store.reports import write_reports
@@ -25,6 +25,8 @@ PATIENCE_SECONDS = 0.15
 """How long a scrape or a push waits for another writer."""
 INTAKE_WAIT_SECONDS = 0.7
 LONGEST_IMPORT_SECONDS = 300
+FLOOD_OF_RUNS = 5000
+"""So many new runs take seconds to show. Meanwhile a scrape gets the text of the one before it."""
 REPORTS_PER_FILE = 120
 """So many of the longest records fit a spool file."""
 
@@ -45,6 +47,8 @@ class Service:
         self._exporter = Exporter(spool_dir, limits, with_process_metrics=True)
         # Scrapes and pushes each have a connection, so that neither waits for the other.
         self._scraping, self._pushing = _Connection(data_dir), _Connection(data_dir)
+        self._latest: list[bytes] = []
+        self._last_run, self._renewal = 0, threading.Thread()
         self._intake_lock = threading.Lock()
         self._stopping = threading.Event()
         self._keeper = threading.Thread(target=self._keep_up, name="intake", daemon=True)
@@ -84,6 +88,8 @@ class Service:
                     self._refusals.pop()
 
     def scrape(self) -> list[bytes]:
+        if self._renewal.is_alive():
+            return self._latest
         with self._scraping.ledger() as ledger:
             # With a long backlog under way, a scrape shows what is there and does not time out.
             if self._intake_lock.acquire(timeout=INTAKE_WAIT_SECONDS):
@@ -94,7 +100,18 @@ class Service:
                             intake.refresh(ledger, self.spool_dir, listening_since=self._started_at)
                 finally:
                     self._intake_lock.release()
-            return self._exporter.gzip_members(ledger)
+            shown, self._last_run = self._last_run, runs.last_id(ledger.db)
+            if self._latest and self._last_run - shown > FLOOD_OF_RUNS:
+                self._renewal = threading.Thread(target=self._renew, name="renewal", daemon=True)
+                self._renewal.start()
+            else:
+                self._latest = self._exporter.gzip_members(ledger)
+            return self._latest
+
+    def _renew(self) -> None:
+        # The next scrape meets the same error, and reports it.
+        with suppress(DatapilotError), self._scraping.ledger() as ledger:
+            self._latest = self._exporter.gzip_members(ledger)
 
     def start(self) -> None:
         self._keeper.start()
