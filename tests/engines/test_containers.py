@@ -6,10 +6,11 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from datapilot.probe.containers import cgroups
+from datapilot.probe.containers import cgroups, watch
 from tests.engines.support import IMAGE, MIB, jobs_of
 from tests.support.tools import require, running, tool, wait_for
 
@@ -59,6 +60,13 @@ def test_a_podman_container_with_its_network_bytes(site, podman):
     spans = job.measures
     assert spans["setup_seconds"] > 0
     assert spans["work_seconds"] + spans["setup_seconds"] == pytest.approx(job.ended_at - job.started_at, abs=1e-3)
+
+
+def test_a_process_that_has_just_ended_is_not_taken_for_the_command():
+    with subprocess.Popen(["true"]) as gone:
+        gone.wait()
+    listings = iter([[gone.pid, os.getpid()], [os.getpid()]])
+    assert list(watch._statuses(SimpleNamespace(members=lambda: next(listings)))) == [os.getpid()]
 
 
 def test_the_docker_client_is_not_what_is_measured(site, service):

@@ -79,11 +79,11 @@ rule merge:
 rule slow:
     input: "s.first"
     output: "s.slow"
-    shell: "until [ -e s.quick ]; do sleep 0.1; done; sleep 2; touch {output}"
+    shell: "touch begun; until [ -e s.quick ]; do sleep 0.1; done; sleep 2; touch {output}"
 rule quick:
     input: "s.first"
     output: "s.quick"
-    shell: "touch {output}"
+    shell: "until [ -e begun ]; do sleep 0.1; done; touch {output}"
 rule first:
     output: "s.first"
     shell: "touch {output}"

@@ -110,7 +110,9 @@ class ContainerWatch:
                 figures = {c: round(max(v - before.get(c, 0), 0), 6) for c, v in cgroup.counters().items()}
                 figures |= interfaces.counters() if interfaces else {}
                 self.figures = self.figures | figures | self._memory(cgroup, statuses)
-                if is_last or not statuses:
+                # Until the command has been seen at work, the runtime may still be setting it up.
+                has_worked = "peak_resident_memory_bytes" in self.figures
+                if is_last or not (statuses or (not has_worked and cgroup.members())):
                     return
                 pause = min(max(self.seconds * POLLED_SHARE, POLL_SECONDS[0]), POLL_SECONDS[1])
                 for ended, _ in exits.poll(1000 * pause):
@@ -144,4 +146,7 @@ def _statuses(cgroup: cgroups.Cgroup) -> dict[int, bytes]:
             found[pid] = read_proc(f"/proc/{pid}/status")
         except OSError:
             found[pid] = b""
+    if not all(found.values()):
+        # So has one of the runtime's that has just ended. Taken for the command, it would end the watch at its start.
+        found = {pid: found[pid] for pid in cgroup.members() if pid in found}
     return {pid: status for pid, status in found.items() if not status.startswith(RUNTIMES)}
