@@ -25,7 +25,7 @@ _PATHS = "A file, folder or pattern of the run's {}. May be repeated."
 @click.option("--intermediates", multiple=True, metavar="PATH", help=_PATHS.format("intermediates"))
 @click.option("--outputs", multiple=True, metavar="PATH", help=_PATHS.format("outputs"))
 @click.option("--trace", multiple=True, metavar="PATH", help="A Nextflow trace to follow, or a pattern for one.")
-@click.option("--weblog", is_flag=True, expose_value=False, help="No longer needed: pending tasks are always shown.")
+@click.option("--weblog", is_flag=True, expose_value=False, help="Has no effect. Pending tasks are always shown.")
 @measuring.upload_timeout("--drain-timeout", DEFAULT_TIMEOUT_SECONDS)
 @measuring.flags(tagged=True)
 @click.argument("arguments", metavar="-- CMD...", nargs=-1, required=True)
