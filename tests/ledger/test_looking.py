@@ -42,6 +42,30 @@ def test_another_ledger_leaves_a_spool_alone_until_it_is_handed_over(tmp_path, p
     assert "belongs to another ledger" in jobs_in(owner, spool_dir)[1]
 
 
+@pytest.mark.parametrize("setting", ["file", "variables", "file, with the default data directory"])
+def test_a_spool_with_no_owner_waits_for_the_ledger_that_the_settings_give_it(tmp_path, monkeypatch, setting):
+    usual, spool_dir = tmp_path / "datapilot", tmp_path / "shared"
+    given = {"spool_dir": spool_dir} | ({} if "default" in setting else {"data_dir": usual})
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path if "default" in setting else tmp_path / "home"))
+    monkeypatch.setenv("DATAPILOT_CONFIG", str(config := tmp_path / "datapilot.yaml"))
+    config.write_text("".join(f"{key}: {value}\n" for key, value in given.items() if "file" in setting))
+    for key in given if setting == "variables" else ():
+        monkeypatch.setenv(f"DATAPILOT_{key.upper()}", str(given[key]))
+    with Ledger(usual):
+        spool.write_file(str(spool_dir), codec.encode([job(1)]))
+    other = Desk(tmp_path / "other")
+    for command in (("runs", "list"), ("ledger", "backup", tmp_path / "backup")):
+        assert f"belongs to another ledger, in {usual}" in other(*command).stderr
+    assert (other.runs(), list(Desk(usual).runs())) == ({}, ["r"])
+
+
+def test_a_first_ledger_takes_the_spool_of_the_settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("DATAPILOT_SPOOL_DIR", str(tmp_path / "shared"))
+    spool.write_file(str(tmp_path / "shared"), codec.encode([job(1)]))
+    assert list(Desk(tmp_path / "first").runs()) == ["r"]
+
+
 def test_a_ledger_that_was_moved_keeps_its_spool(tmp_path):
     (tmp_path / "shared").mkdir()
     jobs_in(tmp_path / "here", tmp_path / "shared")

@@ -38,7 +38,7 @@ def _as_it_is(place: options.Place) -> Iterator[Ledger]:
         ledger.impatient(),
         options.noting_foreign_spool(),
     ):
-        intake.take_in(ledger, place.spool_dir)
+        intake.take_in(ledger, place.spool_dir, place.likely_spool_owners())
     with Ledger(place.data_dir, may_migrate=False) as ledger:
         yield ledger
 

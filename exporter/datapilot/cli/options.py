@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import wraps
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import click
 
 from datapilot import settings
+from datapilot.errors import DatapilotError
 from datapilot.metrics.folding import Limits
 from datapilot.model import tags
 from datapilot.model.labels import checked_label
@@ -67,8 +68,19 @@ class Place(NamedTuple):
         """The ledger with the spool taken in, so that commands work with no server running."""
         with Ledger(self.data_dir) as ledger:
             with ledger.if_writable(), noting_foreign_spool():
-                intake.refresh(ledger, self.spool_dir)
+                intake.refresh(ledger, self.spool_dir, self.likely_spool_owners())
             yield ledger
+
+    def likely_spool_owners(self) -> list[Path]:
+        """The data directories that the settings give this spool, whichever one this command was given."""
+        config = settings.read_config()
+        layers = [config] if "data_dir" in config else []
+        layers.append(settings.with_variables(config, ("data_dir", "spool_dir")))
+        # A user who has no home folder has no default data directory.
+        with suppress(DatapilotError):
+            places = [_place(said.get("data_dir"), said["spool_dir"]) for said in layers if "spool_dir" in said]
+            return [usual.data_dir for usual in places if usual.spool_dir.resolve() == self.spool_dir.resolve()]
+        return []
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import itertools
 import logging
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from datapilot.errors import DatapilotError
@@ -22,12 +23,14 @@ KEPT_SECONDS = {spool.TEMPORARY_SUFFIX: 24 * 3600, spool.UNSENT_MARK: 30 * 24 * 
 log = logging.getLogger(__name__)
 
 
-def refresh(ledger: Ledger, spool_dir: Path, *, listening_since: float | None = None) -> None:
+def refresh(
+    ledger: Ledger, spool_dir: Path, likely_owners: Sequence[Path] = (), *, listening_since: float | None = None
+) -> None:
     """Only the exporter gives `listening_since`. Nobody else can tell whether those who push to it are silent."""
     # Look for the dead first. A wrapper spools its last record before it exits.
     with ledger.reading() as db:
         dead = silence.dead_processes(db)
-    take_in(ledger, spool_dir)
+    take_in(ledger, spool_dir, likely_owners)
     with ledger.reading() as db:
         has_work = is_unsettled(db) or silence.silent(db, dead, listening_since)
     if has_work:
@@ -45,9 +48,9 @@ def waiting(data_dir: Path, spool_dir: Path) -> int:
     return len(backlog(inbox_of(data_dir))) + len(backlog(spool_dir))
 
 
-def take_in(ledger: Ledger, spool_dir: Path) -> None:
+def take_in(ledger: Ledger, spool_dir: Path, likely_owners: Sequence[Path] = ()) -> None:
     _take_in_folder(ledger, inbox_of(ledger.path.parent), pushed=True)
-    spool_owner.require_own(spool_dir, ledger.path.parent)
+    spool_owner.require_own(spool_dir, ledger.path.parent, likely_owners)
     _take_in_folder(ledger, spool_dir, pushed=False)
 
 

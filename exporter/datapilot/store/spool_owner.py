@@ -3,6 +3,7 @@
 import os
 import shlex
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,14 +20,14 @@ class ForeignSpoolError(DatapilotError):
     """The spool is another ledger's, and was left as it is."""
 
 
-def require_own(spool_dir: Path, data_dir: Path) -> None:
-    """A spool that has no owner becomes this ledger's."""
+def require_own(spool_dir: Path, data_dir: Path, likely_owners: Sequence[Path] = ()) -> None:
+    """A spool that names no owner becomes this ledger's, unless it lies beside another or has a likelier one."""
     spool_dir, data_dir = spool_dir.resolve(), data_dir.resolve()
     try:
         path, *marks = os.fsdecode(read_file(spool_dir / OWNER_FILE)[0]).splitlines()
     except (OSError, DatapilotError):
-        is_in_a_data_dir = os.path.exists(spool_dir.parent / FILE_NAME)
-        path, marks = str(spool_dir.parent if is_in_a_data_dir else data_dir), []
+        ledgers = (folder for folder in (spool_dir.parent, *likely_owners) if os.path.exists(folder / FILE_NAME))
+        path, marks = str(next(ledgers, data_dir)), []
     is_same_path = os.path.realpath(path) == str(data_dir)
     if is_same_path and not marks and spool_dir.parent == data_dir:
         return
