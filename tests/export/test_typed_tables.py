@@ -1,11 +1,13 @@
 """Job tables that people type."""
 
+import json
+
 import pytest
 
 from datapilot.readers import reader_for
 from datapilot.readers.table import exported as exported_table
 from datapilot.tables.source import Source
-from tests.export.ledgers import TRACE, write
+from tests.export.ledgers import TRACE, Desk, write
 
 
 def test_only_step_is_needed(empty):
@@ -116,6 +118,10 @@ def test_a_moved_table_is_the_same_run(empty):
         ("step,read_bytes\na,-5\n", "line 2: read_bytes '-5' is negative"),
         ("step,work_seconds\na,1\n,2\n", "line 3: step is blank"),
         ("job,work_seconds\na,1\n", "has no step column"),
+        ("storage,work_seconds\nnfs,1\n", "has work_seconds, but no run column"),
+        ("Times\n\nName;Wall seconds\na;1\n", "has wall_seconds, but no run column"),
+        ('[{"storage": "nfs", "work_seconds": 1}]', "has work_seconds, but no run column"),
+        ("run,work_seconds,who,why\na,1,b,c\n", "too many columns that a run table lacks: who, why"),
         ("step,status\na,great\n", "line 2: status 'great' is not one of"),
         ("step,cpus,cpus\na,1,2\n", "line 1: the column cpus appears twice"),
         ("run,step\nr,a\n,b\n", "line 3: some rows name their run and others do not"),
@@ -152,3 +158,28 @@ def test_bad_tables_are_refused_whole(empty, text, message):
 def test_other_tables_are_not_taken_for_ours(tmp_path, text):
     reader = reader_for(Source(tmp_path / write("t.txt", text)))
     assert reader is None or reader.format != exported_table.FORMAT
+
+
+@pytest.mark.parametrize("more", [("", ""), (",storage", ",nfs"), (",work_seconds,started_at", ",7,")])
+def test_a_wall_time_needs_no_start_or_end(empty, tmp_path, more):
+    rows = "".join(f"{row}{more[1]}\n" for row in ("a,100", "b,5m"))
+    assert empty.take(write("t.csv", f"run,wall_seconds{more[0]}\n{rows}")) == {"a": "new", "b": "new"}
+    assert set(empty.take("t.csv").values()) == {"unchanged"}
+    assert [(run["wall_seconds"], run["started_at"]) for run in empty.runs().values()] == [(100, None), (300, None)]
+    (ranked,) = json.loads(empty("compare", "--measure=wall_seconds", "--format=json").stdout)
+    assert (ranked["mean"], ranked["runs"]) == (200, 2)
+    for command in (("explain", "a"), ("runs", "show", "a"), ("report", "-o", "pages"), ("metrics",)):
+        empty(*command)
+    empty("export", "-o", "out.csv")
+    (other := Desk(tmp_path / "other")).take("out.csv")
+    assert other.runs() == empty.runs()
+
+
+def test_a_typed_wall_time_fills_a_gap_and_yields_to_a_measured_one(empty, tmp_path):
+    empty.take(write("a.csv", "step,work_seconds\nx,1\n"), write("b/trace.txt", TRACE))
+    said = empty("import", write("walls.csv", "run,wall_seconds\na,100\nb,200\n")).said
+    assert {name: run["wall_seconds"] for name, run in empty.runs().items()} == {"a": 100, "b": 23}
+    assert "not taken from the table: wall_seconds" in said
+    empty("export", "--level=job", "-o", "jobs.csv")
+    (other := Desk(tmp_path / "other")).take("jobs.csv")
+    assert other.runs() == empty.runs()

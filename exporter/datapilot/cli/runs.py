@@ -218,7 +218,7 @@ def label(
         raise click.UsageError("--run renames one run at a time.")
     with place.ledger() as ledger, ledger.writing() as db:
         found = [runs.id_of(db, name) for name in names]
-        outcome = {"status": None if status == "auto" else status} if status else {}
+        outcome = {"status": "" if status == "auto" else status} if status else {}
         for run in found:
             runs.edit(db, run, {**labels, **remarks, **outcome})
         settle(db)

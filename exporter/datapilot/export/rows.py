@@ -54,15 +54,19 @@ def _run_times(run: RunSummary) -> Row:
     return {"started_at": exact_time(run.started_at), "ended_at": exact_time(ended_at)}
 
 
-def _identity(facts: Facts) -> Row:
+def _origin(facts: Facts) -> Row:
     exit_code = best_statement(facts.statements).exit_code
-    return _stated({"launch": facts.launch, "run_id": facts.run_id, "exit_code": exit_code})
+    edits = {
+        "edit_times": {name: facts.edit_times.get(name, 0) for name in sorted(facts.edits)},
+        "is_status_chosen": bool(facts.edits.get("status")) or None,
+    }
+    return _stated({"launch": facts.launch, "run_id": facts.run_id, "exit_code": exit_code, **edits})
 
 
 def run_row(db: sqlite3.Connection, run: RunSummary, estimator: Estimator) -> Row:
     facts, sample = runs.facts_of(db, run.id), jobs.first_that_ran(db, run.id)
     origin = {
-        **_identity(facts),
+        **_origin(facts),
         "job_key": key_of(sample) if sample else (facts.table and facts.table.job_key) or None,
         "retried_jobs": run.retried_jobs,
         "same_jobs_as": overlaps.names(db, run.id),
@@ -77,7 +81,8 @@ def attempts_of(db: sqlite3.Connection, run: RunSummary) -> list[Attempt]:
 
 
 def job_rows(db: sqlite3.Connection, run: RunSummary, attempts: list[Attempt], estimator: Estimator) -> Iterator[Row]:
-    origin = _identity(runs.facts_of(db, run.id)) | _stated({"upload_seconds": run.upload_seconds})
+    times = {"upload_seconds": run.upload_seconds, "wall_seconds": None if run.started_at else run.wall_seconds}
+    origin = _origin(runs.facts_of(db, run.id)) | _stated(times)
     of_run = {"status": run.status, **_run_times(run), "jobs": run.job_count, "origin": origin or None}
     shared = {f"run_{name}": value for name, value in (of_run | tables.remark_columns(run)).items()}
     return (_job_row(run, attempt) | shared for attempt in estimator.attempts(run, attempts))

@@ -31,8 +31,10 @@ class Facts(NamedTuple):
     task_span: Span | None = None
     """From the first of an engine's tasks to the last, where it has any."""
     edits: Mapping[str, str] = {}
-    """What `datapilot runs label` set: the status, and whatever a claim can be about. A blank takes a remark off."""
+    """What `datapilot runs label` set: the status, and whatever a claim can be about. A blank takes one off."""
     pruned: bool = False
+    edit_times: Mapping[str, float] = {}
+    """Exports carry edits between ledgers, so the latest must be known."""
 
     @property
     def name(self) -> Claim:
@@ -81,7 +83,16 @@ def of_file(launch: Launch, flags: Labels) -> Facts:
         table = table._replace(jobs_by_status=dict(Counter(job.status for job in launch.jobs)))
     run_id = None if launch.run_id == launch.run.launch else launch.run_id
     statements: dict[Speaker, Run] = {"engine" if table is None else "table": run}
-    return Facts(claims, True, statements, run_id, launch.run.launch, launch.source, table)
+    facts = Facts(claims, True, statements, run_id, launch.run.launch, launch.source, table)
+    if table is None or not table.edit_times:
+        return facts
+    return _with_exported_edits(facts, table, launch.run.status if table.is_status_chosen else None)
+
+
+def _with_exported_edits(facts: Facts, table: RunTable, status: str | None) -> Facts:
+    """An export only says what was edited. The values are in its cells, which the flags of its import may correct."""
+    shown = Labels()._asdict() | facts._decided() | {"status": status or ""}
+    return facts._replace(edits={name: shown.get(name, "") for name in table.edit_times}, edit_times=table.edit_times)
 
 
 def defaults(name: str, job: Job | None, rank: int) -> dict[str, Claim]:
@@ -105,6 +116,7 @@ def combined(stored: Facts, arrived: Facts) -> Facts:
     if stored.table and arrived.table:
         said = [(facts.table, facts.statements["table"]) for facts in (stored, arrived) if facts.table]
         table, statements["table"] = _later_table(said[::-1] if is_same_file else said)
+    edits, edit_times = _latest_edits(stored, arrived) if is_same_file else _latest_edits(arrived, stored)
     return Facts(
         claims,
         whole,
@@ -114,9 +126,19 @@ def combined(stored: Facts, arrived: Facts) -> Facts:
         (arrived.source if arrived.whole and not stored.whole else None) or stored.source or arrived.source,
         table,
         _widest(stored.task_span, arrived.task_span),
-        {**arrived.edits, **stored.edits},
+        edits,
         stored.pruned,
+        edit_times,
     )
+
+
+def _latest_edits(one: Facts, other: Facts) -> tuple[Mapping[str, str], Mapping[str, float]]:
+    """The edits of both, and their times. Of two that were made at once, the other's stands."""
+    edits, times = dict(one.edits), dict(one.edit_times)
+    for name, value in other.edits.items():
+        if (moment := other.edit_times.get(name, 0)) >= times.get(name, 0):
+            edits[name], times[name] = value, moment
+    return edits, times
 
 
 def with_loan(facts: Facts, lender: Facts) -> Facts:

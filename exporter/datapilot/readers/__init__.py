@@ -8,6 +8,7 @@ from typing import NamedTuple
 from datapilot.model.records import Launch
 from datapilot.readers.nextflow import lookalikes as nextflow_lookalikes
 from datapilot.readers.slurm import sacct
+from datapilot.readers.table import exported
 from datapilot.tables.source import ReadOptions, Source
 
 
@@ -52,7 +53,7 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
     source.refuse_other_containers()
     if not source.head.strip():
         raise source.error("is empty")
-    for why_not_read in (nextflow_lookalikes.why_not_read, sacct.why_not_read):
+    for why_not_read in (nextflow_lookalikes.why_not_read, sacct.why_not_read, exported.why_not_read):
         if cause := why_not_read(source):
             raise source.error(cause)
     if re.match(r"\s*(?:```|#|//).*\n\s*[{\[]", source.head):

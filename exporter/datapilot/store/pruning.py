@@ -43,7 +43,7 @@ def prune(db: sqlite3.Connection, run: int) -> int:
     # With no jobs left to show the outcome, it has to be stated.
     (status,) = db.execute("SELECT status FROM runs WHERE id = ?", (run,)).fetchone()
     facts = runs.facts_of(db, run)
-    if "status" not in facts.edits:
+    if not facts.edits.get("status"):
         facts = facts._replace(
             statements={**facts.statements, "wrapper": facts.statements.get("wrapper", Run())._replace(status=status)}
         )

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -60,6 +61,7 @@ def facts_in(row: sqlite3.Row) -> Facts:
         tuple(fields["task_span"]) if "task_span" in fields else None,
         fields.get("edits", {}),
         bool(row["pruned"]),
+        fields.get("edit_times", {}),
     )
 
 
@@ -67,7 +69,7 @@ def columns_of(facts: Facts) -> dict[str, Any]:
     """All but the run's name. What runs are found by has a column, and the rest is one document."""
     document = {
         name: value
-        for name in ("claims", "statements", "table", "task_span", "edits")
+        for name in ("claims", "statements", "table", "task_span", "edits", "edit_times")
         if (value := getattr(facts, name))
     }
     is_awaited = any(run.status == "running" for speaker, run in facts.statements.items() if speaker != "table")
@@ -128,13 +130,15 @@ def insert(db: sqlite3.Connection, rows: list[dict[str, Any]]) -> None:
     db.executemany(statement, zip(*columns.values(), strict=True))
 
 
-def edit(db: sqlite3.Connection, run: int, edits: Mapping[str, str | None]) -> None:
-    """Set labels, remarks or the status, over whatever any source says. None takes an edit back."""
+def edit(db: sqlite3.Connection, run: int, edits: Mapping[str, str]) -> None:
+    """Set labels, remarks or the status, over whatever any source says. A blank takes one off."""
     if (name := edits.get("run")) and (name == UNKNOWN or named(db, name) not in (None, run)):
         raise DatapilotError(f"the run name {excerpt(name)} is taken")
     facts = facts_of(db, run)
-    kept = {key: value for key, value in {**facts.edits, **edits}.items() if value is not None}
-    save(db, run, facts._replace(edits=kept), may_rename="run" in edits)
+    # An imported edit may have its time from a clock that is ahead.
+    times = {key: max(time.time(), facts.edit_times.get(key, 0) + 1e-3) for key in edits}
+    facts = facts._replace(edits={**facts.edits, **edits}, edit_times={**facts.edit_times, **times})
+    save(db, run, facts, may_rename="run" in edits)
 
 
 def delete(db: sqlite3.Connection, run: int, *, heir: int | None = None) -> None:

@@ -106,7 +106,9 @@ class Writer:
         self.labels_before.setdefault(run, runs.labels_of(self._db, run))
         self._facts[run] = facts
         is_renamed = facts.name != before.name
-        runs.save(self._db, run, facts, may_rename=may_rename or is_renamed)
+        runs.save(
+            self._db, run, facts, may_rename=may_rename or is_renamed or facts.labels().run != before.labels().run
+        )
         for namesake in self._recognition.gathered_under(facts) if is_renamed else ():
             self._absorb(run, self.heir_of(namesake))
 

@@ -109,6 +109,12 @@ def _counts(is_key: Check) -> Check:
     return check
 
 
+def _times(value: object) -> dict[str, float]:
+    if not isinstance(value, dict):
+        raise ValueError("must be an object of times")
+    return {_text(key): _timestamp(moment) for key, moment in value.items()}
+
+
 def tags_from(given: object) -> dict[str, str]:
     """Check a run's tags. Raises ValueError."""
     if not isinstance(given, dict) or not all(isinstance(value, str) for value in given.values()):
@@ -179,7 +185,9 @@ CHECKS: dict[type, dict[str, Check]] = {
         **dict.fromkeys(("owned", "used", "shared"), _flag),
     },
     RunTable: {
-        "typed": _flag,
+        **dict.fromkeys(("typed", "is_status_chosen"), _flag),
+        "wall_seconds": _amount,
+        "edit_times": _times,
         "jobs": _count,
         "jobs_by_status": _counts(JOB_STATUSES.__contains__),
         "retried_jobs": _counts(lambda key: key.isdecimal() and len(key) < 8),

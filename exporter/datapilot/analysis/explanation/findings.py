@@ -87,7 +87,7 @@ def explain(
     return Explanation(
         run=run,
         exit_code=best_statement(facts.statements).exit_code if facts.statements else None,
-        is_marked="status" in facts.edits,
+        is_marked=bool(facts.edits.get("status")),
         is_brief=is_brief,
         has_failures_read=has_failures_read,
         failures=failures_in(troubled, own),

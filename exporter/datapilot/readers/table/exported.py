@@ -1,8 +1,9 @@
 """The run and job tables that `datapilot export` writes, and job tables that people type."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from datapilot.model.labels import tidy_name
 from datapilot.model.records import Launch
 from datapilot.readers.table import rows
 from datapilot.tables.delimited import checked_header, column_name, find_header, read_table
@@ -12,6 +13,8 @@ from datapilot.tables.source import ReadOptions, Source
 FORMAT = "Datapilot table"
 _JSON_START = re.compile(r"\s*\[\s*\{")
 _JSON_KEY = re.compile(r'"([\w -]{1,60})"\s*:')
+_TELLING = frozenset(name for name in rows.FIGURES if "_" in name)
+"""Any program might call a column cpus or threads."""
 
 
 def _known_columns(names: Sequence[str]) -> int:
@@ -27,15 +30,32 @@ def _known_columns(names: Sequence[str]) -> int:
     return len(known) if is_ours else 0
 
 
+def _columns(source: Source, score: Callable[[Sequence[str]], int]) -> list[str]:
+    """The names in the file's header, if it has one that scores."""
+    if not _JSON_START.match(source.head):
+        return header.names if (header := find_header(source.head, score)) else []
+    try:
+        _, first = next(objects_in(source.head))
+    except ValueError:
+        # The first row is longer than the head, or broken. Ours start with their plain columns.
+        first = dict.fromkeys(_JSON_KEY.findall(source.head.partition("{")[2].partition("{")[0]))
+    names = [column_name(key) for key in first]
+    return names if score(names) else []
+
+
 def recognises(source: Source) -> bool:
-    if _JSON_START.match(source.head):
-        try:
-            _, first = next(objects_in(source.head))
-        except ValueError:
-            # The first row is longer than the head, or broken. Ours start with their plain columns.
-            first = dict.fromkeys(_JSON_KEY.findall(source.head.partition("{")[2].partition("{")[0]))
-        return bool(_known_columns([column_name(key) for key in first]))
-    return find_header(source.head, _known_columns) is not None
+    return bool(_columns(source, _known_columns))
+
+
+def why_not_read(source: Source) -> str | None:
+    """For a table that has our figures, and that no reader takes."""
+    names = _columns(source, lambda names: len(_TELLING.intersection(names)))
+    if "run" in names:
+        others = ", ".join(name for name in names if name and name not in rows.RUN_TABLE)
+        return f"has too many columns that a run table lacks: {tidy_name(others)}. Remove them"
+    if figure := next(filter(_TELLING.__contains__, names), None):
+        return f"has {figure}, but no run column to name each run, nor a step column to name each job"
+    return None
 
 
 def read(source: Source, options: ReadOptions) -> list[Launch]:

@@ -252,18 +252,21 @@ def _from_run_table(table: Table, instants: Instants, blank: Launch) -> list[Lau
             facts["ended_at"] = facts["started_at"] + row["wall_seconds"]
         elif "wall_seconds" in row and "ended_at" in facts:
             facts["started_at"] = facts["ended_at"] - row["wall_seconds"]
-        elif "wall_seconds" in row:
-            raise InputError(table.path, "wall_seconds needs started_at or ended_at beside it", table.rows[index][0])
         counts = {status: count for status in JOB_STATUSES if (count := others[index].get(f"{status}_jobs"))}
+        caveats = others[index].get("caveats", "").split()
+        # An export counts no jobs where nobody told it of any, and has this caveat where there were none.
+        if facts.get("jobs") == 0 and "caveats" in table.names and "nothing_measured" not in caveats:
+            del facts["jobs"]
         stated = {
             "jobs": facts.get("jobs"),
+            "wall_seconds": None if "started_at" in facts else row.get("wall_seconds"),
             "upload_seconds": row.get("upload_seconds"),
             "totals": {m.column: row[m.column] for m in RUN_TOTALS if m.column in row},
             "jobs_by_status": counts or ({"completed": facts["jobs"]} if facts.get("jobs") else {}),
             "rclone": {m.column.removeprefix("rclone_"): row[m.column] for m in _RCLONE if m.column in row},
             "efficiency": {m.column: row[m.column] for m in EFFICIENCY if m.column in row},
             "files": {m.column: round(row[m.column]) for m in _FILES if m.column in row},
-            "caveats": others[index].get("caveats", "").split(),
+            "caveats": caveats,
         }
         launches.append(_launch(blank._replace(labels=labels), facts, stated))
     return launches
