@@ -68,6 +68,8 @@ def run_row(db: sqlite3.Connection, run: RunSummary, estimator: Estimator) -> Ro
     origin = {
         **_origin(facts),
         "job_key": key_of(sample) if sample else (facts.table and facts.table.job_key) or None,
+        # Its count of 0 must not pass for a run that did nothing.
+        "jobs_unknown": (facts.table and facts.table.jobs is None and not run.job_count) or None,
         "retried_jobs": run.retried_jobs,
         "same_jobs_as": overlaps.names(db, run.id),
     }

@@ -253,9 +253,7 @@ def _from_run_table(table: Table, instants: Instants, blank: Launch) -> list[Lau
         elif "wall_seconds" in row and "ended_at" in facts:
             facts["started_at"] = facts["ended_at"] - row["wall_seconds"]
         counts = {status: count for status in JOB_STATUSES if (count := others[index].get(f"{status}_jobs"))}
-        caveats = others[index].get("caveats", "").split()
-        # An export counts no jobs where nobody told it of any, and has this caveat where there were none.
-        if facts.get("jobs") == 0 and "caveats" in table.names and "nothing_measured" not in caveats:
+        if facts.get("jobs") == 0 and facts.get("origin", {}).get("jobs_unknown"):
             del facts["jobs"]
         stated = {
             "jobs": facts.get("jobs"),
@@ -266,7 +264,7 @@ def _from_run_table(table: Table, instants: Instants, blank: Launch) -> list[Lau
             "rclone": {m.column.removeprefix("rclone_"): row[m.column] for m in _RCLONE if m.column in row},
             "efficiency": {m.column: row[m.column] for m in EFFICIENCY if m.column in row},
             "files": {m.column: round(row[m.column]) for m in _FILES if m.column in row},
-            "caveats": caveats,
+            "caveats": others[index].get("caveats", "").split(),
         }
         launches.append(_launch(blank._replace(labels=labels), facts, stated))
     return launches
