@@ -2,8 +2,7 @@
 
 import os
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -12,7 +11,7 @@ from datapilot.errors import DatapilotError, InputError
 from datapilot.importing.folders import Found, files_in
 from datapilot.importing.manifest import Entry
 from datapilot.importing.progress import progress_bar
-from datapilot.importing.read_ahead import ReadAhead
+from datapilot.importing.read_ahead import reading_ahead
 from datapilot.model.labels import GROUP_LABELS
 from datapilot.model.records import Change, Labels, Launch, Receipt, Run
 from datapilot.readers.nextflow.repeats import repeats_among
@@ -24,7 +23,7 @@ from datapilot.tables.source import Source
 COMMIT_INTERVAL_SECONDS = 1
 """Files share a commit, which is dear, but the exporter is never kept waiting for long."""
 JOBS_PER_COMMIT = 30_000
-"""With more, `ReadAhead` would fill its queue and stand idle while they are stored."""
+"""With more, those who read ahead would fill their queues and stand idle while these are stored."""
 _CHANGES: tuple[Change, ...] = ("unchanged", "updated", "new")
 
 
@@ -63,8 +62,9 @@ class Imported(NamedTuple):
     status: str
     jobs: int
     change: Change
-    formats: Counter[str]
-    notes: list[str]
+    formats: Mapping[str, int]
+    """How many files of each."""
+    notes: Sequence[str]
     shortfalls: Sequence[str]
 
 
@@ -107,9 +107,9 @@ class Importer:
         waiting = [
             file for file in self._without_repeats(list(self._files(entries))) if not growing or self._has_changed(file)
         ]
-        ahead = ReadAhead([file.entry for file in waiting if not file.benchmarks], growing=growing)
-        with ahead, progress_bar() as progress:
-            files = self._read(progress.track(waiting, description="Importing"), ahead)
+        single = [file.entry for file in waiting if not file.benchmarks]
+        with reading_ahead(single, growing=growing) as read, progress_bar() as progress:
+            files = self._read(progress.track(waiting, description="Importing"), read)
             # Reading comes first, so that the ledger is locked only while it is written.
             for batch in _batches(files):
                 with self._destination.batch():
@@ -124,7 +124,7 @@ class Importer:
         self._outcome.notes.update(_near_labels(self._outcome.runs))
         return self._outcome
 
-    def _read(self, waiting: Iterable[_Waiting], ahead: ReadAhead) -> Iterator[_File]:
+    def _read(self, waiting: Iterable[_Waiting], read: Callable[[Entry], list[Launch]]) -> Iterator[_File]:
         """Fragments come last and together: stored one by one, each would total its whole run again."""
         fragments: dict[tuple[object, ...], list[tuple[Entry, Launch]]] = {}
         for entry, benchmarks in waiting:
@@ -133,7 +133,7 @@ class Importer:
                 if benchmarks:
                     launches = [snakemake_benchmark.read_run(entry.path, map(Source, benchmarks))]
                 else:
-                    launches = ahead.read(entry)
+                    launches = read(entry)
             if launches and len(launches) == 1 and launches[0].fragment:
                 fragments.setdefault((launches[0].source, entry.labels, entry.tags), []).append((entry, launches[0]))
             elif launches is not None:
@@ -207,18 +207,25 @@ class Importer:
         receipts = self._destination.store(launches, entry.labels, growing=growing)
         self._outcome = self._outcome._replace(files=self._outcome.files + file.files)
         reached: set[int] = set()
-        for launch, receipt in zip(launches, receipts, strict=True):
-            before = self._runs.get(receipt.run)
-            formats = Counter(before.formats if before else ())
-            formats[launch.format] += 0 if receipt.run in reached else file.files
-            reached.add(receipt.run)
-            change = max(receipt.change, before.change if before else "unchanged", key=_CHANGES.index)
-            notes = list(dict.fromkeys([*(before.notes if before else ()), *receipt.notes, *launch.notes]))
+        for launch, (run, labels, status, jobs, change, notes, is_best_source) in zip(launches, receipts, strict=True):
             # What a trace lacks is not missing from a run whose report was read too.
-            shortfalls = launch.shortfalls if receipt.is_best_source else before.shortfalls if before else ()
-            self._runs[receipt.run] = Imported(
-                receipt.labels, receipt.status, receipt.jobs, change, formats, notes, shortfalls
-            )
+            shortfalls = launch.shortfalls if is_best_source else ()
+            formats = {launch.format: 0 if run in reached else file.files}
+            reached.add(run)
+            now = Imported(labels, status, jobs, change, formats, (*notes, *launch.notes), shortfalls)
+            self._runs[run] = _after(self._runs[run], now, is_best_source) if run in self._runs else now
+
+
+def _after(before: Imported, now: Imported, is_best_source: bool) -> Imported:
+    formats = {
+        name: before.formats.get(name, 0) + now.formats.get(name, 0) for name in {**before.formats, **now.formats}
+    }
+    return now._replace(
+        change=max(before.change, now.change, key=_CHANGES.index),
+        formats=formats,
+        notes=list(dict.fromkeys([*before.notes, *now.notes])),
+        shortfalls=now.shortfalls if is_best_source else before.shortfalls,
+    )
 
 
 def _batches(files: Iterable[_File]) -> Iterator[list[_File]]:

@@ -157,6 +157,8 @@ def _shared_parser() -> Parser:
     """An import reads file by file, and starting a parser takes a hundred times as long as a log."""
     parser = Parser()
     atexit.register(parser.close)
+    # Two processes that asked one parser would get each other's answers.
+    os.register_at_fork(after_in_child=_shared_parser.cache_clear)
     return parser
 
 
