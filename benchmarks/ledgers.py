@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
-from datapilot.store import jobs, runs
+from datapilot.store import bulk, jobs, runs
 from datapilot.store.ledger import Ledger
 from datapilot.store.reports import write_reports
 from datapilot.store.settle import settle
@@ -49,7 +49,7 @@ def _add_run(db: sqlite3.Connection, rng: random.Random, labels: Labels, start: 
     records = [Run(status, start, end), *_files_and_daemon(rng, labels, start, end)]
     write_reports(db, [Report(labels, record, run_id=labels.run) for record in records], end)
     # One insert for all jobs: reporting them one by one would take minutes for a million.
-    jobs.insert(db, [runs.id_of(db, labels.run)] * len(made), made)
+    bulk.insert(db, "jobs", jobs.columns_of([runs.id_of(db, labels.run)] * len(made), made))
 
 
 def _jobs(rng: random.Random, labels: Labels, start: float, count: int) -> Iterator[Job]:

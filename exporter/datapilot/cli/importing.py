@@ -85,8 +85,8 @@ def command(
     zone = _timezone(timezone)
     entries = [entry.with_defaults(labels, tags, zone) for entry in entries]
 
-    # Jobs form no cycles, and the collector would look through them again after every 700 new objects.
-    gc.set_threshold(100_000)
+    # Jobs form no cycles, so the collector need not look through them again and again.
+    gc.set_threshold(100_000, 10_000)
     with _destination(remote, place) as destination:
         outcome = _follow(destination, entries) if follow else Importer(destination).run(entries)
     _summarise(outcome, table_format)

@@ -14,6 +14,7 @@ SPEAKERS: tuple[Speaker, ...] = ("table", "follower", "engine", "wrapper")
 """Who can state a run's outcome and span, the least trusted first."""
 
 Span = tuple[float | None, float | None]
+_LABEL_NAMES, _NO_REMARKS = frozenset(RUN_LABELS), Remarks()
 
 
 class Facts(NamedTuple):
@@ -50,9 +51,11 @@ class Facts(NamedTuple):
         return Weight.EDIT if self.whole else self.name.weight
 
     def labels(self) -> Labels:
-        return Labels(**{name: value for name, value in self._decided().items() if name in RUN_LABELS})
+        return Labels._make(map(self._decided().get, RUN_LABELS, Labels()))
 
     def remarks(self) -> Remarks:
+        if not self.edits and _LABEL_NAMES.issuperset(self.claims):
+            return _NO_REMARKS
         decided = self._decided()
         return Remarks(tags_among(decided), decided.get("note") or None, bool(decided.get("excluded")))
 

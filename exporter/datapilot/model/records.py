@@ -33,7 +33,7 @@ class Labels(NamedTuple):
     samples: str = UNKNOWN
 
     def known(self) -> dict[str, str]:
-        return {name: value for name, value in self._asdict().items() if value != UNKNOWN}
+        return {name: value for name, value in zip(self._fields, self, strict=True) if value != UNKNOWN}
 
 
 class Remarks(NamedTuple):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from datapilot.model.labels import MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN, checked_label, tidy_name
@@ -30,6 +31,8 @@ FAILURE_REASONS_BY_STATE = {
     **dict.fromkeys(("CANCELLED", "REVOKED"), "cancelled"),
 }
 MAX_COMMENT_LENGTH = 4096
+_DESCRIBED = ("job", "array_task", "cluster", "state", "node_count")
+_described = attrgetter(*_DESCRIBED)
 _LABEL = re.compile(rf"""(?:^|(?<=[\s,;]))({"|".join(RUN_LABELS)})=(?:"([^"]*)"|'([^']*)'|([^\s,;]*))""")
 _SNAKEMAKE_LAUNCH = re.compile(r"(?:([\w-]{1,50})_)?([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SNAKEMAKE_RULE = re.compile(r"rule_([\w.-]{1,200}?)(?:_wildcards_|$)")
@@ -109,7 +112,7 @@ def step_of(allocation: Allocation) -> str:
 
 def gpus_in(tres: Mapping[str, float | None]) -> float | None:
     """A cluster tracks all GPUs as gres/gpu, or those of each model as gres/gpu:a100, or both."""
-    return tres.get("gres/gpu") or sum(n for name, n in tres.items() if n and name.startswith("gres/gpu:")) or None
+    return tres.get("gres/gpu") or sum([n for name, n in tres.items() if "gres/gpu:" in name and n]) or None
 
 
 def shell_exit_code(code: int | None, signal: int | None) -> int | None:
@@ -121,29 +124,36 @@ def shell_exit_code(code: int | None, signal: int | None) -> int | None:
 
 def job_from(allocation: Allocation, usage: Mapping[str, float], watched_by: str, *, zoneless: bool = False) -> Job:
     """The comment and the folder are not kept: only the hash of a Nextflow task, if the folder is one's."""
-    status = STATUSES[allocation.state]
-    step = step_of(allocation)
+    status, step, key = STATUSES[allocation.state], step_of(allocation), allocation.key
+    ended_at = None if status in OPEN_JOB_STATUSES else allocation.ended_at
     task = _NEXTFLOW_FOLDER.search(allocation.folder)
-    described = {name: getattr(allocation, name) for name in ("job", "array_task", "cluster", "state", "node_count")}
-    requested = {"cpus": allocation.cpus, "memory_bytes": allocation.memory_bytes, "gpus": allocation.gpus}
+    measures = {**usage, **_spans(allocation)}
+    for column, amount in (
+        ("cpus", allocation.cpus),
+        ("memory_bytes", allocation.memory_bytes),
+        ("gpus", allocation.gpus),
+    ):
+        if amount:
+            measures[column] = amount
+    described = zip(_DESCRIBED, _described(allocation), strict=True)
     return Job(
-        id=f"slurm:{allocation.cluster or ''}:{allocation.key}:{allocation.submitted_at or allocation.attempt:.0f}",
+        id=f"slurm:{allocation.cluster or ''}:{key}:{round(allocation.submitted_at or allocation.attempt)}",
         # With its id in the name, no job can pass for the retry of another.
-        name=f"{step[:MAX_LABEL_LENGTH]} ({allocation.key})",
+        name=f"{step[:MAX_LABEL_LENGTH]} ({key})",
         step=step,
         status=status,
-        measures={**usage, **_spans(allocation), **{column: value for column, value in requested.items() if value}},
+        measures=measures,
         attempt=allocation.attempt,
         # Slurm says 0 of jobs that it ended itself, and of those that still run.
         exit_code=0 if status == "completed" else allocation.exit_code or None,
         node=tidy_name(allocation.nodes or "") or None,
         submitted_at=allocation.submitted_at,
         started_at=allocation.started_at,
-        ended_at=allocation.ended_at if allocation.has_ended else None,
+        ended_at=ended_at,
         on_failure="retry" if allocation.state == "REQUEUED" else None,
         # So that a listing with sure times outranks one without.
         quality=int(Quality.ROUNDED if zoneless or not allocation.submitted_at else Quality.REPORTED),
-        details={"slurm": {name: value for name, value in described.items() if value}},
+        details={"slurm": dict(filter(itemgetter(1), described))},
         fingerprint=task[1] if task else None,
         failure_reason=_failure_reason(allocation, usage),
         scheduler_job=allocation.job,
@@ -166,14 +176,15 @@ def _failure_reason(allocation: Allocation, usage: Mapping[str, float]) -> str |
 
 def _spans(allocation: Allocation) -> dict[str, float]:
     submitted, started, work = allocation.submitted_at, allocation.started_at, allocation.elapsed_seconds
-    ended = allocation.ended_at if allocation.has_ended else None
+    has_ended = allocation.has_ended
+    ended = allocation.ended_at if has_ended else None
     if work is None and started and ended:
         work = ended - started
     spans = {} if work is None else {"work_seconds": work}
     if submitted and (waited_until := started or (ended if work is None else None)):
         spans["pending_seconds"] = waited_until - submitted
-    if allocation.has_ended and work is not None:
+    if has_ended and work is not None:
         spans["execution_seconds"] = work
-    if allocation.has_ended and "pending_seconds" in spans and (work is not None or not started):
+    if has_ended and "pending_seconds" in spans and (work is not None or not started):
         spans["full_seconds"] = spans["pending_seconds"] + (work or 0)
     return spans

@@ -2,7 +2,6 @@
 
 import sqlite3
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from datapilot.errors import InputError, excerpt
@@ -12,12 +11,11 @@ from datapilot.identity.facts import Facts, Speaker, combined
 from datapilot.identity.labels import Weight, contradict
 from datapilot.model.labels import UNKNOWN
 from datapilot.model.records import Change, Labels, Launch, Receipt, Run, RunTable
-from datapilot.store import find, overlaps, runs, settle, summary, tables
+from datapilot.store import find, listings, overlaps, runs, settle, summary, tables
 from datapilot.store.counters import add_to_counter, counter
 from datapilot.store.write import Writer
 
 FOLLOWED_LOST_AFTER_SECONDS = 120
-RUNS_PER_INSERT = 5000
 PRUNED = "Its jobs were pruned, so the file was not read again. Delete the run first to get them back."
 TOTALS_ONLY = "Only its totals are known. Import its job table, or its trace, for the single jobs."
 OWN_RUNS = (
@@ -39,8 +37,7 @@ def write_file(
     settle.settle(db)
     last_run, last_revision, writer = runs.last_id(db), counter(db, "revision"), Writer(db)
     all_facts = [run_facts.of_file(launch, flags) for launch in launches]
-    placed = _write_strangers(db, launches, all_facts) if len(launches) > 1 else {}
-    writer.jobs_changed += sum(len(launches[place].jobs) for place in placed)
+    placed = listings.write_plain_cases(db, writer, launches, all_facts)
     added = _write_additions(db, writer, launches, all_facts)
     placed |= added
     taken: set[int] = set()
@@ -65,32 +62,10 @@ def write_file(
             notes += _notes_on_run(db, writer, run, facts, labels, change)
         if place in added and launch.table and (unused := _unused(launch.table, summary.summary_of(db, run))):
             notes.append(MEASURED.format(", ".join(unused)))
-        is_best = change == "new" or summary.is_best_source(db, run, launch.jobs)
+        is_in_doubt = len(launches) == 1 or bool(launch.shortfalls)
+        is_best = change == "new" or (is_in_doubt and summary.is_best_source(db, run, launch.jobs))
         receipts.append(Receipt(run, labels, status, jobs, change, notes, is_best))
     return receipts
-
-
-def _write_strangers(db: sqlite3.Connection, launches: Sequence[Launch], all_facts: list[Facts]) -> dict[int, int]:
-    """Most of a cluster's listing shares no key with anything. Those runs are stored together, many times faster."""
-    if not all(launch.fragment for launch in launches):
-        return {}
-    keys = [
-        [facts.name.value, *(k for job in launch.jobs for k in (job.allocation, job.fingerprint, job.likeness) if k)]
-        for launch, facts in zip(launches, all_facts, strict=True)
-    ]
-    shared = {key for key, count in Counter(key for own in keys for key in own).items() if count > 1}
-    shared |= find.known_keys(db, [job for launch in launches for job in launch.jobs], [own[0] for own in keys])
-    places = [
-        place
-        for place, own in enumerate(keys)
-        if shared.isdisjoint(own) and not any(job.scheduler_job in shared for job in launches[place].jobs)
-    ]
-    placed: dict[int, int] = {}
-    for first in range(0, len(places), RUNS_PER_INSERT):
-        some = places[first : first + RUNS_PER_INSERT]
-        created = settle.create(db, [(keys[place][0], all_facts[place], launches[place].jobs) for place in some])
-        placed |= zip(some, created, strict=True)
-    return placed
 
 
 def _write_additions(

@@ -3,12 +3,13 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Sequence
-from operator import itemgetter, methodcaller
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from datapilot.identity.merge import Observations, merged
 from datapilot.model.measures import JOB_COLUMNS
 from datapilot.model.records import Job
+from datapilot.store import bulk
 
 _DOCUMENTS = ("details", "timeline")
 _FIELDS = tuple(name for name in Job._fields if name != "measures")
@@ -117,42 +118,32 @@ def rows_of_run(db: sqlite3.Connection, run: int, limit: int = -1) -> list[Row]:
     return [row for _, row in rows(db, "WHERE run = ? LIMIT ?", run, limit)]
 
 
-def insert(db: sqlite3.Connection, runs: Sequence[int], jobs: Sequence[Job], **more: Sequence[Any]) -> None:
-    """Each job goes to the run beside it. Binding None is slow in Python, so a column that no job has is left out."""
+def columns_of(runs: Sequence[int], jobs: Sequence[Job]) -> dict[str, Sequence[Any]]:
+    """Each job goes to the run beside it."""
     if not jobs:
-        return
-    by_field: dict[str, Sequence[Any]] = dict(zip(Job._fields, zip(*jobs, strict=True), strict=True)) | more
-    measures = by_field.pop("measures")
-    columns = {name: values for name, values in by_field.items() if values.count(_UNSET.get(name)) < len(jobs)}
-    for name in columns.keys() & _DOCUMENTS:
-        columns[name] = [_compact(value) if value else None for value in columns[name]]
-    if "provisional" in columns and "has_fragment" not in more:
+        return {}
+    columns: dict[str, Sequence[Any]] = dict(zip(Job._fields, zip(*jobs, strict=True), strict=True))
+    columns |= bulk.by_column(columns.pop("measures"))
+    for name in _DOCUMENTS:
+        if any(documents := columns.pop(name)):
+            columns[name] = [_compact(document) if document else None for document in documents]
+    if any(columns["provisional"]):
         columns["has_fragment"] = [job.provisional and not job.watched_by for job in jobs]
-    known = set().union(*measures)
-    is_dense = all(len(figures) == len(known) for figures in measures)
-    for column in filter(known.__contains__, JOB_COLUMNS):
-        columns[column] = list(map(itemgetter(column) if is_dense else methodcaller("get", column), measures))
-    statement = f"INSERT INTO jobs (run, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
-    db.executemany(statement, zip(runs, *columns.values(), strict=True))
-
-
-_UNSET = dict.fromkeys(("provisional", "copied", "has_fragment", "pushed"), False)
+    return {"run": runs, **columns}
 
 
 def save(db: sqlite3.Connection, run: int, changed: Sequence[Row]) -> None:
     remove(db, run, (row.job.id for row in changed))
-    insert(
-        db,
-        [run] * len(changed),
-        [row.job for row in changed],
-        observations=[None if row.observations == (row.job,) else _listed(row.observations) for row in changed],
-        has_fragment=[any(job.provisional and not job.watched_by for job in row.observations) for row in changed],
-        process=[row.heard.process for row in changed],
-        heard_at=[row.heard.at for row in changed],
-        lost_after=[row.heard.lost_after for row in changed],
-        pushed=[row.heard.pushed for row in changed],
-        left_out=[row.left_out for row in changed],
-    )
+    bookkeeping: dict[str, Sequence[Any]] = {
+        "observations": [None if row.observations == (row.job,) else _listed(row.observations) for row in changed],
+        "has_fragment": [any(job.provisional and not job.watched_by for job in row.observations) for row in changed],
+        "process": [row.heard.process for row in changed],
+        "heard_at": [row.heard.at for row in changed],
+        "lost_after": [row.heard.lost_after for row in changed],
+        "pushed": [row.heard.pushed for row in changed],
+        "left_out": [row.left_out for row in changed],
+    }
+    bulk.insert(db, "jobs", columns_of([run] * len(changed), [row.job for row in changed]) | bookkeeping)
 
 
 def _listed(observations: Observations) -> str:

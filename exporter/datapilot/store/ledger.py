@@ -105,6 +105,8 @@ class Ledger:
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA foreign_keys = ON")
         db.execute("PRAGMA cache_size = -32768")
+        # Each file of an import, and each insert of many rows, keeps the pages that it would need to be undone.
+        db.execute("PRAGMA temp_store = MEMORY")
         # Each commit of an import rewrites most of the fingerprints' index. Copy that back less often.
         db.execute("PRAGMA wal_autocheckpoint = 20000")
         if current or not self._may_migrate:

@@ -11,14 +11,13 @@ from datapilot.identity.facts import Facts
 from datapilot.identity.labels import Claim
 from datapilot.model.labels import GROUP_LABELS, MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN
 from datapilot.model.records import Labels, Run, RunTable
+from datapilot.store import bulk
 from datapilot.store.counters import add_to_counter
 
 MAX_RUNS = 1_000_000
 
 # The values of `unsettled`.
 MAY_HAVE_CHANGED, HAS_CHANGED = 1, 2
-
-_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def named(db: sqlite3.Connection, name: str) -> int | None:
@@ -82,7 +81,7 @@ def columns_of(facts: Facts) -> dict[str, Any]:
         "whole": facts.whole,
         "pruned": facts.pruned,
         "awaited": is_awaited,
-        "facts": _compact(document),
+        "facts": bulk.document(document),
     }
 
 
@@ -119,15 +118,11 @@ def last_id(db: sqlite3.Connection) -> int:
     return int(db.execute("SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'runs'").fetchone()[0])
 
 
-def insert(db: sqlite3.Connection, rows: list[dict[str, Any]]) -> None:
-    """The rows all have the same columns, and ids that rise from `last_id`."""
-    if rows[-1]["id"] > MAX_RUNS and count(db) + len(rows) > MAX_RUNS:
+def next_ids(db: sqlite3.Connection, wanted: int) -> range:
+    ids = range(first := last_id(db) + 1, first + wanted)
+    if ids.stop - 1 > MAX_RUNS and count(db) + wanted > MAX_RUNS:
         raise DatapilotError(f"the ledger holds its limit of {MAX_RUNS:,} runs; delete some")
-    by_column = zip(rows[0], zip(*map(dict.values, rows), strict=True), strict=True)
-    # Binding None is slow in Python.
-    columns = {name: values for name, values in by_column if values.count(None) < len(rows)}
-    statement = f"INSERT INTO runs ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-    db.executemany(statement, zip(*columns.values(), strict=True))
+    return ids
 
 
 def edit(db: sqlite3.Connection, run: int, edits: Mapping[str, str]) -> None:

@@ -5,8 +5,10 @@ import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
+from datapilot import parallel
 from datapilot.identity import power, typed
 from datapilot.identity.facts import Facts, best_statement, progress
 from datapilot.identity.outcome import (
@@ -24,7 +26,7 @@ from datapilot.identity.outcome import (
 from datapilot.identity.reservation import Reservation
 from datapilot.model.measures import ESTIMATES
 from datapilot.model.records import OPEN_JOB_STATUSES, ROLES, FileSet, Job, RunTable
-from datapilot.store import daemons, jobs, overlaps, rankings, runs, steps, tags
+from datapilot.store import bulk, daemons, jobs, overlaps, rankings, runs, steps, tags
 from datapilot.store.counters import add_to_counter
 from datapilot.store.daemons import DaemonUse
 from datapilot.store.ledger import Ledger
@@ -38,8 +40,15 @@ AMPLIFICATION_THRESHOLD = 3.5
 MIN_AMPLIFIED_BYTES = 32 * 2**20
 """Below this, protocol overhead and Rclone's start-up would pass for amplification."""
 ALL_DAEMONS = "(all daemons)"
+JOBS_PER_INSERT = 2000
 
-_compact = json.JSONEncoder(separators=(",", ":")).encode
+
+class NewRun(NamedTuple):
+    """A run that the ledger does not hold yet, with a name that is free."""
+
+    name: str
+    facts: Facts
+    jobs: Sequence[Job]
 
 
 class _Jobs(NamedTuple):
@@ -64,23 +73,34 @@ def settled(ledger: Ledger) -> Iterator[sqlite3.Connection]:
         yield db
 
 
-def create(db: sqlite3.Connection, new: Sequence[tuple[str, Facts, Sequence[Job]]]) -> list[int]:
-    """Store runs under these names, settled. Their jobs are at hand, and need not be read back."""
-    revision, rows, parts = add_to_counter(db, "revision"), [], []
-    for run, (name, facts, own) in enumerate(new, runs.last_id(db) + 1):
+def create(db: sqlite3.Connection, new: Sequence[NewRun]) -> range:
+    """Store runs, settled. Their jobs are at hand, and need not be read back."""
+    ids, revision = runs.next_ids(db, len(new)), add_to_counter(db, "revision")
+    numbered = list(zip(ids, new, strict=True))
+    size = max(len(new) * JOBS_PER_INSERT // max(sum(len(run.jobs) for run in new), 1), 1)
+    batches = [numbered[first : first + size] for first in range(0, len(new), size)]
+    with parallel.mapped(partial(_tables_for, revision=revision), batches) as derived:
+        for tables in derived:
+            for table, columns in tables.items():
+                bulk.insert(db, table, columns)
+    return ids
+
+
+def _tables_for(batch: Sequence[tuple[int, NewRun]], revision: int) -> dict[str, bulk.Columns]:
+    rows, parts, tagged = [], [], []
+    for run, (name, facts, own) in batch:
         counted, by_step = _counted(own, {})
         columns = _derived(facts, counted, by_step)
-        rows.append({"id": run, "run": name, "unsettled": 0, "revision": revision, "compared": columns["eligible"]})
-        rows[-1] |= runs.columns_of(facts) | columns
+        identity = {"id": run, "run": name, "unsettled": 0, "revision": revision, "compared": columns["eligible"]}
+        rows.append({**identity, **runs.columns_of(facts), **columns})
         parts += [(run, part) for part in by_step]
-    runs.insert(db, rows)
-    ids = [row["id"] for row in rows]
-    jobs.insert(
-        db, [run for run, (*_, own) in zip(ids, new, strict=True) for _ in own], [j for *_, own in new for j in own]
-    )
-    steps.add(db, parts)
-    tags.add(db, ((run, facts.remarks().tags) for run, (_, facts, _) in zip(ids, new, strict=True)))
-    return ids
+        tagged += [{"run": run, "key": key, "value": value} for key, value in facts.remarks().tags.items()]
+    return {
+        "runs": bulk.by_column(rows),
+        "jobs": jobs.columns_of([n for n, run in batch for _ in run.jobs], [j for _, run in batch for j in run.jobs]),
+        "steps": steps.columns_of(parts),
+        "tags": bulk.by_column(tagged),
+    }
 
 
 def note_changes(db: sqlite3.Connection, run: int, changes: Sequence[tuple[Job | None, Job | None]]) -> None:
@@ -97,8 +117,8 @@ def note_changes(db: sqlite3.Connection, run: int, changes: Sequence[tuple[Job |
     touched = [job for change in changes for job in change if job]
     if any(map(is_troubled, touched)) or jobs.any_troubled(db, run, (job.name for job in touched)):
         trouble = None
-    steps.add(db, [(run, part) for part in steps.totals_of(fresh)])
-    runs.update(db, run, tally=_compact((added(_tally_from(tally), tally_of(fresh)), trouble)))
+    steps.add(db, run, steps.totals_of(fresh))
+    runs.update(db, run, tally=bulk.document((added(_tally_from(tally), tally_of(fresh)), trouble)))
 
 
 def _tally_from(kept: list[Any]) -> Tally:
@@ -229,7 +249,7 @@ def _derived(
     )
     if status == "succeeded" and not has_figures:
         summary["caveats"].append("nothing_measured")
-    return _columns(status, summary, facts) | {"tally": _compact((ended, trouble)) if is_worth_keeping else None}
+    return _columns(status, summary, facts) | {"tally": bulk.document((ended, trouble)) if is_worth_keeping else None}
 
 
 def _columns(status: str, summary: dict[str, Any], facts: Facts) -> dict[str, Any]:
@@ -247,7 +267,7 @@ def _columns(status: str, summary: dict[str, Any], facts: Facts) -> dict[str, An
         "alarm_at": _alarm_time(status, summary),
         "jobs": sum(summary["jobs_by_status"].values()),
         "cached_jobs": summary["jobs_by_status"].get("cached", 0),
-        "summary": _compact(summary),
+        "summary": bulk.document(summary),
         **rankings.columns_of(summary),
     }
 

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from datapilot.identity.outcome import combine
 from datapilot.model.measures import BY_COLUMN, JOB_COLUMNS, JOB_MEASURES
 from datapilot.model.records import Job
+from datapilot.store import bulk
 from datapilot.store.jobs import IS_OPEN
 
 DEFAULT_KEPT_STEPS = ("STAR_ALIGN*",)
@@ -40,30 +41,36 @@ def _matches(step: str, patterns: tuple[str, ...]) -> bool:
 
 
 def totals_of(jobs: Iterable[Job]) -> list[StepTotals]:
-    by_step: dict[str, list[Job]] = {}
+    by_step: dict[str, list[Mapping[str, float]]] = {}
     for job in jobs:
-        by_step.setdefault(job.step, []).append(job)
-    return [StepTotals(step, len(own), combine([job.measures for job in own])) for step, own in by_step.items()]
+        by_step.setdefault(job.step, []).append(job.measures)
+    return [StepTotals(step, len(own), combine(own)) for step, own in by_step.items()]
 
 
-def add(db: sqlite3.Connection, parts: Sequence[tuple[int, StepTotals]]) -> None:
-    """Add each part to the totals of the run beside it."""
-    known = set().union(*(part.measures for _, part in parts))
-    columns = [column for column in JOB_COLUMNS if column in known]
+def columns_of(parts: Sequence[tuple[int, StepTotals]]) -> bulk.Columns:
+    """Each part is of the run beside it."""
+    return {
+        "run": [run for run, _ in parts],
+        "step": [part.step for _, part in parts],
+        "jobs": [part.jobs for _, part in parts],
+        **bulk.by_column([part.measures for _, part in parts]),
+    }
+
+
+def add(db: sqlite3.Connection, run: int, parts: Iterable[StepTotals]) -> None:
+    columns = columns_of([(run, part) for part in parts])
     spelled = {"sum": "{0} + excluded.{0}", "max": "max({0}, excluded.{0})"}
-    sums = (f", {c} = coalesce({spelled[BY_COLUMN[c].combine].format(c)}, {c}, excluded.{c})" for c in columns)
-    db.executemany(
-        f"""
-        INSERT INTO steps ({", ".join(("run", "step", "jobs", *columns))}) VALUES (?, ?, ?{", ?" * len(columns)})
-        ON CONFLICT DO UPDATE SET jobs = jobs + excluded.jobs {"".join(sums)}
-        """,
-        ((run, part.step, part.jobs, *map(part.measures.get, columns)) for run, part in parts),
+    sums = (
+        f", {c} = coalesce({spelled[BY_COLUMN[c].combine].format(c)}, {c}, excluded.{c})"
+        for c in JOB_COLUMNS
+        if c in columns
     )
+    bulk.insert(db, "steps", columns, f"ON CONFLICT DO UPDATE SET jobs = jobs + excluded.jobs {''.join(sums)}")
 
 
 def replace(db: sqlite3.Connection, run: int, parts: Iterable[StepTotals]) -> None:
     db.execute("DELETE FROM steps WHERE run = ?", (run,))
-    add(db, [(run, part) for part in parts])
+    add(db, run, parts)
 
 
 def _totals_in(rows: Iterable[sqlite3.Row], columns: Sequence[str]) -> list[StepTotals]:

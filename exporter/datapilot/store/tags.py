@@ -1,7 +1,7 @@
 """The index by which runs are found by their tags, and the SQL of a filter."""
 
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from datapilot.model.labels import RUN_LABELS
 from datapilot.model.tags import MAX_TAGS, tags_among
@@ -10,13 +10,9 @@ UNSUCCESSFUL = "status != 'succeeded'"
 VALUE_OF = "(SELECT value FROM tags WHERE tags.run = runs.id AND key = ?)"
 
 
-def add(db: sqlite3.Connection, tagged: Iterable[tuple[int, Mapping[str, str]]]) -> None:
-    db.executemany("INSERT INTO tags VALUES (?, ?, ?)", [(run, *tag) for run, own in tagged for tag in own.items()])
-
-
 def replace(db: sqlite3.Connection, run: int, tags: Mapping[str, str]) -> None:
     db.execute("DELETE FROM tags WHERE run = ?", (run,))
-    add(db, [(run, tags)])
+    db.executemany("INSERT INTO tags VALUES (?, ?, ?)", [(run, *tag) for tag in tags.items()])
 
 
 def keys(db: sqlite3.Connection) -> list[str]:

@@ -75,7 +75,7 @@ class Writer:
         return run
 
     def _create(self, facts: Facts, own: Sequence[Job]) -> int:
-        (run,) = settle.create(self._db, [(runs.free_name(self._db, facts.name.value), facts, own)])
+        (run,) = settle.create(self._db, [settle.NewRun(runs.free_name(self._db, facts.name.value), facts, own)])
         self._facts[run] = facts
         self.jobs_changed += len(own)
         return run

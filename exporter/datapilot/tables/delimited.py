@@ -4,8 +4,9 @@ import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
-from itertools import zip_longest
+from functools import cached_property, lru_cache, reduce
+from itertools import compress, repeat, zip_longest
+from operator import iadd, is_, itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from datapilot.errors import InputError, excerpt
@@ -18,6 +19,7 @@ MAX_LINES_ABOVE_HEADER = 50
 MAX_CELL_LENGTH = 2**20
 COMMON_SEPARATORS = ("\t", ",", ";", "|")
 MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none"))
+_LONGEST_MISSING = max(map(len, MISSING))
 TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|average|mean):?", re.IGNORECASE)
 _UNIT = re.compile(r"%|-|[kmgt]?i?b|bytes|m?s|sec(?:ond)?s?|min|h|h:m:s|cores|count", re.IGNORECASE)
 
@@ -48,7 +50,9 @@ class Table:
 
     @cached_property
     def _columns(self) -> dict[str, Sequence[str]]:
-        return dict(zip(self.names, zip(*(cells for _, cells in self.rows), strict=True), strict=False))
+        cells: list[str] = reduce(iadd, map(itemgetter(1), self.rows), [])
+        assert len(cells) == len(self.rows) * len(self.names)
+        return {name: cells[place :: len(self.names)] for place, name in enumerate(self.names)}
 
     def cells(self, name: str) -> Sequence[str]:
         """One column, which is blank where the table lacks it."""
@@ -88,18 +92,32 @@ class Table:
         for cell in dict.fromkeys(cells):
             text = cell.strip()
             try:
-                parsed[cell] = None if text.lower() in MISSING else parse(text)
+                parsed[cell] = None if len(text) <= _LONGEST_MISSING and text.lower() in MISSING else parse(text)
             except ValueError as error:
                 line = self.rows[cells.index(cell)][0]
                 raise InputError(self.path, f"{name} {excerpt(text)} {error}", line) from None
         return list(map(parsed.__getitem__, cells))
 
+    def where(self, is_kept: Iterable[bool]) -> "Table":
+        return Table(self.path, self.names, list(compress(self.rows, is_kept)))
+
     def records(self, parsers: Mapping[str, Callable[[str], Any]], texts: Iterable[str] = ()) -> list[dict[str, Any]]:
         """Each row's values, without those that are missing. `texts` are only stripped, as a step may be called NA."""
         columns = {name: self.column(name, parse) for name, parse in parsers.items() if name in self.names}
         columns |= {name: list(map(str.strip, self.cells(name))) for name in texts if name in self.names}
-        rows = zip(*columns.values(), strict=True) if columns else [()] * len(self.rows)
-        return [{name: cell for name, cell in zip(columns, row, strict=True) if cell is not None} for row in rows]
+        return records_of(columns, len(self.rows))
+
+
+def records_of(columns: Mapping[str, Sequence[Any]], count: int) -> list[dict[str, Any]]:
+    """So many rows, each without its values that are None."""
+    rows = zip(*columns.values(), strict=True) if columns else repeat((), count)
+    records = list(map(dict, map(zip, repeat(list(columns)), rows)))
+    # Gaps are rare, so taking them out afterwards is quicker than testing every cell.
+    for name, column in columns.items():
+        if None in column:
+            for record in compress(records, map(is_, column, repeat(None))):
+                del record[name]
+    return records
 
 
 def column_name(cell: str) -> str:

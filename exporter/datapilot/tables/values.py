@@ -137,8 +137,8 @@ def _in_units(text: str, units: dict[str, int], example: str, bare: Callable[[st
 def span_seconds(text: str) -> float:
     """A span that shows its units: 1h 7s, or 1-02:03:04 and 03:04.5 as sacct, Snakemake and `time` write it."""
     if clock := _CLOCK.fullmatch(text):
-        days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+        days, hours, minutes, _ = clock.groups(0)
+        return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + float(clock[4].replace(",", "."))
     position, total = 0, 0.0
     while part := _SPAN_PART.match(text, position):
         total += float(part[1].replace(",", ".")) * _MILLISECONDS[part[2].lower()]

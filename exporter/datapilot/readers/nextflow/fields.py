@@ -5,16 +5,15 @@ import re
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from datetime import tzinfo
-from itertools import chain, repeat
+from itertools import chain
 from math import inf
-from typing import Any
 
 from datapilot.identity.times import rounding_seconds
 from datapilot.model.labels import MAX_NAME_LENGTH, UNKNOWN, tidy_name
 from datapilot.model.measures import BY_COLUMN
 from datapilot.model.records import OPEN_JOB_STATUSES, Job, Quality
 from datapilot.tables import values
-from datapilot.tables.delimited import Table
+from datapilot.tables.delimited import Table, records_of
 from datapilot.tables.instants import FIRST_TIMESTAMP, LAST_TIMESTAMP, Instants
 
 SIZES = {
@@ -256,15 +255,7 @@ def _figures(table: Table) -> list[dict[str, float]]:
         columns |= {column: [size or None for size in columns[column]] for column in memories}
     if "gpus" in columns:
         columns["gpus"] = [count or None for count in columns["gpus"]]
-    rows = zip(*columns.values(), strict=True) if columns else repeat((), len(table.rows))
-    figures: list[dict[str, Any]] = list(map(dict, map(zip, repeat(list(columns)), rows)))
-    # Gaps are rare, so taking them out afterwards is quicker than testing every cell.
-    for column, numbers in columns.items():
-        if None in numbers:
-            for row, value in zip(figures, numbers, strict=True):
-                if value is None:
-                    del row[column]
-    return figures
+    return records_of(columns, len(table.rows))
 
 
 def _name_and_step(name: str | None, process: str | None, tag: str | None) -> tuple[str, str]:

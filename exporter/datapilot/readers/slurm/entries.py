@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from datapilot.model.labels import UNKNOWN
@@ -51,36 +51,43 @@ class Entry(NamedTuple):
         if not self.allocation.has_ended:
             return {}
         total: dict[str, float] = {}
-        cpu, has_sampled_work = 0.0, all(step.name == "extern" for step in self.steps)
+        cpu, has_work, has_sampled_work = 0.0, False, False
         for step in self.steps:
             cpu += step.cpu_seconds
+            has_work |= step.name != "extern"
             # A step that was never sampled has only zeros.
             if any(step.usage.values()):
                 has_sampled_work |= step.name != "extern"
-                for column, value in step.usage.items():
-                    before = total.get(column, 0)
-                    # Adding keeps a CUT, which max() may lose.
-                    total[column] = (
-                        before + value if column in _IO or math.isnan(before + value) else max(before, value)
-                    )
+                total = _with_step(total, step.usage) if total else dict(step.usage)
         # The extern step only sleeps beside the job, and must not stand for it.
-        total = total if has_sampled_work else {}
-        total["cpu_seconds"] = round(max(cpu, own), 6) if (own := self.cpu_seconds or 0) + cpu > 0 else 0
+        if has_work and not has_sampled_work:
+            total = {}
+        own = self.cpu_seconds or 0
+        total["cpu_seconds"] = round(max(cpu, own), 6) if own + cpu > 0 else 0
         if self.energy_joules:
             total["energy_joules"] = self.energy_joules
         # No process runs on no CPU or in no memory: such a zero was not gathered.
         return {column: value for column, value in total.items() if value > 0 or (value == 0 and column in _IO)}
 
-    def doubts(self) -> Iterator[str]:
-        if snakemake_run(self.allocation.name) and step_of(self.allocation) == UNKNOWN:
-            yield "Snakemake keeps a job's rule in the field Comment, which is empty or missing, so steps are unknown."
-        if any(step.of_one_task for step in self.steps):
-            yield (
-                "Memory and IO are those of each step's largest task, so they are too low for steps of several."
-                " Add the fields TRESUsageInTot,TRESUsageOutTot."
-            )
-        if self.allocation.has_ended and any("read_bytes" in step.usage for step in self.steps):
-            yield "Slurm samples memory and IO, by default every 30 s, so these are too low for short steps."
+
+def _with_step(total: dict[str, float], usage: dict[str, float]) -> dict[str, float]:
+    for column, value in usage.items():
+        before = total.get(column, 0)
+        # Adding keeps a CUT, which max() may lose.
+        total[column] = before + value if column in _IO or math.isnan(before + value) else max(before, value)
+    return total
+
+
+def doubts_about(entries: Sequence[Entry]) -> Iterator[str]:
+    if any(snakemake_run(entry.allocation.name) and step_of(entry.allocation) == UNKNOWN for entry in entries):
+        yield "Snakemake keeps a job's rule in the field Comment, which is empty or missing, so steps are unknown."
+    if any(step.of_one_task for entry in entries for step in entry.steps):
+        yield (
+            "Memory and IO are those of each step's largest task, so they are too low for steps of several."
+            " Add the fields TRESUsageInTot,TRESUsageOutTot."
+        )
+    if any("read_bytes" in step.usage for entry in entries if entry.allocation.has_ended for step in entry.steps):
+        yield "Slurm samples memory and IO, by default every 30 s, so these are too low for short steps."
 
 
 def state_named(text: str) -> str:

@@ -3,15 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
+from datapilot import parallel
+from datapilot.errors import InputError
 from datapilot.model import slurm
 from datapilot.model.labels import UNKNOWN
 from datapilot.model.measures import BY_COLUMN
 from datapilot.model.records import SCHEDULER, Job, Labels, Launch, Quality
 from datapilot.readers.slurm import sacct_json, sacct_text
-from datapilot.readers.slurm.entries import Entry
-from datapilot.readers.slurm.sharing import without_shared_energy
-from datapilot.tables.delimited import Row, Table
+from datapilot.readers.slurm.entries import Entry, doubts_about
+from datapilot.readers.slurm.sharing import drop_shared_energy
+from datapilot.tables.delimited import Row, Table, check_row_count
 from datapilot.tables.instants import Instants
 from datapilot.tables.source import ReadOptions, Source
 
@@ -24,8 +27,21 @@ FIELDS_FOR = {
     **dict.fromkeys(("peak_resident_memory_bytes", "read_bytes"), "TRESUsageInTot"),
     "written_bytes": "TRESUsageOutTot",
 }
+MOST_NOTES = 10
 _INTERRUPTED = ("REQUEUED", "NODE_FAIL", "PREEMPTED", "RESIZING")
 """States after which the same job can have another row."""
+
+RunKey = tuple[tuple[str | None, str] | None, Labels]
+"""The cluster and name of a run that nobody named, and the labels."""
+
+
+class Part(NamedTuple):
+    """Some of a listing's jobs, by run."""
+
+    runs: dict[RunKey, list[Job]]
+    notes: list[str]
+    node_lists: dict[str, str]
+    """By job id, where the job holds only the start of its list."""
 
 
 def recognises(source: Source) -> bool:
@@ -34,8 +50,22 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, options: ReadOptions) -> list[Launch]:
     if sacct_json.recognises(source):
-        return _launches(source, sacct_json.entries(source), Instants(None), [])
-    return _launches(source, *sacct_text.entries(source, options.timezone))
+        return _launches(source, [_part(source, sacct_json.entries(source), Instants(None))])
+    listing = sacct_text.Listing(source, options.timezone)
+    return _launches(source, _in_sections(source, listing) or [_part(source, *listing.entries())])
+
+
+def _in_sections(source: Source, listing: sacct_text.Listing) -> list[Part]:
+    """None if any section is refused: only the whole text can tell the first fault, or which way its dates go."""
+    parts, jobs = [], 0
+    try:
+        with parallel.mapped(lambda lines: _part(source, *listing.entries(lines)), listing.sections()) as read:
+            for part in read:
+                parts.append(part)
+                check_row_count(source, jobs := jobs + sum(map(len, part.runs.values())), 0)
+    except InputError:
+        return []
+    return parts
 
 
 def extract_launches(
@@ -50,41 +80,58 @@ def extract_launches(
             notes=[],
             shortfalls=[shortfall],
         )
-        for launch in _launches(source, entries, Instants(None), [])
+        for launch in _launches(source, [_part(source, entries, Instants(None))])
     ]
 
 
-def _launches(source: Source, entries: Sequence[Entry], instants: Instants, remarks: list[str]) -> list[Launch]:
-    """One launch for each run that a comment or Snakemake names, and one for each other job or array."""
-    runs: dict[tuple[object, Labels], tuple[str, list[Job]]] = {}
-    notes: dict[str, None] = dict.fromkeys(remarks)
-    entries, sharing = without_shared_energy(entries)
-    if sharing:
-        notes[f"Jobs whose energy was left out, since they shared a node with another of the listing: {sharing:,}."] = (
-            None
-        )
+def _part(source: Source, entries: Sequence[Entry], instants: Instants, remarks: Sequence[str] = ()) -> Part:
+    """One run for each that a comment or Snakemake names, and one for each other job or array."""
+    runs: dict[RunKey, list[Job]] = {}
+    faults: list[str] = []
+    node_lists = {}
     labels_in = cache(slurm.labels_in)
     for attempts in _attempts_by_job(source, entries):
         first = attempts[0].allocation
         # Accounting has the comment only once a job has ended, and so may have it for one attempt alone.
-        labels, faults = labels_in(next((e.allocation.comment for e in attempts if e.allocation.comment), ""))
-        if faults:
-            notes[f"In the comment of a job, {faults[0]}; that label was left out."] = None
+        comment = first.comment or next(filter(None, [entry.allocation.comment for entry in attempts]), "")
+        labels, wrong = labels_in(comment)
+        faults += wrong[:1]
         if labels.run == UNKNOWN and (launch := slurm.snakemake_run(first.name)):
             labels = labels._replace(run=launch)
-        name = slurm.own_run_name(first.key)
-        own = (first.cluster, name) if labels.run == UNKNOWN else None
-        jobs = runs.setdefault((own, labels), (name, []))[1]
+        own = (first.cluster, slurm.own_run_name(first.key)) if labels.run == UNKNOWN else None
+        jobs = runs.setdefault((own, labels), [])
         for entry in attempts:
-            notes |= dict.fromkeys(entry.doubts())
             job = slurm.job_from(entry.outcome(), entry.usage(), SCHEDULER, zoneless=instants.saw_zoneless)
             jobs.append(instants.without_backward_times(job))
-    location, shown = source.location, [*instants.notes(), *notes][:10]
-    missing = _missing([job for _, jobs in runs.values() for job in jobs])
+            if job.node != (entry.allocation.nodes or None):
+                node_lists[job.id] = entry.allocation.nodes or ""
+    refused = (f"In the comment of a job, {fault}; that label was left out." for fault in dict.fromkeys(faults))
+    return Part(runs, [*instants.notes(), *remarks, *doubts_about(entries), *refused], node_lists)
+
+
+def _launches(source: Source, parts: Sequence[Part]) -> list[Launch]:
+    runs: dict[RunKey, list[Job]] = {}
+    for part in parts:
+        for key, jobs in part.runs.items():
+            if (known := runs.setdefault(key, jobs)) is not jobs:
+                known += jobs
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))[:MOST_NOTES]
+    found = set().union(*[job.measures for jobs in runs.values() for job in jobs])
+    if "energy_joules" in found:
+        node_lists = {job: nodes for part in parts for job, nodes in part.node_lists.items()}
+        if sharing := drop_shared_energy(list(runs.values()), node_lists):
+            notes.append(
+                f"Jobs whose energy was left out, since they shared a node with another of the listing: {sharing:,}."
+            )
+    location, missing = source.location, _missing(found)
     return [
-        Launch(location, FORMAT, name, jobs, notes=shown, shortfalls=missing, fragment=True, labels=labels)
-        for (_, labels), (name, jobs) in runs.items()
+        Launch(location, FORMAT, _name_of(jobs[0]), jobs, notes=notes, shortfalls=missing, fragment=True, labels=labels)
+        for (_, labels), jobs in runs.items()
     ]
+
+
+def _name_of(job: Job) -> str:
+    return slurm.own_run_name(job.allocation or UNKNOWN)
 
 
 def _attempts_by_job(source: Source, entries: Sequence[Entry]) -> list[list[Entry]]:
@@ -125,8 +172,7 @@ def _began(allocation: slurm.Allocation) -> float | None:
     return allocation.submitted_at or allocation.started_at
 
 
-def _missing(jobs: Sequence[Job]) -> list[str]:
-    found = set().union(*(job.measures for job in jobs))
+def _missing(found: set[str]) -> list[str]:
     if not (missing := [column for column in FIELDS_FOR if column not in found]):
         return []
     titles = ", ".join(BY_COLUMN[column].title for column in missing)

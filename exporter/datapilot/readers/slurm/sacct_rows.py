@@ -1,12 +1,14 @@
 """Cut sacct's text into cells. It quotes nothing, not even text that holds the delimiter or a line break."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 from datapilot.model.slurm import STATUSES
 from datapilot.tables.delimited import (
     MAX_LINES_ABOVE_HEADER,
+    MAX_ROWS,
     MISSING,
     Header,
     Row,
@@ -30,7 +32,12 @@ JOB_ID = re.compile(
     re.ASCII,
 )
 MAX_SPARE_CELLS = 500
+LINES_PER_SECTION = 5000
 
+Line = tuple[int, str]
+"""Its number and its text."""
+
+_LEADING_ID = re.compile(rf"\s*{JOB_ID.pattern}\s*\|", re.ASCII)
 _MULTILINE = ("comment", "submitline", "admincomment", "systemcomment", "extra")
 _FREE_TEXT = (*_MULTILINE, "jobname", "workdir", "constraints", "stdin", "stdout", "stderr")
 _COMMA_LISTS = ("jobid", "nodelist", "flags")
@@ -93,13 +100,43 @@ def has_row_without_header(text: str) -> bool:
     return any(any(map(JOB_ID.fullmatch, cells)) and not states.isdisjoint(cells) for cells in rows)
 
 
-def rows_of(source: Source, header: Header, spans: list[slice]) -> Iterator[Row]:
+def sections(source: Source, header: Header) -> list[list[Line]]:
+    """The lines of a long listing, in parts that can be read apart: all rows of one job or array are in one part.
+
+    There are none unless the text is as `sacct --parsable2` prints it, with the id first.
+    """
+    is_parsable = header.separator == "|" and names_of(header.names)[0] == "jobid" and not _is_quoted(source, header)
+    if not is_parsable or source.text.count("\n") < 2 * LINES_PER_SECTION:
+        return []
+    found: dict[int, list[Line]] = defaultdict(list)
+    section_of: dict[str, int] = {}
+    section = 0
+    for line in _lines(source, header):
+        # Any other line goes on the text of the one above.
+        if job := _LEADING_ID.match(line[1]):
+            section = section_of.setdefault(job["job"].lstrip("0"), line[0] // LINES_PER_SECTION)
+        found[section].append(line)
+    return list(found.values())
+
+
+def _is_quoted(source: Source, header: Header) -> bool:
+    """A spreadsheet may have been through it."""
+    return len(header.separator) == 1 and (header.separator in ",;\t" or '"' in source.text[: header.end])
+
+
+def _lines(source: Source, header: Header) -> Iterator[Line]:
+    count = source.text.count("\n", header.end) + 1
+    check_row_count(source, count, header.line + MAX_ROWS + 1)
+    return enumerate(source.text[header.end :].split("\n"), header.line + 1)
+
+
+def rows_of(source: Source, header: Header, spans: list[slice], section: Iterable[Line] = ()) -> Iterator[Row]:
+    """Of one section, or else of the whole text."""
     names, separator = names_of(header.names), header.separator
-    # A spreadsheet may have been through it.
-    if not spans and len(separator) == 1 and (separator in ",;\t" or '"' in source.text[: header.end]):
+    if not spans and _is_quoted(source, header):
         lines = quoted_rows(source, header)
     else:
-        lines = _unquoted_rows(source, header, spans)
+        lines = _unquoted_rows(source, header, spans, section or _lines(source, header))
     for line, given in _with_line_breaks(lines, names, separator):
         cells = given
         if len(given) > len(names) and len(readings := _readings(names, given, separator)) == 1:
@@ -115,11 +152,12 @@ def rows_of(source: Source, header: Header, spans: list[slice]) -> Iterator[Row]
         yield line, cells
 
 
-def _unquoted_rows(source: Source, header: Header, spans: list[slice]) -> Iterator[Row]:
-    for line, text in enumerate(source.text[header.end :].split("\n"), header.line + 1):
-        check_row_count(source, line - header.line, line)
+def _unquoted_rows(source: Source, header: Header, spans: list[slice], lines: Iterable[Line]) -> Iterator[Row]:
+    for line, text in lines:
         cells = text.split() if spans else text.split(header.separator)
-        if not (is_filler(cells, header) or _RULE.fullmatch(text) or (spans and text.startswith("#"))):
+        if text[:1].isdigit() and not spans:
+            yield line, cells
+        elif not (is_filler(cells, header) or _RULE.fullmatch(text) or (spans and text.startswith("#"))):
             cells = _in_columns(source, text, spans, line) if spans else cells
             if not (spans and is_filler(list(map(_whole_name, map(str.lower, cells))), header)):
                 yield line, cells
@@ -157,7 +195,7 @@ def _with_line_breaks(lines: Iterator[Row], names: list[str], separator: str) ->
 
     above: Row | None = None
     for line, cells in lines:
-        if above and min(len(above[1]), len(cells)) < width and continues(above[1], cells):
+        if above and (len(above[1]) < width or len(cells) < width) and continues(above[1], cells):
             # Only the start of such text is ever used.
             above[1][-1:] = [f"{above[1][-1][:5000]}\n{cells[0]}", *cells[1:]]
             continue

@@ -1,10 +1,11 @@
 """The fields of sacct's text, as sacct(1) describes them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import tzinfo
 from itertools import chain
-from typing import Any
+from operator import not_
+from typing import Any, NamedTuple
 
 from datapilot.errors import InputError
 from datapilot.model.slurm import STATUSES, Allocation, gpus_in, shell_exit_code
@@ -30,6 +31,8 @@ AMOUNTS = ("nnodes", "allocnodes", "maxrss", "maxvmsize", "maxdiskread", "maxdis
 SPANS = ("elapsed", "totalcpu", "usercpu", "systemcpu")
 COUNTS = ("elapsedraw", "alloccpus", "ncpus", "reqcpus", "ntasks")
 _OF_STEPS = ("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "totalcpu", "usercpu", "systemcpu")
+_STEPS_ALONE = ("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "ntasks", "tresusageintot", "tresusageouttot")
+_READ_ON_STEPS = (*_STEPS_ALONE, "totalcpu", "usercpu", "systemcpu", "exitcode")
 _NOT_ON_STEPS = ("partition", "user", "qos", "timelimit", "reqmem", "workdir")
 _RELATIVE_TIME = re.compile(r"(?:(?:\d\d? )?[A-Z][a-z]{2,5} )?\d\d:\d\d(?::\d\d)?|\d\d? [A-Z][a-z]{2} \d{4}")
 """Such as 23:40:00, Ystday 23:40, 6 Jun 23:40 and 6 Jun 2025."""
@@ -37,6 +40,17 @@ _TRES = re.compile(r",(cpu|node|mem|vmem|fs/disk|gres/gpu(?:mem|:[^=,]+)?)=([^,:
 """The resources that are read. In a step's usage, cpu is a span, and is passed over."""
 
 Fields = dict[str, Any]
+
+
+class JobId(NamedTuple):
+    """The parts of such as 7, 7_1, 7_[2-5], 7+0 and 7.batch."""
+
+    text: str
+    job: str
+    task: str | None
+    waiting: str | None
+    part: str | None
+    step: str | None
 
 
 def recognises(source: Source) -> bool:
@@ -56,43 +70,60 @@ def _lacking(names: list[str]) -> str:
     return f"lacks {' and '.join(lacking)}; add that to sacct's --format" if lacking else ""
 
 
-def entries(source: Source, timezone: tzinfo | None) -> tuple[list[Entry], Instants, list[str]]:
-    """With the times that were read, and notes."""
-    if (found := sacct_rows.header_of(source.text)) is None:
-        raise source.error("has no header of an sacct listing", 1)
-    header, spans = found
-    names = sacct_rows.names_of(header.names)
-    check_header(source, header._replace(names=names), sacct_rows.READ)
-    if lacking := _lacking(names):
-        raise source.error(lacking, header.line)
-    rows = list(sacct_rows.rows_of(source, header, spans))
-    notes = _mend_cut_cells(source, names, rows) if spans else []
-    table = Table(source.path, names, rows)
-    times = [cell for name in INSTANTS for cell in table.distinct(name, 1000)]
-    if any(map(_RELATIVE_TIME.fullmatch, times)):
-        table = Table(source.path, ["" if name in INSTANTS else name for name in names], rows)
-        notes.append("Its times have no dates, and were left out. Run sacct with SLURM_TIME_FORMAT=%s.")
-    instants = Instants(timezone, chain.from_iterable(map(table.cells, INSTANTS)))
-    return entries_in(table, instants), instants, notes
+class Listing:
+    """A text with the header of an sacct listing."""
+
+    def __init__(self, source: Source, timezone: tzinfo | None) -> None:
+        if (found := sacct_rows.header_of(source.text)) is None:
+            raise source.error("has no header of an sacct listing", 1)
+        self._source, self._timezone, (self._header, self._spans) = source, timezone, found
+        self._names = sacct_rows.names_of(self._header.names)
+        check_header(source, self._header._replace(names=self._names), sacct_rows.READ)
+        if lacking := _lacking(self._names):
+            raise source.error(lacking, self._header.line)
+
+    def sections(self) -> list[list[sacct_rows.Line]]:
+        return sacct_rows.sections(self._source, self._header)
+
+    def entries(self, section: Sequence[sacct_rows.Line] = ()) -> tuple[list[Entry], Instants, list[str]]:
+        """Of one section, or else of the whole text. With the times that were read, and notes."""
+        source, names = self._source, self._names
+        rows = list(sacct_rows.rows_of(source, self._header, self._spans, section))
+        notes = _mend_cut_cells(source, names, rows) if self._spans else []
+        table = Table(source.path, names, rows)
+        times = [cell for name in INSTANTS for cell in table.distinct(name, 1000) if not cell.isdecimal()]
+        if any(map(_RELATIVE_TIME.fullmatch, times)):
+            table = Table(source.path, ["" if name in INSTANTS else name for name in names], rows)
+            notes.append("Its times have no dates, and were left out. Run sacct with SLURM_TIME_FORMAT=%s.")
+        instants = Instants(self._timezone, chain.from_iterable(map(table.cells, INSTANTS)))
+        return entries_in(table, instants), instants, notes
 
 
 def entries_in(table: Table, instants: Instants) -> list[Entry]:
     """From a table with sacct's fields, in which each job's row stands above those of its steps."""
+    ids, states = table.column("jobid", _job_id), table.column("state", state_named)
+    is_step = [job_id is not None and job_id.step is not None for job_id in ids]
+    parsers = _parsers(instants)
+    jobs = iter(
+        table.where(map(not_, is_step)).records({n: p for n, p in parsers.items() if n not in _STEPS_ALONE}, TEXTS)
+    )
+    steps = iter(table.where(is_step).records({name: parsers[name] for name in _READ_ON_STEPS}))
+    has_start = "start" in table.names
     found: list[Entry] = []
     latest: dict[tuple[object, ...], Entry] = {}
-    for (line, _), row in zip(table.rows, table.records(_parsers(instants), TEXTS), strict=True):
+    for (line, _), job_id, state, cluster in zip(table.rows, ids, states, table.cells("cluster"), strict=True):
         try:
-            if "jobid" not in row or "state" not in row:
+            if job_id is None or state is None:
                 raise ValueError("has no JobID or no State, which every row has; fill it in or delete the row")
-            job_id = row["jobid"]
-            owner = (row.get("cluster"), *job_id.group("job", "task", "part"))
-            if job_id["step"] is None:
-                found += _entries_of(row, line, instants, has_start="start" in table.names, room=MAX_ROWS - len(found))
+            owner = (cluster.strip(), job_id.job, job_id.task, job_id.part)
+            if job_id.step is None:
+                entry = _entry(next(jobs), job_id, state, line, instants, has_start=has_start)
+                found += [entry] if job_id.waiting is None else _waiting(entry, job_id, MAX_ROWS - len(found))
                 latest[owner] = found[-1]
             elif owner in latest:
-                latest[owner].steps.append(_step(row))
+                latest[owner].steps.append(_step(next(steps), job_id.step))
             else:
-                raise ValueError(f"has the step {job_id[0]} with no row of its job above it")
+                raise ValueError(f"has the step {job_id.text} with no row of its job above it")
         except ValueError as error:
             raise InputError(table.path, str(error), line) from None
     return found
@@ -155,9 +186,7 @@ def _parsers(instants: Instants) -> dict[str, Callable[[str], Any]]:
         return lambda text: CUT if text.endswith("+") else parse(text)
 
     parsers: dict[str, Callable[[str], Any]] = {
-        "jobid": _job_id,
         "jobidraw": lambda text: text if text.isascii() and text.isdecimal() else None,
-        "state": state_named,
         "exitcode": _exit_code,
         "reqmem": _requested_memory,
         "consumedenergyraw": _energy,
@@ -171,11 +200,11 @@ def _parsers(instants: Instants) -> dict[str, Callable[[str], Any]]:
     return parsers | {name: figure(parsers[name]) for name in _OF_STEPS}
 
 
-def _job_id(text: str) -> re.Match[str]:
+def _job_id(text: str) -> JobId:
     if not (found := sacct_rows.JOB_ID.fullmatch(text)):
         cut = text.endswith("+")
         raise ValueError("is cut short; run sacct with --parsable2" if cut else "is not the id of a job or step")
-    return found
+    return JobId._make((text, *found.groups()))
 
 
 def _exit_code(text: str) -> int | None:
@@ -214,38 +243,38 @@ def _usage_in(text: str) -> dict[str, float]:
 
 
 def _cpu_seconds(row: Fields) -> float | None:
-    parts = row["usercpu"] + row["systemcpu"] if "usercpu" in row and "systemcpu" in row else None
-    seconds: float | None = row.get("totalcpu", parts)
-    return seconds
+    seconds: float | None = row.get("totalcpu")
+    return row["usercpu"] + row["systemcpu"] if seconds is None and "usercpu" in row and "systemcpu" in row else seconds
 
 
-def _step(row: Fields) -> Step:
+def _step(row: Fields, name: str) -> Step:
     usage, of_one_task = {}, False
-    for column, (total, name, largest) in USAGE.items():
-        if total in row and name in row[total] and not (row[total][name] is CUT and largest in row):
-            usage[column] = row[total][name]
+    for column, (total, resource, largest) in USAGE.items():
+        if total in row and resource in row[total] and not (row[total][resource] is CUT and largest in row):
+            usage[column] = row[total][resource]
         elif largest in row:
             usage[column] = row[largest]
-            of_one_task |= row["jobid"]["step"][0].isdigit() and row.get("ntasks") != 1
-    name = {"b": "batch", "e": "extern"}.get(row["jobid"]["step"][0], "")
-    return Step(name, row.get("exitcode"), _cpu_seconds(row) or 0, usage, of_one_task)
+            of_one_task |= name[0].isdigit() and row.get("ntasks") != 1
+    kind = {"b": "batch", "e": "extern"}.get(name[0], "")
+    return Step(kind, row.get("exitcode"), _cpu_seconds(row) or 0, usage, of_one_task)
 
 
-def _entries_of(row: Fields, line: int, instants: Instants, *, has_start: bool, room: int) -> list[Entry]:
-    job_id, given, asked = row["jobid"], row.get("alloctres", {}), row.get("reqtres", {})
+def _entry(row: Fields, job_id: JobId, state: str, line: int, instants: Instants, *, has_start: bool) -> Entry:
+    given, asked = row.get("alloctres", {}), row.get("reqtres", {})
     # What was allocated beats what was asked for.
     cpus = given.get("cpu") or row.get("alloccpus") or row.get("ncpus") or asked.get("cpu") or row.get("reqcpus")
     node_count = int(given.get("node") or row.get("allocnodes") or row.get("nnodes") or asked.get("node") or 0)
-    submitted, started, ended = instants.in_order(list(map(row.get, INSTANTS)))
-    amount, per = row.get("reqmem", (0, ""))
-    memory = given.get("mem") or asked.get("mem") or amount * {"c": cpus or 0, "n": node_count or 1, "": 1}[per]
+    submitted, started, ended = instants.in_order([row.get("submit"), row.get("start"), row.get("end")])
+    if not (memory := given.get("mem") or asked.get("mem")):
+        amount, per = row.get("reqmem", (0, ""))
+        memory = min(amount * {"c": cpus or 0, "n": node_count or 1, "": 1}[per], values.MAX_NUMBER)
     # The parts of a heterogeneous job are numbered on from its first.
-    number = None if job_id["task"] else str(int(job_id["job"]) + int(job_id["part"] or 0))
+    number = row.get("jobidraw") or (None if job_id.task else str(int(job_id.job) + int(job_id.part or 0)))
     allocation = Allocation(
-        job=row.get("jobidraw", number),
-        array_task=job_id["task"] and f"{job_id['job']}_{job_id['task']}",
+        job=number,
+        array_task=job_id.task and f"{job_id.job}_{job_id.task}",
         name=row.get("jobname", ""),
-        state=row["state"],
+        state=state,
         cluster=row.get("cluster", "")[:100] or None,
         exit_code=row.get("exitcode"),
         submitted_at=submitted,
@@ -255,7 +284,7 @@ def _entries_of(row: Fields, line: int, instants: Instants, *, has_start: bool, 
         nodes=row.get("nodelist"),
         node_count=node_count or None,
         cpus=cpus,
-        memory_bytes=min(memory, values.MAX_NUMBER),
+        memory_bytes=memory,
         comment=row.get("comment", ""),
         folder=row.get("workdir", ""),
         gpus=gpus_in(given or asked),
@@ -263,12 +292,16 @@ def _entries_of(row: Fields, line: int, instants: Instants, *, has_start: bool, 
     if "nodelist" in row:
         had_no_node = row["nodelist"].lower() in NO_NODES
     else:
-        never_ran = row["state"] == "CANCELLED" and allocation.elapsed_seconds == 0
+        never_ran = state == "CANCELLED" and allocation.elapsed_seconds == 0
         had_no_node = never_ran or (has_start and not started and not allocation.elapsed_seconds)
-    if had_no_node or job_id["waiting"] is not None or STATUSES[allocation.state] == "pending":
+    if had_no_node or job_id.waiting is not None or STATUSES[state] == "pending":
         allocation = never_started(allocation)
-    if job_id["waiting"] is None:
-        return [Entry(allocation, [], _cpu_seconds(row), line, row.get("consumedenergyraw"))]
-    if not (tasks := waiting_tasks(job_id["waiting"], room)):
+    return Entry(allocation, [], _cpu_seconds(row), line, row.get("consumedenergyraw"))
+
+
+def _waiting(entry: Entry, job_id: JobId, room: int) -> list[Entry]:
+    """One row stands for all the tasks of an array that have not started."""
+    if not (tasks := waiting_tasks(job_id.waiting or "", room)):
         raise ValueError("has an array with no tasks")
-    return [Entry(allocation._replace(job=None, array_task=f"{job_id['job']}_{n}"), [], line=line) for n in tasks]
+    allocations = (entry.allocation._replace(job=None, array_task=f"{job_id.job}_{task}") for task in tasks)
+    return [Entry(allocation, [], line=entry.line) for allocation in allocations]

@@ -2,40 +2,40 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, product
 from math import inf
 
-from datapilot.readers.slurm.entries import Entry
+from datapilot.model.records import OPEN_JOB_STATUSES, Job
 
 MAX_NODES = 100_000
 _HOST = re.compile(r"(?:[^,\[]|\[[^\]]*\])+")
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})")
 
 
-def without_shared_energy(entries: Sequence[Entry]) -> tuple[Sequence[Entry], int]:
-    """Also says how many jobs lost their energy, because another of the listing ran on one of their nodes meanwhile."""
-    if not any(entry.energy_joules for entry in entries):
-        return entries, 0
+def drop_shared_energy(runs: Sequence[list[Job]], node_lists: Mapping[str, str]) -> int:
+    """Take the energy off each job that had another of the listing on one of its nodes, and say how many lost it."""
     by_node = defaultdict(list)
-    for place, (job, *_) in enumerate(entries):
-        if job.started_at and job.nodes:
-            ended_at = job.ended_at or (job.started_at + (job.elapsed_seconds or 0) if job.has_ended else inf)
-            for node in islice(_nodes_in(job.nodes), MAX_NODES):
-                by_node[job.cluster, node].append((job.started_at, ended_at, place))
+    for run, jobs in enumerate(runs):
+        for place, job in enumerate(jobs):
+            if job.started_at and job.node:
+                work = inf if job.status in OPEN_JOB_STATUSES else job.measures.get("work_seconds", 0)
+                stay = (job.started_at, job.ended_at or job.started_at + work, job.allocation, (run, place))
+                for node in islice(_nodes_in(node_lists.get(job.id, job.node)), MAX_NODES):
+                    by_node[job.cluster, node].append(stay)
     shared = set()
     for stays in by_node.values():
-        held_until, holder = 0.0, 0
-        for started_at, ended_at, place in sorted(stays):
-            # Listings that were joined repeat a job.
-            if (
-                started_at < min(held_until, ended_at)
-                and entries[place].allocation.key != entries[holder].allocation.key
-            ):
-                shared |= {place, holder}
-            held_until, holder = max((held_until, holder), (ended_at, place))
-    kept = [entry._replace(energy_joules=None) if place in shared else entry for place, entry in enumerate(entries)]
-    return kept, sum(bool(entries[place].energy_joules) for place in shared)
+        held_until, holder, holder_at = 0.0, None, (0, 0)
+        for started_at, ended_at, allocation, at in sorted(stays):
+            if started_at < min(held_until, ended_at) and allocation != holder:
+                shared |= {at, holder_at}
+            if ended_at >= held_until:
+                held_until, holder, holder_at = ended_at, allocation, at
+    charged = [(run, place) for run, place in shared if "energy_joules" in runs[run][place].measures]
+    for run, place in charged:
+        measures = {column: value for column, value in runs[run][place].measures.items() if column != "energy_joules"}
+        runs[run][place] = runs[run][place]._replace(measures=measures)
+    return len(charged)
 
 
 def _nodes_in(node_list: str) -> Iterator[str]:
