@@ -59,24 +59,40 @@ def best_of_three(action: Callable[[], object]) -> float:
 
 
 def page_time(exporter: Exporter, path: str) -> None:
-    """The front page keeps its rankings until a run ends, so the first answer takes longer."""
-    first = timed(lambda: requests.get(exporter.url + path, timeout=600).raise_for_status())
-    again = best_of_three(lambda: requests.get(exporter.url + path, timeout=600))
-    size = len(requests.get(exporter.url + path, timeout=600).content)
-    print(f"{path}: {first:.2f} s at first, then {again:.2f} s; {size / 1e6:.1f} MB (target: 1 s, 5 MB)")
+    def answer() -> int:
+        response = requests.get(exporter.url + path, timeout=600)
+        response.raise_for_status()
+        return len(response.content)
+
+    first, again = timed(answer), best_of_three(answer)
+    ended = codec.encode([job_report(0, f"ended-{time.time_ns()}", "completed")])
+    requests.post(f"{exporter.url}/api/v1/records", ended, timeout=600).raise_for_status()
+    print(
+        f"{path}: {first:.2f} s at first, then {again:.2f} s, and {timed(answer):.2f} s after a run ended;"
+        f" {answer() / 1e6:.1f} MB (target: 1 s, 5 MB)"
+    )
 
 
-def views(site: Site) -> None:
+def views(site: Site, run: str = "run-7") -> None:
     began = time.perf_counter()
     with site.serving() as exporter:
         scrape(exporter)
         started = time.perf_counter() - began
-        for path in ("/", "/runs/run-7"):
+        for path in ("/", f"/runs/{run}"):
             page_time(exporter, path)
         peak = int(Path(f"/proc/{exporter.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
     print(f"exporter: first scrape after {started:.1f} s; {peak / 1e6:.0f} MB (target: 5 s, 400 MB)")
-    for command in (("--version",), ("runs", "list"), ("compare",)):
+    for command in (("--version",), ("runs", "list"), ("compare",), ("compare", "--measure", "read_bytes")):
         print(f"{' '.join(command)}: {best_of_three(lambda: site(*command)):.2f} s (target: 1 s)")  # noqa: B023
+
+
+def views_of_single_jobs() -> None:
+    for names in (500, LISTED_JOBS):
+        with new_site() as site:
+            rows = (job_rows(n + 1, f"tool{n % names}", submit=T + n, work=n % 5000) for n in range(LISTED_JOBS))
+            site("import", site.write("jobs.psv", listing(*rows)), timeout=3000)
+            print(f"-- {LISTED_JOBS:,} runs of one job, with {names:,} names", flush=True)
+            views(site, "slurm-7")
 
 
 def longest_waits(exporter: Exporter, work: Callable[[], object]) -> tuple[float, float]:
@@ -174,14 +190,18 @@ def resumes() -> None:
 def page_of_a_large_run() -> None:
     with new_site() as site:
         ledgers.fill(site.data_dir, 1, 100_000)
-        with site.serving() as exporter:
-            print("-- one run of 100,000 jobs")
-            page_time(exporter, "/runs/run-0")
+        for shape in ("a name each", "one name"):
+            with site.serving() as exporter:
+                print(f"-- one run of 100,000 jobs, with {shape}")
+                page_time(exporter, "/runs/run-0")
+            with Ledger(site.data_dir) as ledger, ledger.writing() as db:
+                db.execute("UPDATE jobs SET name = 'align'")
 
 
 def main() -> None:
     resumes()
     page_of_a_large_run()
+    views_of_single_jobs()
     for runs in map(int, os.environ.get("HISTORY_RUNS", "20000,200000").split(",")):
         with new_site() as site:
             ledgers.fill(site.data_dir, MADE_RUNS, JOBS_PER_RUN)

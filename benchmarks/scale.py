@@ -25,7 +25,7 @@ from tests.support.site import Exporter, Site
 from tests.support.tools import free_port, running, tool, wait_for
 
 RUNS, JOBS_PER_RUN, LIVE_JOBS = 2000, 500, 200
-SCRAPES = 15
+SCRAPES, EARLY_SCRAPES = 60, 15
 PUSHED_JOBS, JOBS_PER_PUSH, PUSHERS = 20_000, 100, 4
 PUSHGATEWAY_JOBS = 2000
 """It checks all that it holds on every push, so more would only widen the gap."""
@@ -112,9 +112,10 @@ def serving(runs: int) -> None:
             text = gzip.decompress(body).decode()
             peak = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
             # The first scrape also folds the runs that the live ones displace.
-            cost, baseline = statistics.fmean(costs[1:]), generate_latest_seconds(text)
+            cost, baseline = statistics.fmean(costs[1:EARLY_SCRAPES]), generate_latest_seconds(text)
             print(f"exposed: {exposure(text)} (target: at most 200,000)")
             print(f"scrape: {cost * 1000:.0f} ms of CPU, 1/{baseline / cost:.0f} of generate_latest (target: 1/20)")
+            print(f"later, with the newest runs all explained: {statistics.fmean(costs[-10:]) * 1000:.0f} ms")
             print(f"exporter: {peak / 1e6:.0f} MB; restart to first scrape {restart:.1f} s (target: 400 MB; 5 s)")
             queries.time_dashboards(site, exporter)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from datapilot.analysis.comparison import VERDICTS
+from datapilot.analysis.consistency import DISK_CHECKS, PEER_CHECKS
 from datapilot.metrics.colours import PROVIDER_FAMILY
 from datapilot.metrics.comparison_series import COMPARISON_FAMILIES
 from datapilot.metrics.comparisons import Compared
@@ -14,8 +15,6 @@ from datapilot.metrics.explanations import EXPLANATION_FAMILIES
 from datapilot.metrics.exposition import Scrape
 from datapilot.metrics.families import FAMILIES, Family
 from datapilot.metrics.health import Health
-from datapilot.metrics.series import OWN_CHECKS
-from datapilot.metrics.snapshot import PEER_CHECKS
 from datapilot.model.measures import BY_COLUMN
 from datapilot.model.records import JOB_STATUSES, ROLES, RUN_STATUSES
 from datapilot.store.summary import CAVEATS
@@ -126,7 +125,7 @@ def page() -> str:
         verdicts=_code(VERDICTS),
         run_statuses=_code(RUN_STATUSES),
         job_statuses=_code(JOB_STATUSES),
-        checks=_code((*PEER_CHECKS, *OWN_CHECKS)),
+        checks=_code((*PEER_CHECKS, *DISK_CHECKS)),
         roles=_code(ROLES),
         caveats=_table(["Reason", "Meaning"], ([f"`{reason}`", text] for reason, text in CAVEATS.items())),
     )

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from grafana_foundation_sdk.builders.dashboard import Panel
 from grafana_foundation_sdk.models import dashboard as models
 
-from datapilot.metrics.series import OWN_CHECKS
-from datapilot.metrics.snapshot import PEER_CHECKS
+from datapilot.analysis.consistency import DISK_CHECKS, PEER_CHECKS
 from datapilot.report.sections import SECTIONS
 from grafana.generator import charts, checks, layout, notices, panels, selection, variables
 from grafana.generator.comparison import Comparison
@@ -117,7 +116,7 @@ def consistency() -> models.Dashboard:
         checks.findings("Runs that stand out", PEER_CHECKS, FILTERED, in_range),
         checks.not_succeeded(),
         checks.caveats(FILTERED, in_range),
-        checks.findings("Disk counters near zero", OWN_CHECKS, FILTERED, in_range),
+        checks.findings("Disk counters near zero", DISK_CHECKS, FILTERED, in_range),
     ]
     description = "Runs that deserve a second look, job statuses and retries."
     return _dashboard("consistency", description, "job_status", menus, [Band("Runs worth a second look", second_look)])

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from grafana_foundation_sdk.builders.dashboard import Panel
 from grafana_foundation_sdk.models import dashboard as models
 
+from datapilot.analysis.consistency import DISK_CHECKS, PEER_CHECKS
 from datapilot.metrics.explanations import MOST_RUNS
-from datapilot.metrics.series import OWN_CHECKS
-from datapilot.metrics.snapshot import PEER_CHECKS
 from datapilot.model.labels import GROUP_LABELS
 from datapilot.model.measures import BY_COLUMN, DAEMON_MEASURES, OCCASIONAL
 from grafana.generator import checks, layout, notices, panels, timeline, variables
@@ -172,7 +171,7 @@ def dashboard() -> models.Dashboard:
     frame = layout.frame(
         "run", "One run: its timeline, steps, jobs and Rclone daemons.", [*_menus(), *timeline.own_time()]
     )
-    doubts = checks.findings("Checks", (*PEER_CHECKS, *OWN_CHECKS), THIS_RUN, str, 5)
+    doubts = checks.findings("Checks", (*PEER_CHECKS, *DISK_CHECKS), THIS_RUN, str, 5)
     bands = [
         Band("Use over the run's time", timeline.use()),
         Band("Steps and jobs", [_steps(), _jobs()]),

@@ -126,3 +126,10 @@ def test_a_long_runs_tally_equals_a_fresh_count_and_spares_its_jobs(ledger, monk
         runs.update(db, tallied[0].id, tally=None)
         settle.settle(db)
     assert state() == tallied
+
+
+def test_a_summary_with_a_ratio_that_overflowed_can_still_be_read(ledger):
+    tell(ledger, Labels("odd"), done(1))
+    with ledger.writing() as db:
+        db.execute("""UPDATE runs SET summary = replace(summary, '"efficiency":{', '"efficiency":{"x":Infinity')""")
+        assert summaries(db)[0].efficiency == {"x": float("inf")}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from statistics import median, multimode
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from datapilot.model.measures import Unit
 from datapilot.model.units import counted, readable
 from datapilot.store.summary import CAVEATS, RunSummary
 
+PEER_CHECKS = ("outlier", "fewer_jobs")
+DISK_CHECKS = ("disk_near_zero", "rclone_disk_near_zero")
 MIN_RUNS_FOR_OUTLIERS = 3
 MIN_OUTLIER_SHARE = 0.25
 """Of the median. In a very steady group, a slight difference would otherwise stand out."""
@@ -87,25 +90,35 @@ _WATCHED: tuple[tuple[str, Unit, Callable[[RunSummary], float | None]], ...] = (
 
 def findings(runs: Sequence[RunSummary]) -> list[Finding]:
     """At most one for each check and run. Pass every run: a run is judged by its peers."""
-    found = [finding for peers in _compared_by(runs, GROUP_LABELS) for finding in outliers(peers)]
-    # The number of jobs does not depend on the provider, so a provider's only run can be judged too.
-    found += [finding for peers in _compared_by(runs, ("pipeline", "samples")) for finding in _short_of_jobs(peers)]
+    found = peer_findings(runs)
     for run in runs:
-        for check, totals in (("disk_near_zero", run.totals), ("rclone_disk_near_zero", run.rclone)):
-            if detail := "; ".join(_disk_near_zero(totals)):
-                found.append(Finding(check, run, detail))
+        found += disk_findings(run)
         if run.status != "succeeded":
             found.append(Finding("not_succeeded", run, run.status))
         found += [Finding(caveat, run) for caveat in run.caveats]
     return found
 
 
+def peer_findings(runs: Sequence[RunSummary]) -> list[Finding]:
+    """Of PEER_CHECKS, which can begin or cease to apply to a run that has not changed."""
+    found = [finding for peers in _compared_by(runs, GROUP_LABELS) for finding in outliers(peers)]
+    # The number of jobs does not depend on the provider, so a provider's only run can be judged too.
+    return found + [
+        finding for peers in _compared_by(runs, ("pipeline", "samples")) for finding in _short_of_jobs(peers)
+    ]
+
+
+def disk_findings(run: RunSummary) -> list[Finding]:
+    sides = zip(DISK_CHECKS, (run.totals, run.rclone), strict=True)
+    return [Finding(check, run, detail) for check, totals in sides if (detail := "; ".join(_disk_near_zero(totals)))]
+
+
 def _compared_by(runs: Sequence[RunSummary], labels: Sequence[str]) -> list[list[RunSummary]]:
-    groups = defaultdict(list)
+    groups, key_of = defaultdict(list), attrgetter(*labels)
     for run in runs:
         if run.compared:
-            groups[tuple(getattr(run.labels, name) for name in labels)].append(run)
-    return list(groups.values())
+            groups[key_of(run.labels)].append(run)
+    return [peers for peers in groups.values() if len(peers) > 1]
 
 
 def outliers(peers: list[RunSummary]) -> list[Finding]:

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from datapilot.analysis import comparison, consistency
@@ -265,17 +266,25 @@ class Contest:
 class Survey:
     """The workloads of the ended runs that have these labels. It costs one pass over an index."""
 
-    def __init__(self, values: RunValues, filters: Mapping[str, str], by: str | None = None) -> None:
+    def __init__(
+        self, values: RunValues, filters: Mapping[str, str], by: str | None = None, most: int | None = None
+    ) -> None:
+        """Who takes no more than the `most` wanted workloads need not wait for the others to be read."""
         self._values, self._filters, self.by = values, filters, by
-        everything = rankings.tried(values.db, filters, by)
+        # With fewer, the combinations that are left unread could change the depth.
+        length = most and max(most, RUNS_IN_DETAIL // FEWEST_IN_DETAIL)
+        pipelines = rankings.shortlist(values.db, filters, length) if length and by is None else None
+        everything = rankings.tried(values.db, filters, by, pipelines)
+        grouped = (list(own) for _, own in groupby(everything, key=itemgetter(0, 1)))
+        self.workloads = [own for own in grouped if any(one.compared for one in own)]
+        """Each as its combinations, in the order of the labels' text."""
         counts = [one.compared for one in everything if one.compared]
-        self.compared = sum(counts)
+        self.compared, self.workload_count = (
+            (sum(counts), len(self.workloads)) if pipelines is None else rankings.size(values.db, filters)
+        )
         self.depth = RUNS_IN_DETAIL
         if self.compared > RUNS_IN_DETAIL:
             self.depth = max(RUNS_IN_DETAIL // len(counts), FEWEST_IN_DETAIL)
-        grouped = (list(own) for _, own in groupby(everything, key=lambda one: one[:2]))
-        self.workloads = [own for own in grouped if any(one.compared for one in own)]
-        """Each as its combinations, in the order of the labels' text."""
 
     def missing_tag(self) -> str | None:
         """What to say where no run has the tag to rank by, which is most likely mistyped."""

@@ -15,8 +15,7 @@ from datapilot.errors import DatapilotError, InputError, excerpt
 from datapilot.model.labels import RUN_LABELS, UNKNOWN, tidy_name
 from datapilot.model.measures import JOB_COLUMNS
 from datapilot.model.records import JOB_STATUSES
-from datapilot.store import jobs
-from datapilot.store.summary import summaries
+from datapilot.store import jobs, selection
 from datapilot.store.tables import JOB_KEYS, average_cpu_cores
 from datapilot.tables.delimited import MISSING, Table, column_name
 from datapilot.tables.untyped import number_column, numbers_in, read_any_table
@@ -115,8 +114,7 @@ def from_ledger(
         raise DatapilotError(f"on the ledger, --input takes one of {', '.join(choices)}")
     chosen = [
         (run.labels, job)
-        for run in summaries(db)
-        if run.has_labels(filters)
+        for run in selection.matching(db, filters)
         for job in jobs.of_run(db, run.id)
         if job.status in _FINISHED
     ]

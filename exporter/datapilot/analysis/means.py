@@ -18,5 +18,5 @@ class Mean(NamedTuple):
 def mean_of(values: Sequence[float]) -> Mean:
     runs, mean = len(values), statistics.fmean(values)
     # statistics.stdev works in fractions, and was half of the time that a large report takes.
-    squares = math.fsum((value - mean) ** 2 for value in values) if min(values) < max(values) else 0
+    squares = math.fsum([(value - mean) ** 2 for value in values]) if min(values) < max(values) else 0
     return Mean(runs, mean, math.sqrt(squares / (runs - 1) / runs) if runs > 1 else None)

@@ -2,7 +2,6 @@
 
 import math
 import sqlite3
-import sys
 from typing import NamedTuple
 
 from datapilot.analysis import energy
@@ -81,8 +80,7 @@ class RunValues:
         """Each step's total of a job measure."""
         by_column = self._steps.setdefault(version_of(run), {})
         if column not in by_column:
-            totals = steps.of_run(self.db, run.id, [column])
-            by_column[column] = {sys.intern(step): measures.get(column) for step, _, measures in totals}
+            by_column[column] = steps.one_measure(self.db, run.id, column)
         return by_column[column]
 
     def cost_parts(self, run: RunSummary) -> dict[str, float]:

@@ -139,9 +139,9 @@ def left_out(reasons: Counter[str], criterion: Criterion) -> list[str]:
 def coverage(survey: Survey, shown: int, *, is_sampled: bool) -> list[str]:
     """What an answer of this many workloads does not cover. `is_sampled` says that some were not read whole."""
     said = []
-    if shown < len(survey.workloads):
+    if shown < survey.workload_count:
         said.append(
-            f"This shows {shown:,} of {len(survey.workloads):,} pipelines and sample counts: the latest, beginning"
+            f"This shows {shown:,} of {survey.workload_count:,} pipelines and sample counts: the latest, beginning"
             " with those that have something to compare. Filter by pipeline for another, or get all with"
             " `datapilot compare --format csv`."
         )

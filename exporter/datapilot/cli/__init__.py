@@ -1,5 +1,6 @@
 """The command line. A command is one module with a `command`, and one row of TASKS."""
 
+import gc
 import importlib
 import io
 import logging
@@ -118,6 +119,8 @@ def datapilot(context: click.Context) -> None:
 
 
 def run_command_line() -> None:
+    # Runs and jobs are many small records with no cycles, which the collector would walk after every 700 new objects.
+    gc.set_threshold(20_000)
     # Names may be in any script, whatever the locale.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -10,7 +10,7 @@ import click
 from datapilot.analysis import comparison, regression, wording
 from datapilot.analysis.answers import ranking_keys, ranking_rows
 from datapilot.analysis.consistency import CHECKS
-from datapilot.analysis.contests import PART_KEYS, Contest, Survey, checked_by, group_keys
+from datapilot.analysis.contests import MAX_SHOWN, PART_KEYS, Contest, Survey, checked_by, group_keys
 from datapilot.analysis.energy import configured_estimator
 from datapilot.analysis.gaps import Explainer, Gap
 from datapilot.analysis.prices import configured_prices
@@ -171,10 +171,11 @@ def _rank(question: Question, filters: Mapping[str, str]) -> None:
     matching = selection.count(question.values.db, filters)
     if not matching and stored_runs.count(question.values.db):
         raise DatapilotError("no run has these labels; `datapilot runs list` shows them")
-    survey, notes, criterion = Survey(question.values, filters, question.by), Notes(question), question.criterion
+    most = MAX_SHOWN if question.table_format == "table" else None
+    survey, notes, criterion = Survey(question.values, filters, question.by, most), Notes(question), question.criterion
     if problem := survey.missing_tag():
         raise DatapilotError(problem)
-    contests = notes.taking(survey.for_people() if question.table_format == "table" else survey.in_order())
+    contests = notes.taking(survey.for_people() if most else survey.in_order())
     if question.table_format == "table":
         for position, contest in enumerate(one for one in contests if one.ranking(criterion)):
             click.echo("\n" if position else "", nl=False)

@@ -1,6 +1,5 @@
 """datapilot explain"""
 
-import gc
 import re
 import shutil
 import textwrap
@@ -36,8 +35,6 @@ _OUTCOMES = {"running": "is running", "lost": "was lost"}
 @options.place
 def command(name: str, output_format: str, place: options.Place) -> None:
     """Say why a run failed, what it wasted, what bounded its wall time, and how far it is."""
-    # A large run is many small records with no cycles, which the collector would walk again and again.
-    gc.disable()
     prices = configured_prices()
     with place.ledger() as ledger, settled(ledger) as db:
         found = explain(db, summary_of(db, runs.id_of(db, name)), prices, time.time())

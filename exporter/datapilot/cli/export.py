@@ -39,13 +39,9 @@ class Selection(NamedTuple):
     since: datetime | None
     until: datetime | None
 
-    def takes(self, run: RunSummary) -> bool:
+    def among(self, db: sqlite3.Connection, filters: dict[str, str]) -> Iterator[RunSummary]:
         since, until = (m.replace(tzinfo=UTC).timestamp() if m else None for m in (self.since, self.until))
-        if run.started_at is None:
-            is_in_time = since is None and until is None
-        else:
-            is_in_time = (since is None or since <= run.started_at) and (until is None or run.started_at < until)
-        return is_in_time and self.status in (None, run.status)
+        return matching(db, filters | ({"status": self.status} if self.status else {}), since, until)
 
 
 _selection = options.bundle(
@@ -115,7 +111,7 @@ def command(
         with place.ledger() as ledger, settled(ledger) as db:
             if "run" in filters:
                 runs.id_of(db, filters["run"])
-            found = filter(selection.takes, matching(db, filters))
+            found = selection.among(db, filters)
             if file_format == "rocrate" and target is not None:
                 _write_crate(db, found, target, workflow, trace, licence)
                 return

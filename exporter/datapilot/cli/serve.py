@@ -1,10 +1,11 @@
 """datapilot serve"""
 
+import ctypes
 import logging
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import click
@@ -20,6 +21,7 @@ from datapilot.server.service import Service
 from datapilot.server.webconfig import WebConfigFile
 
 SHORTEST_SOUND_TOKEN = 16
+_M_ARENA_MAX = -8
 
 log = logging.getLogger(__name__)
 
@@ -96,6 +98,9 @@ def exporter(web: Web, limits: Limits, place: options.Place) -> Iterator[Exporte
         log.warning("%s is empty, so neither TLS nor passwords are on", web.config_file)
     if not on_loopback:
         _warn_of_exposure(token, has_tls=has_tls)
+    # Requests go to each thread in turn, and glibc would keep for every one the most memory that it ever needed.
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     service = Service(place.data_dir, place.spool_dir, limits)
     try:
         app = create_app(service, Guard(web_config, token, on_loopback=on_loopback))

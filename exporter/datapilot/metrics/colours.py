@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from itertools import starmap
 
 from datapilot.analysis.comparison import Combination
 from datapilot.metrics.families import Family, heading, label_text
@@ -16,13 +17,9 @@ PROVIDER_FAMILY = Family(
 )
 
 
-def provider_of(run: RunSummary) -> Combination:
-    return Combination(run.labels.compute, run.labels.storage)
-
-
 def provider_lines(runs: Iterable[RunSummary]) -> list[bytes]:
     """The heading, then a line for each provider of these runs."""
-    providers = list(dict.fromkeys(map(provider_of, runs)))
+    providers = list(starmap(Combination, dict.fromkeys((run.labels.compute, run.labels.storage) for run in runs)))
     if not providers:
         return []
     # Were every exporter to begin with the same colour, two sites on one chart would always clash.

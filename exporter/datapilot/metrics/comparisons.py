@@ -66,7 +66,7 @@ class Comparisons:
         is_unfinished = any(kept.cost is None for kept in self._kept.values())
         if self._result is None or is_unfinished or state != self._state:
             self._result, self._state = None, state
-            self._result = self._render(Survey(values, {}))
+            self._result = self._render(Survey(values, {}, most=self._max_series + 1))
             values.keep_only({version for kept in self._kept.values() for version in kept.detailed})
         return self._result._replace(prices_invalid=self._price_file.is_invalid)
 
@@ -87,7 +87,7 @@ class Comparisons:
             if lines := "".join(line for part in in_order for line in part.lines.get(family.name, ())):
                 texts += [heading(family), lines.encode()]
         members = [compressed(b"".join(texts))] if texts else []
-        return Compared(members, self._max_series - room, len(survey.workloads) - len(shown))
+        return Compared(members, self._max_series - room, survey.workload_count - len(shown))
 
     def _current(self, contest: Contest) -> _Kept:
         state = (contest.tried, contest.depth)

@@ -18,8 +18,8 @@ from datapilot.store.summary import RunSummary
 MOST_RUNS = 100
 MOST_JOBS = 200_000
 """A larger run would hold up a scrape."""
-JOBS_PER_SCRAPE = 50_000
-"""Once this many have been read, the other runs wait for a later scrape."""
+JOBS_AT_FIRST, JOBS_PER_SCRAPE = 50_000, 10_000
+"""Once this many have been read, older runs wait for a later scrape. The first is all of `datapilot metrics`."""
 LONGEST_ANSWER_BYTES = 2000
 """Mimir refuses a label of more than 2,048."""
 
@@ -55,7 +55,9 @@ class Explanations:
         self._max_series = max_series
         self._forecaster = Forecaster()
         self._state: object = None
-        self._lines: dict[object, list[str]] = {}
+        self._lines: dict[object, tuple[object, list[str]]] = {}
+        """By a run's version: the runs beside which it was explained, and its lines."""
+        self._jobs_allowed = JOBS_AT_FIRST
         self._words = Explained()
 
     def scrape(self, db: sqlite3.Connection, runs: Sequence[RunSummary], prices: Prices | None) -> Explained:
@@ -68,20 +70,21 @@ class Explanations:
     def _explain(self, db: sqlite3.Connection, runs: Sequence[RunSummary], prices: Prices | None) -> bool:
         """Return whether every run had its turn."""
         ended = (run for run in runs if run.status != "running" and run.job_count <= MOST_JOBS)
-        earlier, self._lines = self._lines, {}
-        room, jobs_left, is_done = self._max_series, JOBS_PER_SCRAPE, True
+        earlier, self._lines, priced = self._lines, {}, repr(prices)
+        room, jobs_left, is_done = self._max_series, self._jobs_allowed, True
+        self._jobs_allowed = JOBS_PER_SCRAPE
         for run in heapq.nlargest(MOST_RUNS, ended, key=lambda run: (run.ended_at or 0, run.id)):
-            pooled = pooled_runs(db, run)
-            if (lines := earlier.get(key := (run.id, run.revision, *pooled, repr(prices)))) is None:
-                if jobs_left <= 0:
-                    is_done = False
-                    continue
+            pooled, key = pooled_runs(db, run), (run.id, run.revision, priced)
+            beside, lines = earlier.get(key, (None, []))
+            if beside != pooled and jobs_left > 0:
                 jobs_left -= run.job_count + sum(sibling.jobs for sibling in pooled)
-                lines = list(_lines_of(db, run, prices))
+                beside, lines = pooled, list(_lines_of(db, run, prices))
+            # Until its turn, a run with a new sibling keeps the words that it has.
+            is_done &= beside == pooled
             if (room := room - len(lines)) < 0:
                 break
-            self._lines[key] = lines
-        self._words = _joined({ANSWER: [line for lines in self._lines.values() for line in lines]})
+            self._lines[key] = beside, lines
+        self._words = _joined({ANSWER: [line for _, lines in self._lines.values() for line in lines]})
         return is_done
 
     def _progress(self, db: sqlite3.Connection, runs: Sequence[RunSummary]) -> Explained:

@@ -5,7 +5,7 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from math import fsum
+from math import fsum, inf
 from typing import NamedTuple
 
 from datapilot.analysis.energy import Estimator
@@ -16,8 +16,10 @@ from datapilot.metrics.families import FAMILIES, heading
 from datapilot.metrics.folding import Detail, Limits, plan
 from datapilot.metrics.series import ALL_ATTEMPTS, ENDED_ATTEMPTS, RunSeries
 from datapilot.metrics.snapshot import Doubts, Snapshot
+from datapilot.model.measures import JOB_METRICS
 from datapilot.model.records import OPEN_JOB_STATUSES
 from datapilot.store import jobs, steps
+from datapilot.store.job_pages import Attempts
 from datapilot.store.summary import RunSummary
 
 FAILURES_SHOWN_SECONDS = 24 * 3600
@@ -138,22 +140,24 @@ def _series_of(
     series = RunSeries(run)
     series.add_run(failures)
     series.add_spent_cpu(_spent_cpu(db, run))
-    series.add_top_steps(steps.of_run(db, run.id))
+    work = steps.one_measure(db, run.id, "work_seconds")
+    series.add_top_steps(work)
     if detail is Detail.ALL:
         series.add_jobs(link_attempts(jobs.of_run(db, run.id)))
         series.add_daemons()
         return series
     has_open_jobs = not run.jobs_by_status.keys().isdisjoint(OPEN_JOB_STATUSES)
     still_open = jobs.still_open(db, run.id) if has_open_jobs else []
+    by_length = sorted(work, key=lambda step: inf if (seconds := work[step]) is None else -seconds)
+    named = dict.fromkeys([*by_length, *(job.step for job in still_open if detail is Detail.NONE)])
+    kept = [step for step in named if steps.is_kept(step, limits.keep_steps)][: limits.kept_steps_per_run]
+    columns = [measure.column for measure in JOB_METRICS if measure.column in run.totals]
     if detail is Detail.NONE:
-        series.add_folded_jobs(
-            steps.folded(db, run.id, limits.keep_steps, limits.kept_steps_per_run, still_open), ALL_ATTEMPTS
-        )
+        series.add_folded_jobs(steps.folded(db, run.id, columns, kept, still_open), ALL_ATTEMPTS)
         series.add_folded_daemons()
         return series
-    series.add_folded_jobs(steps.folded(db, run.id, limits.keep_steps, limits.kept_steps_per_run), ENDED_ATTEMPTS)
-    namesakes = jobs.named(db, run.id, (job.name for job in still_open))
-    series.add_jobs(attempt for attempt in link_attempts(namesakes) if attempt.job.status in OPEN_JOB_STATUSES)
+    series.add_folded_jobs(steps.folded(db, run.id, columns, kept), ENDED_ATTEMPTS)
+    series.add_jobs(Attempts(db, run.id).at([(job.name, job.id) for job in still_open]))
     series.add_daemons()
     return series
 

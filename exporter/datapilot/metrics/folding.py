@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from datapilot.metrics.colours import provider_of
 from datapilot.model.measures import DAEMON_MEASURES, JOB_METRICS
 from datapilot.model.records import OPEN_JOB_STATUSES
 from datapilot.store.steps import DEFAULT_KEPT_STEPS
@@ -60,11 +59,12 @@ def plan(runs: Sequence[RunSummary], folded_size: Callable[[RunSummary], int], l
     room = limits.max_series
     shown, providers = [], set()
     for run in runs:
+        provider = (run.labels.compute, run.labels.storage)
         # A provider's first run brings the series of its colour.
-        if (size := folded_size(run) + (provider_of(run) not in providers)) > room:
+        if (size := folded_size(run) + (provider not in providers)) > room:
             break
         room -= size
-        providers.add(provider_of(run))
+        providers.add(provider)
         shown.append(run)
 
     shown.sort(key=_priority, reverse=True)

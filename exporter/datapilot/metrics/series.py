@@ -5,9 +5,10 @@ theirs, so the lines are written here; tests hold them to that library's parser 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
-from datapilot.analysis.consistency import findings
+from datapilot.analysis.consistency import disk_findings
 from datapilot.analysis.wording import distinct_names
 from datapilot.identity.attempts import Attempt
 from datapilot.identity.outcome import Failure
@@ -22,12 +23,12 @@ ALL_ATTEMPTS = "(all)"
 """The attempt label of folded series that stand for the whole run."""
 ENDED_ATTEMPTS = "(ended)"
 """The attempt label of folded series beside which running jobs have series of their own."""
-OWN_CHECKS = ("disk_near_zero", "rclone_disk_near_zero")
-"""The checks that need no other run, and that no other series tells of."""
 
 _JOB_NAMES = {measure.column: measure.metric() for measure in JOB_METRICS}
 _ESTIMATE_NAMES = {measure.column: measure.metric("run") for measure in ESTIMATES}
 _DAEMON_NAMES = {measure.column: measure.metric("rclone") for measure in DAEMON_MEASURES}
+# The runs of a pipeline have the same steps.
+_short_names = lru_cache(maxsize=32)(distinct_names)
 
 
 class RunSeries:
@@ -102,17 +103,16 @@ class RunSeries:
 
     def add_findings(self, doubts: Doubts) -> None:
         # The figures of a running run would make a new series at every scrape.
-        own = [] if self._run.status == "running" else findings([self._run])
-        for check, detail in (*doubts, *((one.check, one.detail) for one in own if one.check in OWN_CHECKS)):
+        own = [] if self._run.status == "running" else disk_findings(self._run)
+        for check, detail in (*doubts, *((one.check, one.detail) for one in own)):
             self._add("run_finding_info", 1, check=check, detail=detail)
 
     def add_spent_cpu(self, seconds: float | None) -> None:
         self._add("run_spent_cpu_seconds", seconds)
 
-    def add_top_steps(self, steps: Sequence[StepTotals]) -> None:
-        work = {s.step: s.measures["work_seconds"] for s in steps if "work_seconds" in s.measures}
-        work.pop(OTHER_STEPS, None)
-        names = distinct_names(work)
+    def add_top_steps(self, by_step: Mapping[str, float | None]) -> None:
+        work = {step: seconds for step, seconds in by_step.items() if seconds is not None and step != OTHER_STEPS}
+        names = _short_names(tuple(work))
         for step in sorted(work, key=lambda step: -work[step])[:TOP_STEPS]:
             self._add("run_step_work_seconds", work[step], step=names[step])
 

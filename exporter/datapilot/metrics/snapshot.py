@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from datapilot.analysis.comparison import Workload, by_workload
-from datapilot.analysis.consistency import findings
+from datapilot.analysis.consistency import peer_findings
 from datapilot.analysis.run_values import Version, version_of
 from datapilot.model.measures import JOB_METRICS
 from datapilot.store import runs, selection
@@ -18,8 +18,6 @@ FEWEST_SERIES = 5
 """What even a run without measures takes: its info, its times and a count of jobs."""
 CHOICE_SECONDS = 60
 _JOB_COLUMNS = frozenset(measure.column for measure in JOB_METRICS)
-PEER_CHECKS = ("outlier", "fewer_jobs")
-"""These can begin or cease to apply to a run that has not changed."""
 Doubts = tuple[tuple[str, str], ...]
 """Each check that applies to a run, with its detail."""
 
@@ -30,7 +28,7 @@ class Snapshot(NamedTuple):
     runs: list[RunSummary]
     """At least as many as a scrape has room for, those that it must least do without first."""
     doubts: Mapping[int, Doubts]
-    """The findings of PEER_CHECKS, by run id."""
+    """What comes of judging runs by their peers, by run id."""
     runs_in_ledger: int = 0
 
 
@@ -79,7 +77,6 @@ class Snapshots:
         if (judged := self._judged.get(workload)) is not None and judged[0] == versions:
             return judged
         doubts: dict[int, Doubts] = defaultdict(tuple)
-        for finding in findings(peers):
-            if finding.check in PEER_CHECKS:
-                doubts[finding.run.id] += ((finding.check, finding.detail),)
+        for finding in peer_findings(peers):
+            doubts[finding.run.id] += ((finding.check, finding.detail),)
         return versions, doubts

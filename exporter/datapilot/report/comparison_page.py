@@ -97,7 +97,7 @@ def render(
     for run in selection.one_by_one(db, others[: room.unsuccessful]):
         # A file has no outline of these.
         listed.append(_run_entry(run, [], root, progress_of(run)) | ({"link": None} if root is None else {}))
-    answers = where_to_run.document(db, filters, memory or where_to_run.Memory())
+    answers = where_to_run.document(db, filters, {} if memory is None else memory)
     data = {"runs": rendering.packed(listed), "answers": answers, "coverage": coverage}
     labels = [(name, value) for name, value in filters.items() if not name.startswith(PREFIX)]
     html = rendering.render(

@@ -105,17 +105,18 @@ def compare_runs(
     return Comparison(runs, [_kept_totals(db, run, keep_steps) for run in runs], max_steps)
 
 
-def step_totals(db: sqlite3.Connection, run: RunSummary, columns: Sequence[str]) -> list[StepTotals]:
-    """Every step of the run, open jobs included."""
+def step_totals(
+    db: sqlite3.Connection, run: RunSummary, columns: Sequence[str], patterns: Sequence[str] | None = None
+) -> list[StepTotals]:
+    """Every step of the run, or only the kept ones. Open jobs are included."""
     has_open_jobs = not run.jobs_by_status.keys().isdisjoint(OPEN_JOB_STATUSES)
-    return (steps.with_open_jobs if has_open_jobs else steps.of_run)(db, run.id, columns)
+    return (steps.with_open_jobs if has_open_jobs else steps.of_run)(db, run.id, columns, patterns)
 
 
 def _kept_totals(db: sqlite3.Connection, run: RunSummary, patterns: Sequence[str]) -> dict[str, dict[str, float]]:
     parts = defaultdict(list)
-    for totals in step_totals(db, run, [measure.column for measure in TIMES]):
-        if steps.is_kept(totals.step, patterns):
-            parts[steps.short_name(totals.step)].append(totals.measures)
+    for totals in step_totals(db, run, [measure.column for measure in TIMES], patterns):
+        parts[steps.short_name(totals.step)].append(totals.measures)
     return {name: combine(measures) for name, measures in parts.items()}
 
 

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import importlib.util
-import json
 import time
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -12,6 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 import jinja2
+import msgspec
 from markupsafe import Markup, escape
 
 from datapilot import __version__
@@ -26,8 +26,6 @@ _POLICY = (
 )
 SERVED_POLICY = f"{_POLICY}; script-src 'self'; connect-src 'self'; frame-ancestors 'self'"
 """The Content-Security-Policy of live pages."""
-_ITEMS_AT_ONCE = 500
-_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
 
 
 @cache
@@ -77,17 +75,8 @@ def _standalone_policy(scripts: list[str]) -> str:
 
 def _script_data(value: object) -> Markup:
     """JSON that cannot end its script element. Jinja's own filter sorts keys and is far slower."""
-    return Markup(_json(value).replace("<", "\\u003c"))
-
-
-def _json(value: object) -> str:
-    """Long lists are encoded in parts: one call would keep every other thread, and so a scrape, waiting."""
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{_encode(str(key))}:{_json(part)}" for key, part in value.items()) + "}"
-    if isinstance(value, list):
-        parts = (value[first : first + _ITEMS_AT_ONCE] for first in range(0, len(value), _ITEMS_AT_ONCE))
-        return "[" + ",".join(_encode(part)[1:-1] for part in parts) + "]"
-    return _encode(value)
+    # The hook is for NumPy's numbers.
+    return Markup(msgspec.json.encode(value, enc_hook=float).decode().replace("<", "\\u003c"))
 
 
 def _with_code(text: str) -> Markup:

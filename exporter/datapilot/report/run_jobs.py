@@ -32,11 +32,11 @@ class Wanted(NamedTuple):
 
 
 def document(
-    db: sqlite3.Connection, run: RunSummary, step_names: Mapping[str, str], wanted: Wanted, estimator: Estimator
+    known: job_pages.Attempts, run: RunSummary, step_names: Mapping[str, str], wanted: Wanted, estimator: Estimator
 ) -> dict[str, Any]:
     """`step_names` has each step's shown name, the slowest step first."""
-    is_large = run.itemised and run.job_count > MAX_JOBS_LISTED_WHOLE
-    attempts = _most_telling(db, run, wanted) if is_large else link_attempts(jobs.of_run(db, run.id))
+    db, is_large = known.db, run.itemised and run.job_count > MAX_JOBS_LISTED_WHOLE
+    attempts = _most_telling(known, run, wanted) if is_large else link_attempts(jobs.of_run(db, run.id))
     attempts = estimator.attempts(run, attempts)
     attempts.sort(key=lambda attempt: attempt.job.submitted_at or attempt.job.started_at or 0)
     steps = {step: number for number, step in enumerate(dict.fromkeys(attempt.job.step for attempt in attempts))}
@@ -57,10 +57,10 @@ def document(
     }
 
 
-def _most_telling(db: sqlite3.Connection, run: RunSummary, wanted: Wanted) -> list[Attempt]:
-    keys = job_pages.most_telling(db, run.id, wanted.search.split()[:MAX_SEARCH_WORDS], MAX_JOBS_LISTED)
-    keys += job_pages.keys_of_label(db, run.id, wanted.job) if wanted.job else []
-    return job_pages.attempts_at(db, run.id, list(dict.fromkeys(keys)))
+def _most_telling(known: job_pages.Attempts, run: RunSummary, wanted: Wanted) -> list[Attempt]:
+    keys = job_pages.most_telling(known.db, run.id, wanted.search.split()[:MAX_SEARCH_WORDS], MAX_JOBS_LISTED)
+    keys += known.keys_of(wanted.job) if wanted.job else []
+    return known.at(list(dict.fromkeys(keys)))
 
 
 def _unlisted(

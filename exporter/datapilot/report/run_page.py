@@ -21,6 +21,7 @@ from datapilot.model.records import OPEN_JOB_STATUSES
 from datapilot.report import rendering, run_jobs
 from datapilot.report.model import step_totals
 from datapilot.store import selection
+from datapilot.store.job_pages import Attempts
 from datapilot.store.steps import StepTotals
 from datapilot.store.summary import RunSummary
 
@@ -44,23 +45,23 @@ def render(db: sqlite3.Connection, run: RunSummary, root: str, wanted: run_jobs.
     steps = _slowest_first(db, run)
     names = distinct_names(step.step for step in steps)
     everything = f"{root}api/v1/runs/{quote(run.labels.run, safe='')}/jobs?format=csv"
-    estimator = _estimator()
+    estimator, attempts = _estimator(), Attempts(db, run.id)
     run = estimator.run(run)
     data = {
         "legend": _legend(),
         "run": _details(run, steps, names, found, LIVE_ROWS),
-        "jobs": run_jobs.document(db, run, names, wanted, estimator) | {"everything": everything},
-        "answers": _answers(db, run),
+        "jobs": run_jobs.document(attempts, run, names, wanted, estimator) | {"everything": everything},
+        "answers": _answers(db, run, attempts),
     }
     return rendering.render("run.html", root=root, name=run.labels.run, edition=edition(run), data=data)
 
 
-def _answers(db: sqlite3.Connection, run: RunSummary) -> list[dict[str, Any]]:
+def _answers(db: sqlite3.Connection, run: RunSummary, attempts: Attempts) -> list[dict[str, Any]]:
     prices = None
     # The front page tells of a fault in the prices. Here it only costs the figures in money.
     with contextlib.suppress(InputError):
         prices = configured_prices()
-    return [answer._asdict() for answer in answers(explain(db, run, prices, time.time(), MAX_EXPLAINED_JOBS))]
+    return [answer._asdict() for answer in answers(explain(db, run, prices, time.time(), MAX_EXPLAINED_JOBS, attempts))]
 
 
 def outlines(db: sqlite3.Connection, runs: Iterable[RunSummary], found: Mapping[int, list[Finding]]) -> dict[str, Any]:

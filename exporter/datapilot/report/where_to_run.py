@@ -2,13 +2,13 @@
 
 import sqlite3
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from datapilot.analysis import wording
 from datapilot.analysis.comparison import Combination, Standing
-from datapilot.analysis.contests import Contest, Survey
+from datapilot.analysis.contests import MAX_SHOWN, Contest, Survey
 from datapilot.analysis.gaps import Gap
-from datapilot.analysis.prices import Prices, configured_prices
+from datapilot.analysis.prices import configured_prices
 from datapilot.analysis.run_values import COST, CRITERIA, WALL, Criterion, RunValues
 from datapilot.analysis.student import Difference
 from datapilot.analysis.wording import Scale
@@ -19,13 +19,18 @@ from datapilot.store import rankings
 NO_PRICES = "No cost is shown, because `datapilot.yaml` has no `prices`."
 
 
-class Memory:
-    """The exporter's last answer. A live page asks again whenever a job moves, but only ended runs change this."""
+class _Answer(NamedTuple):
+    question: object = None
+    document: Mapping[str, Any] = {}
+    workloads: Mapping[object, dict[str, Any]] = {}
+    """By what each was worked out from."""
 
-    last: tuple[object, dict[str, Any]] = (None, {})
+
+Memory = dict[bool, _Answer]
+"""The last answer with filters, and without. A live page asks whenever a job moves, but only ended runs matter."""
 
 
-def document(db: sqlite3.Connection, filters: Mapping[str, str], memory: Memory) -> dict[str, Any]:
+def document(db: sqlite3.Connection, filters: Mapping[str, str], memory: Memory) -> Mapping[str, Any]:
     """Figures come with their text, so that the page says what `datapilot compare` does."""
     why_no_cost = NO_PRICES
     try:
@@ -35,33 +40,32 @@ def document(db: sqlite3.Connection, filters: Mapping[str, str], memory: Memory)
         where = f" on line {error.line}" if error.line else ""
         prices = None
         why_no_cost = f"No cost is shown: `datapilot.yaml` has a fault{where}. `datapilot compare` says what it is."
-    question = (rankings.state(db), filters, prices, why_no_cost)
-    asked, answer = memory.last
-    if asked != question:
-        answer = _document(db, filters, prices, why_no_cost)
-        memory.last = question, answer
+    # The order of patterns matters, and comparing mappings would miss it.
+    question, last = (rankings.state(db), filters, repr(prices), why_no_cost), memory.get(bool(filters), _Answer())
+    if question == last.question:
+        return last.document
+    survey = Survey(RunValues(db, prices), filters, most=MAX_SHOWN)
+    contests = {(*one.tried.values(), one.depth, repr(prices)): one for one in survey.for_people()}
+    # A run that a filter hides can still change what is usual for a workload.
+    known = {} if filters else last.workloads
+    workloads: dict[object, dict[str, Any]] = {key: known.get(key) or _workload(one) for key, one in contests.items()}
+    answer = {
+        "cost_note": f"Cost covers {prices.scope}." if prices else why_no_cost,
+        "currency": prices and prices.currency,
+        "coverage": wording.coverage(survey, len(contests), is_sampled=any(one.depth for one in contests.values())),
+        "workloads": list(workloads.values()),
+    }
+    memory[bool(filters)] = _Answer(question, answer, workloads)
     return answer
 
 
-def _document(
-    db: sqlite3.Connection, filters: Mapping[str, str], prices: Prices | None, why_no_cost: str
-) -> dict[str, Any]:
-    survey = Survey(RunValues(db, prices), filters)
-    contests = survey.for_people()
-    criteria = (WALL, CRITERIA["work_seconds"], *([COST] if prices else []))
+def _workload(contest: Contest) -> dict[str, Any]:
+    has_prices = contest.values.prices is not None
     return {
-        "cost_note": f"Cost covers {prices.scope}." if prices else why_no_cost,
-        "currency": prices and prices.currency,
-        "coverage": wording.coverage(survey, len(contests), is_sampled=any(contest.depth for contest in contests)),
-        "workloads": [
-            {
-                "title": str(contest.workload),
-                "rankings": [_ranking(contest, criterion) for criterion in criteria],
-                "trade_offs": _trade_offs(contest),
-                "without_cost": wording.left_out(contest.left_out(COST), COST) if prices else [],
-            }
-            for contest in contests
-        ],
+        "title": str(contest.workload),
+        "rankings": [_ranking(contest, one) for one in (WALL, CRITERIA["work_seconds"], *[COST] * has_prices)],
+        "trade_offs": _trade_offs(contest),
+        "without_cost": wording.left_out(contest.left_out(COST), COST) if has_prices else [],
     }
 
 

@@ -94,7 +94,7 @@ def _jobs(data_dir: Path, name: str) -> Response:
             found = _streamed(data_dir, lambda db: rows.job_rows(db, run, rows.attempts_of(db, run), estimator))
             return _table(found, rows.JOB_KEYS, table_format)
         keys = job_pages.keys_after(db, run.id, after, limit + 1)
-        page = list(rows.job_rows(db, run, job_pages.attempts_at(db, run.id, keys[:limit], timelines=True), estimator))
+        page = list(rows.job_rows(db, run, job_pages.Attempts(db, run.id).at(keys[:limit], timelines=True), estimator))
     return _page(page, rows.JOB_KEYS, keys[limit - 1] if len(keys) > limit else None)
 
 

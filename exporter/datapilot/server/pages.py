@@ -6,7 +6,7 @@ from functools import cache
 from flask import Blueprint, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
-from datapilot.report import comparison_page, rendering, run_page, where_to_run
+from datapilot.report import comparison_page, rendering, run_page
 from datapilot.report.run_jobs import Wanted
 from datapilot.server import reading
 from datapilot.server.service import Service
@@ -16,7 +16,6 @@ ASSET_TYPES = {".js": "text/javascript", ".css": "text/css"}
 
 def blueprint(service: Service) -> Blueprint:
     pages = Blueprint("pages", __name__)
-    memory = where_to_run.Memory()
 
     @pages.get("/")
     def home() -> Response:
@@ -25,7 +24,7 @@ def blueprint(service: Service) -> Blueprint:
             if reading.has_edition(comparison_page.edition(db)):
                 return _unchanged()
             page = comparison_page.render(
-                db, root="./", filters=filters, keep_steps=service.limits.keep_steps, memory=memory
+                db, root="./", filters=filters, keep_steps=service.limits.keep_steps, memory=service.rankings
             )
         return _page(page.html)
 

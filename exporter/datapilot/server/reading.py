@@ -33,6 +33,7 @@ class AnyName(PathConverter):
 def own_view(data_dir: Path) -> Iterator[sqlite3.Connection]:
     """On a connection of its own, so that a long read delays no scrape."""
     with Ledger(data_dir) as ledger, settled(ledger) as db:
+        ledger.shrink_cache()
         yield db
 
 

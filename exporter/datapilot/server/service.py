@@ -13,6 +13,8 @@ from datapilot.errors import DatapilotError
 from datapilot.metrics.exporter import Exporter
 from datapilot.metrics.folding import Limits
 from datapilot.model.records import Report
+from datapilot.report import where_to_run
+from datapilot.server.reading import own_view
 from datapilot.store import intake, runs
 from datapilot.store.counters import add_to_counter
 from datapilot.store.ledger import BusyError, CannotWriteError, Ledger, LedgerError
@@ -42,6 +44,8 @@ class Service:
         self.limits = limits
         self.problem: str | None = "the ledger has not been read yet"
         """Why the exporter is not ready, or None."""
+        self.rankings: where_to_run.Memory = {}
+        """Of the front page. They are first worked out before the exporter is ready."""
         self._started_at = time.time()
         self._refusals: list[None] = []
         self._exporter = Exporter(spool_dir, limits, with_process_metrics=True)
@@ -91,6 +95,7 @@ class Service:
         if self._renewal.is_alive():
             return self._latest
         with self._scraping.ledger() as ledger:
+            ledger.shrink_cache()
             # With a long backlog under way, a scrape shows what is there and does not time out.
             if self._intake_lock.acquire(timeout=INTAKE_WAIT_SECONDS):
                 try:
@@ -139,6 +144,9 @@ class Service:
                         raise
                 if self.problem is not None:
                     self.scrape()
+                    # A fault here is the page's to report, and must not keep the exporter from being ready.
+                    with suppress(Exception), own_view(self.data_dir) as db:
+                        where_to_run.document(db, {}, self.rankings)
                 if time.time() - swept_at > SWEEP_INTERVAL_SECONDS:
                     intake.sweep_spool(self.spool_dir)
                     swept_at = time.time()

@@ -2,11 +2,12 @@
 
 import json
 import sqlite3
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 
-from datapilot.identity.attempts import Attempt, link_attempts
-from datapilot.model.records import Job
+import msgspec
+
+from datapilot.identity.attempts import Attempt, Link, Outline, links
 from datapilot.store import jobs
 
 Key = tuple[str, str]
@@ -31,12 +32,6 @@ def most_telling(db: sqlite3.Connection, run: int, words: Sequence[str], limit: 
     return [(name, job) for name, job in db.execute(query, (run, *words, limit))]
 
 
-def keys_of_label(db: sqlite3.Connection, run: int, label: str) -> list[Key]:
-    """The attempts of the job that users know by this label, which may be its name and a number."""
-    namesakes = link_attempts(_outlines(db, run, {label, label.rpartition(" #")[0]}))
-    return [(attempt.job.name, attempt.job.id) for attempt in namesakes if attempt.label == label]
-
-
 def timelines(db: sqlite3.Connection, run: int, ids: Iterable[str]) -> Iterator[tuple[str, str]]:
     """The id and the samples, as JSON, of each of these jobs that has any."""
     for job in ids:
@@ -47,11 +42,11 @@ def timelines(db: sqlite3.Connection, run: int, ids: Iterable[str]) -> Iterator[
 
 def times_of_others(
     db: sqlite3.Connection, run: int, listed: Iterable[str], steps: Iterable[str], origin: float, every: int
-) -> list[tuple[str | None, str, list[list[int | None]]]]:
+) -> list[tuple[str | None, str, msgspec.Raw]]:
     """When one in `every` of the jobs that are not `listed` began, how long it had waited, and how long it took.
 
     The times are in tenths of a second, the first of them since `origin`. They are grouped by step and by status.
-    Steps other than the given ones are None. SQLite does this many times faster than Python would.
+    Steps other than the given ones are None. SQLite writes this JSON many times faster than Python would.
     """
     took = "coalesce(execution_seconds, work_seconds)"
     query = f"""
@@ -69,42 +64,35 @@ def times_of_others(
     """
     lists = {"listed": json.dumps(list(listed)), "steps": json.dumps(list(steps))}
     rows = db.execute(query, {"run": run, "origin": origin, "every": every, **lists})
-    return [(step, status, json.loads(times)) for step, status, times in rows]
+    return [(step, status, msgspec.Raw(times)) for step, status, times in rows]
 
 
-def attempts_at(db: sqlite3.Connection, run: int, keys: Sequence[Key], *, timelines: bool = False) -> list[Attempt]:
-    """In the order given."""
-    names = {name for name, _ in keys}
-    # A job that is really called "sort #2" keeps that label from the second job called "sort".
-    lookalikes = (
-        "SELECT name FROM jobs INDEXED BY jobs_by_name WHERE run = ?1 AND name > ?2 || ' #' AND name < ?2 || ' $'"
-    )
-    namesakes = _outlines(db, run, names)
-    repeated = [name for name, count in Counter(job.name for job in namesakes).items() if count > 1]
-    others = {other for name in repeated for (other,) in db.execute(lookalikes, (run, name))} - names
-    by_id = {attempt.job.id: attempt for attempt in link_attempts([*namesakes, *_outlines(db, run, others)])}
-    whole = {job.id: job for job in jobs.with_ids(db, run, (job for _, job in keys), timelines=timelines)}
-    return [by_id[job]._replace(job=whole[job]) for _, job in keys]
+class Attempts:
+    """Of one run. The jobs of a name are linked once, however often a page asks for some of them."""
 
+    def __init__(self, db: sqlite3.Connection, run: int) -> None:
+        self.db, self._run = db, run
+        self._links: dict[str, list[Link[Outline]]] = {}
 
-def _outlines(db: sqlite3.Connection, run: int, names: Iterable[str]) -> list[Job]:
-    """Only what `link_attempts` reads. All the jobs of a large array may have one name."""
-    query = """
-        SELECT id, name, step, status, full_seconds, attempt, submitted_at, started_at, ended_at, on_failure, task_id,
-            quality
-        FROM jobs WHERE run = ? AND name IN (SELECT value FROM json_each(?)) AND left_out IS NULL
-    """
-    return [
-        Job(
-            *(job, name, step, status, {} if full is None else {"full_seconds": full}, attempt),
-            submitted_at=submitted,
-            started_at=started,
-            ended_at=ended,
-            on_failure=on_failure,
-            task_id=task,
-            quality=quality,
-        )
-        for job, name, step, status, full, attempt, submitted, started, ended, on_failure, task, quality in db.execute(
-            query, (run, json.dumps(list(names)))
-        )
-    ]
+    def at(self, keys: Sequence[Key], *, timelines: bool = False) -> list[Attempt]:
+        """In the order given, without the rows that do not count."""
+        whole = {job.id: job for job in jobs.with_ids(self.db, self._run, (i for _, i in keys), timelines=timelines)}
+        linked = (link for name in {name for name, _ in keys} for link in self._of_name(name) if link[0].id in whole)
+        found = {job.id: Attempt(whole[job.id], label, number, retried) for job, label, number, retried in linked}
+        return [found[job] for _, job in keys if job in found]
+
+    def keys_of(self, label: str) -> list[Key]:
+        """The attempts of the job that users know by this label, which may be its name and a number."""
+        names = {label, label.rpartition(" #")[0]}
+        return [(name, job.id) for name in names for job, own, _, _ in self._of_name(name) if own == label]
+
+    def _of_name(self, name: str) -> list[Link[Outline]]:
+        if name not in self._links:
+            cursor, where = self.db.cursor(), "FROM jobs INDEXED BY jobs_by_name WHERE run = ?1 AND left_out IS NULL"
+            cursor.row_factory = None
+            query = f"SELECT {', '.join(Outline.__struct_fields__)} {where} AND name = ?2"
+            namesakes = list(starmap(Outline, cursor.execute(query, (self._run, name))))
+            lookalikes = f"SELECT name {where} AND name > ?2 || ' #' AND name < ?2 || ' $'"
+            taken = {other for (other,) in cursor.execute(lookalikes, (self._run, name))} if namesakes[1:] else ()
+            self._links[name] = list(links(name, namesakes, taken))
+        return self._links[name]

@@ -186,6 +186,10 @@ class Ledger:
         with self._transaction("BEGIN") as db:
             yield db
 
+    def shrink_cache(self) -> None:
+        """For a server's views. They read most pages once, and any write by another empties the cache."""
+        self.db.execute("PRAGMA cache_size = -2048")
+
     def close(self) -> None:
         self._opened.close()
 

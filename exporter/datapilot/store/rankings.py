@@ -1,13 +1,13 @@
 """What rankings ask of the runs. The index `runs_by_group` answers most of it, without reading any summary."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from datapilot.identity.power import TOO_LOW
 from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_METRICS
 from datapilot.model.tags import PREFIX, VERSION, checked_key
-from datapilot.store import tags
+from datapilot.store import selection, tags
 from datapilot.store.summary import RunSummary, summaries_of
 
 FIGURES = {
@@ -85,18 +85,33 @@ def state(db: sqlite3.Connection) -> tuple[int, int]:
     return ended, revision or 0
 
 
-def tried(db: sqlite3.Connection, labels: Labels, by: str | None = None) -> list[Tried]:
+def shortlist(db: sqlite3.Connection, labels: Labels, length: int) -> list[str] | None:
+    return selection.shortlist(db, labels, length, f"{_ENDED} AND NOT excluded", "compared")
+
+
+def size(db: sqlite3.Connection, labels: Labels) -> tuple[int, int]:
+    """How many compared runs there are, and of how many pairs of pipeline and sample count."""
+    condition, wanted = tags.where(labels)
+    compared = f"FROM runs WHERE {condition} AND compared"
+    query = f"SELECT (SELECT count(*) {compared}), count(*) FROM (SELECT 1 {compared} GROUP BY pipeline, samples)"
+    runs, workloads = db.execute(query, wanted * 2).fetchone()
+    return runs, workloads
+
+
+def tried(
+    db: sqlite3.Connection, labels: Labels, by: str | None = None, pipelines: Sequence[str] | None = None
+) -> list[Tried]:
     """Of the ended runs with these labels that nobody excluded. Those of one pipeline and sample count stand together.
 
     With `by`, a label or a prefixed tag, they are counted by that and not by compute and storage.
     """
-    group, shown, rest = _GROUP, f"{_GROUP}, NULL", ""
+    group, shown, (rest, names) = _GROUP, f"{_GROUP}, NULL", selection.among(pipelines)
     if by is not None:
         workload = [f"'{ANY}'" if name == by else name for name in ("pipeline", "samples")]
         # A tag's key has been checked, and holds no quote.
         choice = tags.VALUE_OF.replace("?", f"'{checked_key(by.removeprefix(PREFIX))}'") if ":" in by else by
         group, shown = "1, 2, 5", f"{', '.join(workload)}, '{ANY}', '{ANY}', {choice} AS choice"
-        rest = "AND choice NOT NULL"
+        rest += " AND choice NOT NULL"
     columns = f"""
         {shown}, count(*), sum(status = 'succeeded'), sum(compared), sum(compared AND whole_wall_seconds NOT NULL),
         sum(compared AND resumed), sum(compared AND partly_measured),
@@ -105,7 +120,7 @@ def tried(db: sqlite3.Connection, labels: Labels, by: str | None = None) -> list
         ifnull(max(started_at), 0), max(revision)
     """
     rest += f" AND {_ENDED} AND NOT excluded GROUP BY {group} ORDER BY {group}"
-    return list(map(Tried._make, _query(db, columns, labels, rest)))
+    return list(map(Tried._make, _query(db, columns, labels, rest, *names)))
 
 
 def places(db: sqlite3.Connection, labels: Labels) -> dict[tuple[str, str], int]:

@@ -1,6 +1,7 @@
 """Choose the runs that a view shows, so that its cost follows the view and not the ledger's history."""
 
 import heapq
+import json
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -59,8 +60,15 @@ def unsuccessful(db: sqlite3.Connection, filters: Mapping[str, str]) -> list[int
 
 def providers(db: sqlite3.Connection) -> list[tuple[str, str]]:
     """Each compute and storage, in the order in which the ledger first had a run of it."""
-    firsts = f"SELECT compute, storage, min(id) AS first FROM runs GROUP BY {_GROUP}"
-    query = f"SELECT compute, storage FROM ({firsts}) GROUP BY compute, storage ORDER BY min(first)"
+    # Leaving out the first saves counting its groups, of which a cluster's history may have one for each job.
+    first = "SELECT compute, storage, id AS first FROM runs ORDER BY id LIMIT 1"
+    others = f"""
+        SELECT compute, storage, min(id) FROM runs
+        WHERE (compute, storage) != (SELECT compute, storage FROM ({first})) GROUP BY {_GROUP}
+    """
+    query = (
+        f"SELECT compute, storage FROM (SELECT * FROM ({first}) UNION ALL {others}) GROUP BY 1, 2 ORDER BY min(first)"
+    )
     return [(compute, storage) for compute, storage in db.execute(query)]
 
 
@@ -85,17 +93,48 @@ def most_wanted(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) 
     return list(dict.fromkeys([*fresh, *(run for _, run in turns)]))[:limit]
 
 
-def newest_of_each_group(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) -> list[int]:
+def shortlist(db: sqlite3.Connection, filters: Mapping[str, str], length: int, *kinds: str) -> list[str] | None:
+    """The pipelines that may have run on several providers, and the `length` latest with a run of each of these kinds.
+
+    An import of `sacct` makes a pipeline of every job's name. Unless there are far more than `length`, this is None.
+    """
+    names = """
+        WITH RECURSIVE names (name) AS (
+            SELECT min(pipeline) FROM runs UNION ALL
+            SELECT (SELECT min(pipeline) FROM runs WHERE pipeline > name) FROM names WHERE name NOT NULL LIMIT ?1
+        )
+        SELECT count(name) = ?1 FROM names
+    """
+    if filters.keys() & {"run", "pipeline"} or not db.execute(names, (2 * length,)).fetchone()[0]:
+        return None
     condition, values = where(filters)
+    # Whatever has a rival has also run away from any one provider. That of the middle run is likely the commonest.
+    middle = "SELECT compute, storage FROM runs ORDER BY started_at LIMIT 1 OFFSET (SELECT count(*) / 2 FROM runs)"
+    away = f"SELECT DISTINCT pipeline FROM runs WHERE {condition} AND (compute, storage) != ({middle})"
+    latest = f"SELECT DISTINCT pipeline FROM runs INDEXED BY runs_by_start WHERE {condition} AND {{}} {_NEWEST_FIRST}"
+    queries = [away, *(f"{latest.format(kind)} LIMIT {length:d}" for kind in kinds)]
+    return list({pipeline for query in queries for (pipeline,) in db.execute(query, values)})
+
+
+def among(pipelines: Sequence[str] | None) -> tuple[str, list[str]]:
+    """More of a condition, and its value."""
+    return (
+        ("", []) if pipelines is None else ("AND pipeline IN (SELECT value FROM json_each(?))", [json.dumps(pipelines)])
+    )
+
+
+def newest_of_each_group(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) -> list[int]:
+    (condition, values), (listed, names) = where(filters), among(shortlist(db, filters, limit, "1"))
     groups = db.execute(
         f"""
-        SELECT {_GROUP}, runs, count(*) OVER (PARTITION BY pipeline, samples) > 1 AS has_rivals
+        SELECT {_GROUP}, runs, id, count(*) OVER (PARTITION BY pipeline, samples) > 1 AS has_rivals
         FROM (
-            SELECT {_GROUP}, count(*) AS runs, max(started_at) AS latest FROM runs WHERE {condition} GROUP BY {_GROUP}
+            SELECT {_GROUP}, count(*) AS runs, max(started_at) AS latest, id
+            FROM runs WHERE {condition} {listed} GROUP BY {_GROUP}
         )
         ORDER BY has_rivals DESC, latest DESC LIMIT ?
         """,
-        (*values, limit),
+        (*values, *names, limit),
     ).fetchall()
     # A group's turn for its next run comes once the others have had theirs. Those with rivals get a head start.
     waiting = [(0 if group["has_rivals"] else FEWEST_PER_GROUP, place, 0) for place, group in enumerate(groups)]
@@ -107,6 +146,8 @@ def newest_of_each_group(db: sqlite3.Connection, filters: Mapping[str, str], lim
             heapq.heappush(waiting, (turn + 1, place, depth + 1))
     ids = {
         place: newest(db, {**filters, **{name: groups[place][name] for name in GROUP_LABELS}}, deepest + 1)
+        if groups[place]["runs"] > 1
+        else [groups[place]["id"]]
         for place, deepest in dict(turns).items()
     }
     return [ids[place][depth] for place, depth in turns]
@@ -136,9 +177,12 @@ def one_by_one(db: sqlite3.Connection, ids: Sequence[int]) -> Iterator[RunSummar
         yield from map(by_id.__getitem__, some)
 
 
-def matching(db: sqlite3.Connection, filters: Mapping[str, str]) -> Iterator[RunSummary]:
-    """Every matching run, oldest first."""
-    return one_by_one(db, newest(db, filters)[::-1])
+def matching(
+    db: sqlite3.Connection, filters: Mapping[str, str], since: float | None = None, until: float | None = None
+) -> Iterator[RunSummary]:
+    """Every matching run that began in this time, oldest first."""
+    period = "".join(f"AND started_at {sign} {at} " for sign, at in ((">=", since), ("<", until)) if at is not None)
+    return one_by_one(db, _ids(db, filters, period + _NEWEST_FIRST, -1)[::-1])
 
 
 def changed_since(db: sqlite3.Connection, revision: int) -> dict[int, str]:

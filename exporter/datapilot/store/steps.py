@@ -8,14 +8,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from datapilot.identity.outcome import combine
-from datapilot.model.measures import BY_COLUMN, JOB_COLUMNS, JOB_MEASURES
+from datapilot.model.measures import BY_COLUMN, JOB_COLUMNS
 from datapilot.model.records import Job
 from datapilot.store import bulk
 from datapilot.store.jobs import IS_OPEN
 
 DEFAULT_KEPT_STEPS = ("STAR_ALIGN*",)
 OTHER_STEPS = "(other)"
-_COMBINED = ", ".join(f"{measure.combine}({measure.column})" for measure in JOB_MEASURES)
+Patterns = Sequence[str] | None
 
 
 class StepTotals(NamedTuple):
@@ -73,19 +73,30 @@ def replace(db: sqlite3.Connection, run: int, parts: Iterable[StepTotals]) -> No
     add(db, run, parts)
 
 
-def _totals_in(rows: Iterable[sqlite3.Row], columns: Sequence[str]) -> list[StepTotals]:
+def _totals_in(rows: Iterable[sqlite3.Row], columns: Sequence[str], patterns: Patterns = None) -> list[StepTotals]:
     return [
-        StepTotals(step, jobs, {c: value for c, value in zip(columns, values, strict=True) if value is not None})
-        for step, jobs, *values in rows
+        StepTotals(row[0], row[1], {c: value for c, value in zip(columns, row[2:], strict=True) if value is not None})
+        for row in rows
+        if patterns is None or is_kept(row[0], patterns)
     ]
 
 
-def of_run(db: sqlite3.Connection, run: int, columns: Sequence[str] = JOB_COLUMNS) -> list[StepTotals]:
-    """Reading only some measures is several times faster."""
-    return _totals_in(db.execute(f"SELECT step, jobs, {', '.join(columns)} FROM steps WHERE run = ?", (run,)), columns)
+def of_run(
+    db: sqlite3.Connection, run: int, columns: Sequence[str] = JOB_COLUMNS, patterns: Patterns = None
+) -> list[StepTotals]:
+    """Reading only some measures, or only the steps that these patterns keep, is several times faster."""
+    rows = db.execute(f"SELECT step, jobs, {', '.join(columns)} FROM steps WHERE run = ?", (run,))
+    return _totals_in(rows, columns, patterns)
 
 
-def with_open_jobs(db: sqlite3.Connection, run: int, columns: Sequence[str] = JOB_COLUMNS) -> list[StepTotals]:
+def one_measure(db: sqlite3.Connection, run: int, column: str) -> dict[str, float | None]:
+    """Each step's total. Rankings ask this of thousands of runs."""
+    cursor = db.cursor()
+    cursor.row_factory = None
+    return dict(cursor.execute(f"SELECT step, {column} FROM steps WHERE run = ?", (run,)))
+
+
+def with_open_jobs(db: sqlite3.Connection, run: int, columns: Sequence[str], patterns: Patterns) -> list[StepTotals]:
     """As `of_run`, and the jobs that have not ended too. A job array may leave 100,000 of those waiting."""
     listed = ", ".join(columns)
     query = f"""
@@ -95,25 +106,21 @@ def with_open_jobs(db: sqlite3.Connection, run: int, columns: Sequence[str] = JO
             WHERE {IS_OPEN} AND run = ?1 AND left_out IS NULL
         ) GROUP BY step
     """
-    return _totals_in(db.execute(query, (run,)), columns)
+    return _totals_in(db.execute(query, (run,)), columns, patterns)
 
 
 def folded(
-    db: sqlite3.Connection, run: int, patterns: Sequence[str], most: int, open_jobs: Sequence[Job] = ()
+    db: sqlite3.Connection, run: int, columns: Sequence[str], kept: Sequence[str], open_jobs: Sequence[Job] = ()
 ) -> list[StepTotals]:
-    """The `most` kept steps that took longest one by one, and the rest together as OTHER_STEPS."""
-    ended = (step for (step,) in db.execute("SELECT step FROM steps WHERE run = ? ORDER BY work_seconds DESC", (run,)))
-    kept = [step for step in dict.fromkeys([*ended, *(job.step for job in open_jobs)]) if is_kept(step, patterns)][
-        :most
-    ]
-    rows = db.execute(
-        f"""
-        SELECT iif(step IN (SELECT value FROM json_each(?)), step, ?) AS kept, sum(jobs), {_COMBINED}
-        FROM steps WHERE run = ? GROUP BY kept
-        """,
-        (json.dumps(kept), OTHER_STEPS, run),
-    )
-    totals = _totals_in(rows, JOB_COLUMNS)
+    """The kept steps one by one, and the rest together as OTHER_STEPS."""
+    combined = (f"{BY_COLUMN[column].combine}({column})" for column in columns)
+    query = f"""
+        SELECT {", ".join(("?3", "sum(jobs)", *combined))}
+        FROM steps WHERE run = ?1 AND step NOT IN (SELECT value FROM json_each(?2)) GROUP BY run
+        UNION ALL SELECT {", ".join(("step", "jobs", *columns))}
+        FROM steps WHERE run = ?1 AND step IN (SELECT value FROM json_each(?2))
+    """
+    totals = _totals_in(db.execute(query, (run, json.dumps(kept), OTHER_STEPS)), columns)
     still_open = [job._replace(step=job.step if job.step in kept else OTHER_STEPS) for job in open_jobs]
     return with_jobs(totals, still_open)
 

@@ -5,10 +5,11 @@ import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
 from datapilot.identity.outcome import Failure
 from datapilot.model.labels import RUN_LABELS
 from datapilot.model.records import FileSet, Job, Labels
-from datapilot.model.tags import prefixed
 from datapilot.store.daemons import DaemonUse
 
 CAVEATS = {
@@ -87,9 +88,6 @@ class RunSummary(NamedTuple):
     def job_count(self) -> int:
         return sum(self.jobs_by_status.values())
 
-    def has_labels(self, wanted: Mapping[str, str]) -> bool:
-        return wanted.items() <= (self.labels._asdict() | prefixed(self.tags)).items()
-
     def amplification(self) -> dict[str, float]:
         """What Rclone did, as multiples of the run's files and of its own transfer count."""
         sizes = {role: found.size_bytes for role, found in self.files.items()}
@@ -104,17 +102,17 @@ class RunSummary(NamedTuple):
 
 
 def _summary_from(row: sqlite3.Row) -> RunSummary:
-    fields: dict[str, Any] = json.loads(row["summary"])
+    run, revision, *labels, status, eligible, compared, failed_at, summary = row
+    # Earlier releases wrote a ratio that overflowed as Infinity, which only the slower decoder reads.
+    fields: dict[str, Any] = (json.loads if "Infinity" in summary else msgspec.json.decode)(summary)
     fields["retried_jobs"] = {int(attempts): jobs for attempts, jobs in fields["retried_jobs"].items()}
     fields["failures"] = [Failure(*failure) for failure in fields["failures"]]
     fields["daemons"] = [DaemonUse(*daemon) for daemon in fields.get("daemons", ())]
     fields["files"] = {role: FileSet(*file_set) for role, file_set in fields.get("files", {}).items()}
     fields.setdefault("rclone", {})
-    if row["eligible"] and not row["compared"]:
+    if eligible and not compared:
         fields["caveats"].append("counted_elsewhere")
-    labels = Labels(*(row[name] for name in RUN_LABELS))
-    identity = (row["id"], row["revision"], labels, row["status"], bool(row["compared"]))
-    return RunSummary(*identity, failed_at=row["failed_at"], **fields)
+    return RunSummary(run, revision, Labels(*labels), status, bool(compared), failed_at=failed_at, **fields)
 
 
 def summaries(db: sqlite3.Connection, *, after_revision: int = 0) -> list[RunSummary]:

@@ -50,7 +50,7 @@ class Failures(NamedTuple):
 
 
 def failures_in(attempts: Sequence[Attempt], all_jobs: Sequence[TimedJob]) -> Failures:
-    """`attempts` must hold every namesake of an unsuccessful job."""
+    """`attempts` must hold every unsuccessful one."""
     unsuccessful = [attempt for attempt in attempts if attempt.job.status in UNSUCCESSFUL]
     failed = [attempt for attempt in unsuccessful if attempt.job.status != "aborted"]
     cancelled = [attempt for attempt in unsuccessful if attempt.job.status == "aborted" and attempt.job.failure_reason]

@@ -14,9 +14,9 @@ from datapilot.analysis.explanation.stragglers import stragglers
 from datapilot.analysis.explanation.wall_time import Link, Split, chain_of, spans_of, split_of
 from datapilot.analysis.explanation.waste import Waste, waste_by_step, whole_waste
 from datapilot.analysis.prices import Prices, price_for
-from datapilot.identity.attempts import link_attempts
 from datapilot.identity.facts import best_statement
 from datapilot.store import job_times, jobs, runs
+from datapilot.store.job_pages import Attempts
 from datapilot.store.job_times import Sibling, TimedJob
 from datapilot.store.summary import RunSummary
 
@@ -62,7 +62,12 @@ class Explanation(NamedTuple):
 
 
 def explain(
-    db: sqlite3.Connection, run: RunSummary, prices: Prices | None, now: float, most_jobs: float = math.inf
+    db: sqlite3.Connection,
+    run: RunSummary,
+    prices: Prices | None,
+    now: float,
+    most_jobs: float = math.inf,
+    attempts: Attempts | None = None,
 ) -> Explanation:
     """Of a run with more than `most_jobs`, only what needs no pass over its jobs."""
     is_brief = run.itemised and run.job_count > most_jobs
@@ -80,9 +85,9 @@ def explain(
         split = split_of(spans, run.started_at, end, run.upload_seconds)
     chain = chain_of(spans, run.started_at) if run.started_at and run.status != "running" else []
 
-    names = [name for name, *_ in jobs.troubled(db, run.id)] if run.itemised else []
-    has_failures_read = run.itemised and (not is_brief or len(names) <= most_jobs / 2)
-    troubled = link_attempts(jobs.named(db, run.id, names)) if has_failures_read else []
+    keys = [(name, job) for name, job, _ in jobs.troubled(db, run.id)] if run.itemised else []
+    has_failures_read = run.itemised and (not is_brief or len(keys) <= most_jobs / 2)
+    troubled = (attempts or Attempts(db, run.id)).at(keys) if has_failures_read else []
     facts, slow = runs.facts_of(db, run.id), _slow_jobs(db, run, own)
     return Explanation(
         run=run,
