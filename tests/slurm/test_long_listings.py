@@ -43,9 +43,12 @@ def history(chance, until=10**6):
         for submit, job, state, cells in sorted(attempts, key=lambda attempt: attempt[0])
         if submit + 10 < T + until
     ]
-    for number, one in enumerate(TASKS, 900):
-        rows.append(job_rows(number, "nf-ALIGN", submit=one["submit"] // 1000, WorkDir=f"/w/{one['hash']}{'0' * 24}"))
-    return listing(*rows, fields=WITH_ENERGY)
+    return listing(*rows, *map(allocation_of, TASKS), fields=WITH_ENERGY)
+
+
+def allocation_of(one):
+    folder = f"/work/{one['hash']}{'0' * 24}"
+    return job_rows(900 + one["task_id"], "nf-ALIGN", submit=one["submit"] // 1000, WorkDir=folder)
 
 
 def by_run(launches):
@@ -141,3 +144,15 @@ def test_only_the_jobs_that_changed_overnight_go_through_the_writer(bench, monke
 def test_a_figure_that_is_zero_in_every_job_is_stored(bench):
     bench.load(listing(*(job_rows(number, wait=0) for number in range(1, 300))), "--run", "all")
     assert [job["pending_seconds"] for job in bench.jobs()] == [0] * 299
+
+
+@pytest.mark.parametrize("order", [("trace.txt", "jobs.psv"), ("jobs.psv", "trace.txt")])
+def test_the_allocations_of_a_runs_tasks_join_it_together(bench, monkeypatch, order):
+    tasks = [task(number) for number in range(1, 41)]
+    bench.write("trace.txt", trace(tasks))
+    bench.write("jobs.psv", listing(*map(allocation_of, tasks)))
+    bench("import", order[0])
+    added, add = [], Writer.add
+    monkeypatch.setattr(Writer, "add", lambda *given: added.append(len(given[2])) or add(*given))
+    bench("import", order[1])
+    assert (bench.only_run()["jobs"], added) == (40, [40])

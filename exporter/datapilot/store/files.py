@@ -54,6 +54,7 @@ def write_file(
 
     homes = [writer.heir_of(placed[place]) for place in range(len(launches))]
     headlines, receipts = summary.headlines(db, set(homes)), []
+    is_best: dict[int, bool] = {}
     for place, (launch, facts, run) in enumerate(zip(launches, all_facts, homes, strict=True)):
         labels, status, jobs, revision = headlines[run]
         change: Change = "new" if run > last_run else "updated" if revision > last_revision else "unchanged"
@@ -62,9 +63,11 @@ def write_file(
             notes += _notes_on_run(db, writer, run, facts, labels, change)
         if place in added and launch.table and (unused := _unused(launch.table, summary.summary_of(db, run))):
             notes.append(MEASURED.format(", ".join(unused)))
-        is_in_doubt = len(launches) == 1 or bool(launch.shortfalls)
-        is_best = change == "new" or (is_in_doubt and summary.is_best_source(db, run, launch.jobs))
-        receipts.append(Receipt(run, labels, status, jobs, change, notes, is_best))
+        if run not in is_best:
+            # It only decides whether the file's shortfalls are shown, and is not worth asking of a listing with none.
+            is_worth_asking = len(launches) == 1 or bool(launch.shortfalls)
+            is_best[run] = change == "new" or (is_worth_asking and summary.is_best_source(db, run, launch.jobs))
+        receipts.append(Receipt(run, labels, status, jobs, change, notes, is_best[run]))
     return receipts
 
 

@@ -118,6 +118,11 @@ def rows_of_run(db: sqlite3.Connection, run: int, limit: int = -1) -> list[Row]:
     return [row for _, row in rows(db, "WHERE run = ? LIMIT ?", run, limit)]
 
 
+def rows_with_ids(db: sqlite3.Connection, run: int, ids: Iterable[str]) -> list[Row]:
+    condition = "WHERE run = ? AND id IN (SELECT value FROM json_each(?))"
+    return [row for _, row in rows(db, condition, run, json.dumps(list(ids)))]
+
+
 def columns_of(runs: Sequence[int], jobs: Sequence[Job]) -> dict[str, Sequence[Any]]:
     """Each job goes to the run beside it."""
     if not jobs:
@@ -133,6 +138,8 @@ def columns_of(runs: Sequence[int], jobs: Sequence[Job]) -> dict[str, Sequence[A
 
 
 def save(db: sqlite3.Connection, run: int, changed: Sequence[Row]) -> None:
+    if not changed:
+        return
     remove(db, run, (row.job.id for row in changed))
     bookkeeping: dict[str, Sequence[Any]] = {
         "observations": [None if row.observations == (row.job,) else _listed(row.observations) for row in changed],

@@ -20,11 +20,12 @@ def write_plain_cases(
     db: sqlite3.Connection, writer: Writer, launches: Sequence[Launch], all_facts: Sequence[Facts]
 ) -> dict[int, int]:
     """The run of each launch that is done with, by its place in the list."""
-    if len(launches) < 2 or not all(launch.fragment for launch in launches):
+    listed = [job for launch in launches for job in launch.jobs]
+    if len(launches) < 2 or not (all(launch.fragment for launch in launches) and all(job.watched_by for job in listed)):
         return {}
     names = [facts.name.value for facts in all_facts]
     keys = [_keys(name, launch) for name, launch in zip(names, launches, strict=True)]
-    known = find.known_keys(db, [job for launch in launches for job in launch.jobs], names)
+    known = find.known_keys(db, listed, names)
     shared = known | {key for key, count in Counter(chain.from_iterable(keys)).items() if count > 1}
 
     placed: dict[int, int] = {}
@@ -36,15 +37,14 @@ def write_plain_cases(
 
     if strangers := [place for place, own in enumerate(keys) if shared.isdisjoint(own)]:
         new = [settle.NewRun(names[place], all_facts[place], launches[place].jobs) for place in strangers]
-        placed |= zip(strangers, settle.create(db, new), strict=True)
-        writer.jobs_changed += sum(len(run.jobs) for run in new)
+        placed |= zip(strangers, writer.write_apart(new, known), strict=True)
     return placed
 
 
 def _keys(name: str, launch: Launch) -> list[str]:
     keys = [name]
     for job in launch.jobs:
-        keys += filter(None, (job.scheduler_job, job.array_task, job.fingerprint, job.likeness))
+        keys += filter(None, (job.scheduler_job, job.array_task))
     return keys
 
 

@@ -1,7 +1,8 @@
 """The one way by which jobs and facts enter the ledger. `identity` decides; this module moves the rows."""
 
 import sqlite3
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from datapilot.identity import allocations
 from datapilot.identity.facts import Facts, combined, with_loan, with_tasks
@@ -12,6 +13,8 @@ from datapilot.model.records import OPEN_JOB_STATUSES, Job, Labels
 from datapilot.store import find, jobs, overlaps, placing, pruning, runs, settle
 from datapilot.store.jobs import Heard, Row
 from datapilot.store.recognition import Recognition
+
+PLACED_AT_ONCE = 2000
 
 Change = tuple[Row | None, Row | None]
 """A row as it was, and as it is to be."""
@@ -73,6 +76,19 @@ class Writer:
         overlaps.link(db, run, [*map(self.heir_of, copies), *pruning.reused_from(db, arrived)])
         overlaps.link_reuse(db, run, map(self.heir_of, sharing))
         return run
+
+    def write_apart(self, new: Sequence[settle.NewRun], task_hashes: Collection[str]) -> Sequence[int]:
+        """Store runs of allocations whose names and ids nothing else has. One that ran a known task then joins it."""
+        ids = settle.create(self._db, new)
+        for run, (_, facts, own) in zip(ids, new, strict=True):
+            self.jobs_changed += len(own)
+            if task_hashes and (hosts := [job for job in own if job.fingerprint in task_hashes]):
+                self._facts[run] = facts
+                self._touched += [(run, Row(job, (job,))) for job in hosts]
+                if len(self._touched) >= PLACED_AT_ONCE:
+                    self.finish()
+        self.finish()
+        return ids
 
     def _create(self, facts: Facts, own: Sequence[Job]) -> int:
         (run,) = settle.create(self._db, [settle.NewRun(runs.free_name(self._db, facts.name.value), facts, own)])
@@ -136,26 +152,32 @@ class Writer:
                 ]
                 self.add(run, _rows(fragments, fragments, {}))
             else:
-                self._move(other, [row.job for row, _ in pairs], run)
+                self._move({other: [row.job.id for row, _ in pairs]}, run)
 
-    def _move(self, run: int, moved: Sequence[Job], to: int) -> None:
-        run, to = self.heir_of(run), self.heir_of(to)
-        facts = self.facts(run)
-        self.set_facts(to, with_loan(self.facts(to), facts))
-        if self.heir_of(run) == to:
-            return
-        ids = {job.id for job in moved}
-        rows = [row for row in find.rows_like(self._db, run, moved) if row.job.id in ids]
-        self._apply(run, [(row, None) for row in rows])
-        self.add(to, rows)
-        if not facts.whole:
-            overlaps.forget(self._db, run)
-        if not (jobs.rows_of_run(self._db, run, limit=1) or facts.run_id or facts.launch):
-            self._remove_run(run, to)
+    def _move(self, ids_by_run: Mapping[int, Collection[str]], to: int) -> None:
+        lenders = {run: self.facts(run) for run in ids_by_run if run not in self._heirs}
+        for facts in lenders.values():
+            self.set_facts(to, with_loan(self.facts(self.heir_of(to)), facts))
+        # A loan can rename a run, which then takes in its namesakes whole.
+        to = self.heir_of(to)
+        lenders = {run: facts for run, facts in lenders.items() if run != to and run not in self._heirs}
+        taken = {run: jobs.rows_with_ids(self._db, run, ids_by_run[run]) for run in lenders}
+        for run, rows in taken.items():
+            self._apply(run, [(row, None) for row in rows])
+        for turn in _in_turns([row for rows in taken.values() for row in rows]):
+            self.add(to, turn)
+        emptied = []
+        for run, facts in lenders.items():
+            if not facts.whole:
+                overlaps.forget(self._db, run)
+            if not (jobs.rows_of_run(self._db, run, limit=1) or facts.run_id or facts.launch):
+                self._remove_run(run, to)
+                emptied.append(facts)
+        if emptied:
             heir = self.facts(to)
-            edits = {
-                name: value for name, value in facts.edits.items() if name != "run" or heir.name.weight < Weight.FLAG
-            }
+            edits = {name: value for facts in reversed(emptied) for name, value in facts.edits.items()}
+            if heir.name.weight >= Weight.FLAG:
+                edits.pop("run", None)
             self.set_facts(to, heir._replace(edits=edits | dict(heir.edits)), may_rename=True)
 
     def add(self, run: int, arrived: Sequence[Row]) -> None:
@@ -206,14 +228,19 @@ class Writer:
 
     def _place_allocations(self, touched: list[tuple[int, Row]]) -> None:
         fresh = [(self.heir_of(run), row.job) for run, row in touched if row.job.status != "cached"]
+        rewrites: dict[int, dict[str, Change]] = defaultdict(dict)
+        moves: dict[int, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
         for allocation in placing.around(self._db, fresh, self.facts):
-            # A run that has just joined another touched its rows again, so they get their turn then.
-            if not any(run in self._heirs for run, _ in (*allocation.attempts, *allocation.others)):
-                for step in placing.steps(allocation, self.facts):
-                    if isinstance(step, placing.Move):
-                        self._move(step.run, [step.job], step.to)
-                    else:
-                        self._apply(step.run, [(step.before, step.after)])
+            for step in placing.steps(allocation, self.facts):
+                if isinstance(step, placing.Move):
+                    moves[step.to][step.run].append(step.job.id)
+                else:
+                    rewrites[step.run][step.before.job.id] = (step.before, step.after)
+        for run, changes in rewrites.items():
+            self._apply(run, list(changes.values()))
+        # A run that has meanwhile joined another touched its rows again, so they get their turn then.
+        for to, ids_by_run in moves.items():
+            self._move(ids_by_run, to)
 
 
 def _rows(chosen: Sequence[Job], arrived: Sequence[Job], heard: Mapping[str, Heard]) -> list[Row]:
@@ -224,6 +251,17 @@ def _rows(chosen: Sequence[Job], arrived: Sequence[Job], heard: Mapping[str, Hea
             reports[job.id].append(job)
     observations = [(own[0],) if len(own) == 1 else observed((), own) for own in reports.values()]
     return [Row(merged(own), own, heard.get(own[0].id, Heard())) for own in observations]
+
+
+def _in_turns(rows: Sequence[Row]) -> Iterable[list[Row]]:
+    """Rows from two runs may be of one job. They merge only if one is stored before the other arrives."""
+    turns: dict[int, list[Row]] = defaultdict(list)
+    met: Counter[str] = Counter()
+    for row in rows:
+        key = (row.job.watched_by and row.job.allocation) or row.job.id
+        turns[met[key]].append(row)
+        met[key] += 1
+    return turns.values()
 
 
 def _joined(stored: Row | None, arrived: Row) -> Row:
