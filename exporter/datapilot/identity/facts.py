@@ -1,11 +1,11 @@
 """What is known of a run beside its jobs, and how two such accounts become one."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from datapilot.identity.labels import Claim, Claims, Weight, claims_of, claims_of_remarks, lent, strongest
-from datapilot.model.labels import MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN
+from datapilot.model.labels import GROUP_LABELS, MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN
 from datapilot.model.records import OPEN_JOB_STATUSES, Job, Labels, Launch, Quality, Remarks, Run, RunTable
 from datapilot.model.tags import tags_among
 
@@ -43,7 +43,7 @@ class Facts(NamedTuple):
 
     @property
     def is_named(self) -> bool:
-        return self.name.weight > Weight.DEFAULT
+        return self.name.is_given
 
     @property
     def grip(self) -> int:
@@ -64,6 +64,18 @@ class Facts(NamedTuple):
 
     def answers_to(self, name: str) -> bool:
         return name in (self.name.value, self.edits.get("run"))
+
+    def contradicts(self, claims: Claims) -> bool:
+        """Whether the labels say that this run and another ran in different places."""
+        return any(
+            claims[name].value not in (self.claims[name].value, self.edits.get(name))
+            for name in GROUP_LABELS
+            if name in claims and name in self.claims and claims[name].is_given and self.claims[name].is_given
+        )
+
+
+FactsOf = Callable[[int], Facts]
+"""Gives a stored run's facts."""
 
 
 def of_file(launch: Launch, flags: Labels) -> Facts:
@@ -110,8 +122,8 @@ def combined(stored: Facts, arrived: Facts) -> Facts:
     is_same_file = stored.source == arrived.source
     claims = strongest(stored.claims, arrived.claims, is_same_file=is_same_file)
     whole = stored.whole or arrived.whole
-    if whole or claims["run"].weight > Weight.DEFAULT:
-        claims = {name: claim for name, claim in claims.items() if name == "run" or claim.weight > Weight.DEFAULT}
+    if whole or claims["run"].is_given:
+        claims = {name: claim for name, claim in claims.items() if name == "run" or claim.is_given}
     statements = dict(stored.statements)
     for speaker, run in arrived.statements.items():
         statements[speaker] = _later(run, statements.get(speaker, run))

@@ -31,6 +31,10 @@ class Claim(NamedTuple):
     """Decides between claims of one weight."""
     value: str
 
+    @property
+    def is_given(self) -> bool:
+        return self.weight > Weight.DEFAULT
+
 
 Claims = Mapping[str, Claim]
 LENT = -1
@@ -67,14 +71,5 @@ def lent(claims: Claims) -> dict[str, Claim]:
     return {
         name: Claim(min(claim.weight, int(Weight.FLAG)), LENT, claim.value)
         for name, claim in claims.items()
-        if (name in GROUP_LABELS or name.startswith(PREFIX)) and claim.weight > Weight.DEFAULT
+        if (name in GROUP_LABELS or name.startswith(PREFIX)) and claim.is_given
     }
-
-
-def contradict(known: Claims, edits: Mapping[str, str], arrived: Claims) -> bool:
-    """Whether the labels say that two runs of one name ran in different places."""
-    return any(
-        claim.value not in (known[name].value, edits.get(name))
-        for name, claim in arrived.items()
-        if name in GROUP_LABELS and name in known and min(claim.weight, known[name].weight) > Weight.DEFAULT
-    )

@@ -1,4 +1,4 @@
-"""Whether two accounts are of one run, where no key of the run or of a job settles it."""
+"""Whether two accounts are of one run."""
 
 import math
 from collections import Counter
@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from datapilot.identity.allocations import LONGEST_SILENCE_SECONDS
 from datapilot.identity.facts import Facts, best_statement, span_of
-from datapilot.identity.labels import Weight, contradict
-from datapilot.identity.match import holds_all_of
+from datapilot.identity.labels import Weight
+from datapilot.identity.match import holds_all_of, is_extract, is_same_job
 from datapilot.identity.outcome import combine
 from datapilot.identity.times import CLOCK_SLACK_SECONDS, WIDEST_ZONE_GAP_SECONDS
 from datapilot.model.records import Job, Quality, RunTable
@@ -30,10 +30,43 @@ class Account(NamedTuple):
         table = self.facts.table
         return table if table and table.totals is not None and len(self.jobs) < (table.jobs or 1) else None
 
+    @property
+    def may_be_resuming(self) -> bool:
+        """A live run's first jobs, if they are cached, are just those of the launch that it resumes."""
+        return bool(self.facts.run_id) and not self.facts.source and all(job.status == "cached" for job in self.jobs)
+
+    def with_jobs(self, more: Sequence[Job]) -> "Account":
+        by_id = {job.id: job for job in self.jobs}
+        for job in more:
+            # A job's likeness arrives after its figures.
+            known = by_id.get(job.id, job)
+            by_id[job.id] = known._replace(likeness=known.likeness or job.likeness)
+        return self._replace(jobs=list(by_id.values()))
+
 
 def key_of(job: Job) -> str:
     """The key by which a run table names a job."""
     return (job.watched_by and job.allocation) or job.fingerprint or job.likeness or job.id
+
+
+def is_addressed(stored: Facts, arrived: Facts) -> bool:
+    """Whether an account gives the run's id or, where it has none, the run's name."""
+    return stored.run_id == arrived.run_id if arrived.run_id else stored.answers_to(arrived.name.value)
+
+
+def are_namesakes(stored: Facts, arrived: Facts) -> bool:
+    """Two names that nobody gave mean nothing."""
+    return (arrived.is_named or stored.is_named) and stored.answers_to(arrived.name.value)
+
+
+def keeps_its_jobs(stored: Facts, arrived: Facts) -> bool:
+    """Whether the jobs that both have stay in the stored run, whatever becomes of the account's others."""
+    return stored.grip > arrived.grip and not are_namesakes(stored, arrived)
+
+
+def is_one_execution(stored: Job, arrived: Job) -> bool:
+    """Only one launch ever ran a given job. A task's own files do not say which."""
+    return arrived.status != "cached" and not stored.provisional and is_same_job(stored, arrived)
 
 
 def must_stay_apart(one: Facts, other: Facts) -> bool:
@@ -48,7 +81,7 @@ def must_stay_apart(one: Facts, other: Facts) -> bool:
 
 def are_told_apart(one: Facts, other: Facts) -> bool:
     """Whether the user has said that these are two runs, by their names or by their labels."""
-    return _are_named_apart(one, other) or contradict(one.claims, one.edits, other.claims)
+    return _are_named_apart(one, other) or one.contradicts(other.claims)
 
 
 def _are_named_apart(one: Facts, other: Facts) -> bool:
@@ -56,7 +89,18 @@ def _are_named_apart(one: Facts, other: Facts) -> bool:
     return are_both_named_by_user and not (one.answers_to(other.name.value) or other.answers_to(one.name.value))
 
 
+def may_join_two_runs(arrived: Account, second: Account) -> bool:
+    """A file's first rows can be those of two launches, and so can an extract. Neither makes the two one."""
+    if not (arrived.facts.source and arrived.jobs and second.jobs):
+        return True
+    return not is_extract(arrived.jobs[0]) and holds_all_of(arrived.jobs, second.jobs)
+
+
 def look_like_one_run(stored: Account, arrived: Account) -> bool:
+    if not (stored.unmet_totals or arrived.unmet_totals):
+        is_loose = not stored.facts.whole and arrived.facts.table is None
+        if is_loose or stored.may_be_resuming or arrived.may_be_resuming:
+            return False
     for totals, other in ((stored, arrived), (arrived, stored)):
         if (table := totals.unmet_totals) and _totals_describe(table, totals.facts, other):
             return True
@@ -75,12 +119,10 @@ def _typed_alike(stored: Account, arrived: Account) -> bool:
     is_named_alike = new.is_named and old.answers_to(new.name.value)
     is_renamed = old.is_named and new.is_named and not is_named_alike
     own_word = {name: claim for name, claim in new.claims.items() if claim.weight == Weight.SOURCE}
-    if (is_renamed and new.name.weight == Weight.SOURCE) or (
-        not is_named_alike and contradict(old.claims, old.edits, own_word)
-    ):
+    if (is_renamed and new.name.weight == Weight.SOURCE) or (not is_named_alike and old.contradicts(own_word)):
         return False
     mine, theirs = ({job.likeness for job in side.jobs} for side in (stored, arrived))
-    is_elsewhere = contradict(old.claims, old.edits, new.claims)
+    is_elsewhere = old.contradicts(new.claims)
     if old.source != new.source:
         has_times = any(job.began_at for job in arrived.jobs)
         return (has_times or not is_elsewhere) and _one_holds_other(stored, arrived)
@@ -108,7 +150,7 @@ def _totals_describe(table: RunTable, facts: Facts, other: Account) -> bool:
     stated = facts.statements["table"]
     began = best_statement(other.facts.statements).started_at or span_of(other.jobs)[0]
     is_named_alike = other.facts.answers_to(facts.name.value) or facts.answers_to(other.facts.name.value)
-    is_elsewhere = contradict(other.facts.claims, other.facts.edits, facts.claims)
+    is_elsewhere = other.facts.contradicts(facts.claims)
     # Each provider may have a table of its own, with a run of this name.
     if is_elsewhere and not table.job_key and facts.source != other.facts.source:
         return False

@@ -8,7 +8,7 @@ from datapilot.errors import InputError, excerpt
 from datapilot.identity import facts as run_facts
 from datapilot.identity import typed
 from datapilot.identity.facts import Facts, Speaker, combined
-from datapilot.identity.labels import Weight, contradict
+from datapilot.identity.labels import Weight
 from datapilot.model.labels import UNKNOWN
 from datapilot.model.records import Change, Labels, Launch, Receipt, Run, RunTable
 from datapilot.store import find, listings, overlaps, runs, settle, summary, tables
@@ -82,9 +82,7 @@ def _write_additions(
         if (run := runs.named(db, facts.name.value)) is None:
             # A wall time is enough to make a run.
             strangers += [launches[place]] if facts.table and facts.table.wall_seconds is None else []
-        elif (known := writer.facts(run)).source != facts.source and not contradict(
-            known.claims, known.edits, facts.claims
-        ):
+        elif (known := writer.facts(run)).source != facts.source and not known.contradicts(facts.claims):
             writer.set_facts(run, combined(known, typed.with_figures(known, facts)))
             placed[place] = run
     for launch in strangers:

@@ -2,11 +2,11 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from datapilot.identity import allocations
-from datapilot.identity.facts import Facts
+from datapilot.identity.facts import FactsOf
 from datapilot.identity.labels import Weight
 from datapilot.model.records import Job
 from datapilot.store import find
@@ -14,7 +14,6 @@ from datapilot.store.jobs import Row
 
 Stored = tuple[int, Row]
 """A row, and the run that holds it."""
-FactsOf = Callable[[int], Facts]
 
 
 class Allocation(NamedTuple):

@@ -1,197 +1,197 @@
-"""Which stored runs an arriving account is of. This only reads."""
+"""Which stored runs an arriving account is of. `find` offers runs, `identity` judges them, and nothing is written."""
 
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from datapilot.errors import InputError, excerpt
+from datapilot.identity import runs as rules
 from datapilot.identity.allocations import are_related
-from datapilot.identity.facts import Facts, best_statement, combined, of_file, span_of
-from datapilot.identity.labels import Weight, contradict
-from datapilot.identity.match import holds_all_of, is_extract, is_same_job
-from datapilot.identity.runs import Account, are_told_apart, look_like_one_run, must_stay_apart, share_a_job
+from datapilot.identity.facts import Facts, FactsOf, best_statement, combined, of_file, span_of
+from datapilot.identity.labels import Weight
+from datapilot.identity.match import holds_all_of
+from datapilot.identity.runs import Account
 from datapilot.model.records import Job, Labels, Launch
 from datapilot.store import find, jobs, overlaps, pruning, runs
-from datapilot.store.jobs import Row
 
 ADOPTION_SECONDS = 600
 """How long records that only know a run's name may arrive ahead of that run's own first record."""
 
 
-class Recognition:
-    """`facts` gives a stored run's facts."""
+class Search:
+    """For one account: the stored runs that are the `same`, and the `copies`, which share jobs and yet stay apart."""
 
-    def __init__(self, db: sqlite3.Connection, facts: Callable[[int], Facts]) -> None:
-        self._db, self._facts = db, facts
+    def __init__(self, db: sqlite3.Connection, facts_of: FactsOf, arrived: Account, taken: Collection[int]) -> None:
+        """`taken` are the runs that other parts of the account's file are of."""
+        self._db, self._facts_of, self._arrived, self._taken = db, facts_of, arrived, taken
+        self._known = arrived.facts
+        """The account's facts, together with those of the same runs."""
+        self.same: list[int] = []
+        self.copies: list[int] = []
 
-    def firmer_runs(self, facts: Facts, twins: find.Twins) -> list[int]:
-        """The runs that keep those of the arriving jobs which they hold."""
-        return [run for run in twins if self._facts(run).grip > facts.grip and not self._is_namesake(run, facts)]
+    def look(self, twins: find.Twins, sharing: set[int]) -> None:
+        """Go by keys and likeness, and then by name. Raises InputError for a file that would spoil a run."""
+        facts, arrived = self._arrived
+        proven = {*find.by_identity(self._db, facts), *(run for run in twins if self._is_proven(run, twins[run]))}
 
-    def _is_namesake(self, run: int, facts: Facts) -> bool:
-        return (facts.is_named or self._facts(run).is_named) and self._facts(run).answers_to(facts.name.value)
+        def precedence(run: int) -> tuple[bool, bool, int]:
+            # Of one launch under two names, the one that has this name or id comes first.
+            return not rules.is_addressed(self._facts_of(run), facts), run not in proven, run
 
-    def same_runs(
-        self, facts: Facts, arrived: Sequence[Job], twins: find.Twins, sharing: set[int], taken: Collection[int]
-    ) -> tuple[list[int], list[int]]:
-        """The runs that are this one, and those that hold some of its jobs and yet stay apart."""
-        same: list[int] = []
-        copies: list[int] = []
-        known = facts
-
-        def admit(run: int) -> None:
-            nonlocal known
-            if run in same or run in copies:
-                return
-            is_frozen = same and (self._facts(run).pruned or self._facts(same[0]).pruned)
-            if run in taken or is_frozen or must_stay_apart(self._facts(run), known):
-                copies.append(run)
-            else:
-                same.append(run)
-                known = combined(self._facts(run), known)
-
-        proven = {
-            *find.by_identity(self._db, facts),
-            *(run for run in twins if self._is_proven(run, facts, twins[run])),
-        }
-        candidates = {*proven, *find.look_alikes(self._db, facts, arrived, sharing)}
-        # Of one launch under two names, the one that has this name or id comes first.
-        for run in sorted(candidates, key=lambda run: (not self._answers(run, facts), run not in proven, run)):
+        for run in sorted({*proven, *find.look_alikes(self._db, facts, arrived, sharing)}, key=precedence):
             if run in proven:
-                admit(run)
-                continue
-            if (facts.run_id and self._facts(run).run_id) or (_is_typed(facts) and same):
-                continue
-            # A table gives each run once, and says itself which of them share jobs. The rest only read alike.
-            if facts.table and (run in taken or (same and self._is_other_tabled_run(run, facts))):
-                continue
-            stored = self._account(run)
-            # Totals that have found their jobs look for no others.
-            stands_alone = not same or (facts.source and arrived)
-            own = Account(known, arrived) if stands_alone else self._account(same[0], known, arrived)
-            # A file's first rows can be those of two launches, which that does not make one.
-            is_second_match = bool(same and stored.jobs and arrived and facts.source)
-            # Nor does an extract that fits two.
-            is_distinctive = not is_second_match or (not is_extract(arrived[0]) and holds_all_of(arrived, stored.jobs))
-            if is_distinctive and self._look_alike(stored, own):
-                admit(run)
-            elif share_a_job(stored, own):
-                copies.append(run)
-        for run in self._by_name(known, facts, arrived, is_found=bool(same)):
-            admit(run)
-        self._check(facts, arrived, same)
-        if same and facts.whole and facts.source and not facts.table:
-            self._refuse_to_fuse(facts.source, arrived, same[0], [*same[1:], *copies])
-        return same, copies
+                self._admit(run)
+            elif not self._needs_proof(run):
+                self._compare(run)
+        for run in self._adopted() if facts.whole else self._joined():
+            self._admit(run)
+        if facts.whole and facts.source:
+            self._refuse_taken_name(facts.source)
+            self._refuse_part_of_run(facts.source)
+            self._refuse_two_runs(facts.source)
 
-    def _refuse_to_fuse(self, source: str, arrived: Sequence[Job], run: int, others: Sequence[int]) -> None:
-        """The parent of two runs' folders holds them both. Taken as one run, it would spoil the first for good."""
-        for other in others:
-            if are_told_apart(self._facts(run), self._facts(other)) and other not in overlaps.of_run(self._db, run):
-                mine, theirs = jobs.of_run(self._db, run), jobs.of_run(self._db, other)
-                if mine and theirs and holds_all_of(arrived, [*mine, *theirs]):
-                    names = " and ".join(excerpt(runs.labels_of(self._db, one).run) for one in sorted((run, other)))
-                    raise InputError(source, f"holds the jobs of two runs, {names}. Import each by itself")
+    def _admit(self, run: int) -> None:
+        if run in self.same or run in self.copies:
+            return
+        stored = self._facts_of(run)
+        cannot_merge = self.same and (stored.pruned or self._facts_of(self.same[0]).pruned)
+        if run in self._taken or cannot_merge or rules.must_stay_apart(stored, self._known):
+            self.copies.append(run)
+        else:
+            self.same.append(run)
+            self._known = combined(stored, self._known)
 
-    def _answers(self, run: int, facts: Facts) -> bool:
-        stored = self._facts(run)
-        return stored.run_id == facts.run_id if facts.run_id else stored.answers_to(facts.name.value)
-
-    def _is_other_tabled_run(self, run: int, facts: Facts) -> bool:
-        stored = self._facts(run)
-        return stored.table is not None and not stored.answers_to(facts.name.value)
-
-    def _is_proven(self, run: int, facts: Facts, pairs: list[tuple[Row, Job]]) -> bool:
-        stored = self._facts(run)
+    def _is_proven(self, run: int, pairs: find.Pairs) -> bool:
+        """Whether the jobs that a run shares with the account make the two one."""
+        stored, facts = self._facts_of(run), self._arrived.facts
         if stored.whole and facts.whole:
-            # Only one launch ever ran a given job. A task's own files do not say which.
-            return any(
-                job.status != "cached" and not row.job.provisional and is_same_job(row.as_observed, job)
-                for row, job in pairs
-            )
-        return self._is_namesake(run, facts) or stored.grip == facts.grip == Weight.DEFAULT
+            return any(rules.is_one_execution(row.as_observed, job) for row, job in pairs)
+        return rules.are_namesakes(stored, facts) or stored.grip == facts.grip == Weight.DEFAULT
 
-    def _account(self, run: int, facts: Facts | None = None, more: Sequence[Job] = ()) -> Account:
-        by_id = {job.id: job for job in jobs.of_run(self._db, run)}
-        for job in more:
-            # A job's likeness arrives after its figures.
-            known = by_id.get(job.id, job)
-            by_id[job.id] = known._replace(likeness=known.likeness or job.likeness)
-        return Account(facts or self._facts(run), list(by_id.values()))
+    def _needs_proof(self, run: int) -> bool:
+        """Whether it would mean nothing if a run looked like the account."""
+        stored, facts = self._facts_of(run), self._arrived.facts
+        if facts.run_id and stored.run_id:
+            return True
+        if facts.table is None:
+            return False
+        # A table gives each run once, and says itself which of them share jobs. The rest only read alike.
+        is_of_another_row = stored.table is not None and not stored.answers_to(facts.name.value)
+        return run in self._taken or (bool(self.same) and (facts.table.typed or is_of_another_row))
 
-    @staticmethod
-    def _look_alike(stored: Account, arrived: Account) -> bool:
-        has_totals = bool(stored.unmet_totals or arrived.unmet_totals)
-        # A live run's first jobs, if they are cached, are just those of the launch that it resumes.
-        is_undecided = any(
-            side.facts.run_id and not side.facts.source and all(job.status == "cached" for job in side.jobs)
-            for side in (stored, arrived)
-        )
-        may_be_one = has_totals or (not is_undecided and (stored.facts.whole or arrived.facts.table is not None))
-        return may_be_one and look_like_one_run(stored, arrived)
+    def _compare(self, run: int) -> None:
+        stored, own = Account(self._facts_of(run), jobs.of_run(self._db, run)), self._account_so_far()
+        is_one_too_many = self.same and not rules.may_join_two_runs(self._arrived, stored)
+        if not is_one_too_many and rules.look_like_one_run(stored, own):
+            self._admit(run)
+        elif rules.share_a_job(stored, own):
+            self.copies.append(run)
 
-    def _by_name(self, known: Facts, facts: Facts, arrived: Sequence[Job], *, is_found: bool) -> list[int]:
-        if facts.whole:
-            began = best_statement(facts.statements).started_at or span_of(arrived)[0]
-            return [] if is_found and not facts.source else self.gathered_under(known, began)
-        namesakes = find.namesakes(self._db, facts.name.value)
-        if not facts.is_named and facts.source and not (arrived and arrived[0].watched_by):
-            namesakes = [run for run in find.from_source(self._db, facts.source) if not self._facts(run).whole]
-        elif not facts.is_named and arrived and arrived[0].allocation:
-            # The run of its allocation's other commands may have got its name from a table.
-            namesakes += [run for run in find.beside_in_allocation(self._db, arrived[0]) if self._facts(run).table]
+    def _account_so_far(self) -> Account:
+        """A file's jobs speak for themselves. Totals and live records take on the jobs of the run that they found."""
+        facts, arrived = self._arrived
+        if not self.same or (facts.source and arrived):
+            return Account(self._known, arrived)
+        return Account(self._known, jobs.of_run(self._db, self.same[0])).with_jobs(arrived)
+
+    def _adopted(self) -> list[int]:
+        """For a whole launch: the runs that only gathered under its name."""
+        facts, arrived = self._arrived
+        if self.same and not facts.source:
+            return []
+        began = best_statement(facts.statements).started_at or span_of(arrived)[0]
+        return gathered_under(self._db, self._facts_of, self._known, began)
+
+    def _joined(self) -> list[int]:
+        """For loose jobs: the run that their name or place leads to, if there is one."""
+        arrived, nearby = self._arrived.jobs, self._nearby()
         # A job stays in the run where it began, although a newer one now has the name.
-        holders = find.holding(self._db, namesakes, arrived[0].id) if arrived and len(namesakes) > 1 else []
-        fitting = (run for run in (*holders, *namesakes) if self._gathers(run, facts, arrived))
-        first = next(fitting, None)
-        return [] if first is None or (is_found and first in holders) else [first]
+        holders = find.holding(self._db, nearby, arrived[0].id) if arrived and len(nearby) > 1 else []
+        first = next(filter(self._is_of_same_place, (*holders, *nearby)), None)
+        return [] if first is None or (self.same and first in holders) else [first]
 
-    def _gathers(self, run: int, facts: Facts, arrived: Sequence[Job]) -> bool:
+    def _nearby(self) -> list[int]:
+        facts, arrived = self._arrived
+        if not facts.is_named and facts.source and not (arrived and arrived[0].watched_by):
+            return [run for run in find.from_source(self._db, facts.source) if not self._facts_of(run).whole]
+        found = find.namesakes(self._db, facts.name.value)
+        if not facts.is_named and arrived and arrived[0].allocation:
+            # The run of its allocation's other commands may have got its name from a table.
+            found += [run for run in find.beside_in_allocation(self._db, arrived[0]) if self._facts_of(run).table]
+        return found
+
+    def _is_of_same_place(self, run: int) -> bool:
         """Jobs of one name and one place are one run. Another cluster's job may have the same id."""
-        stored = self._facts(run)
-        if facts.is_named or not (arrived and arrived[0].allocation):
-            return not facts.is_named or not contradict(stored.claims, stored.edits, facts.claims)
+        stored, (facts, arrived) = self._facts_of(run), self._arrived
+        if facts.is_named:
+            return not stored.contradicts(facts.claims)
+        if not (arrived and arrived[0].allocation):
+            return True
         some = [row.as_observed for row in jobs.rows_of_run(self._db, run, limit=find.CLOSEST_RUNS)]
         return any(are_related(other, arrived[0]) for other in some) if some else not stored.whole
 
-    def gathered_under(self, facts: Facts, began: float | None = None) -> list[int]:
-        """Runs that only gathered under the name that this one has."""
-
-        def belongs(run: int) -> bool:
-            stored = self._facts(run)
-            if not stored.is_named or contradict(stored.claims, stored.edits, facts.claims):
-                return False
-            if stored.name.weight <= Weight.FLAG or not facts.whole:
-                return not (began and facts.run_id and (span_of(jobs.of_run(self._db, run))[1] or began) < began)
-            if facts.source:
-                return not jobs.rows_of_run(self._db, run, limit=1)
-            # Jobs from before the run began are of an earlier run that had the name.
-            starts = [job.started_at for job in jobs.of_run(self._db, run) if job.started_at]
-            is_recent = (runs.heard_at(self._db, run) or 0) > time.time() - ADOPTION_SECONDS
-            is_earlier = began and best_statement(facts.statements).started_at and min(starts, default=began) < began
-            return is_recent and not is_earlier
-
-        namesakes = find.namesakes(self._db, facts.name.value, only_loose=True) if facts.is_named else []
-        return list(filter(belongs, namesakes))
-
-    def _check(self, facts: Facts, arrived: Sequence[Job], same: list[int]) -> None:
-        if not (facts.whole and facts.source):
+    def _refuse_taken_name(self, source: str) -> None:
+        facts = self._arrived.facts
+        name = facts.name.value
+        if self.same and (facts.name.weight != Weight.FLAG or self._facts_of(self.same[0]).answers_to(name)):
             return
-        name, table = facts.name.value, facts.table
-        is_new_name = not same or (facts.name.weight == Weight.FLAG and not self._facts(same[0]).answers_to(name))
-        if facts.is_named and is_new_name and runs.named(self._db, name) not in (None, *same):
+        if facts.is_named and runs.named(self._db, name) not in (None, *self.same):
             cause = f"the run {excerpt(name)} already holds other jobs, and adding these would merge two runs"
-            cause = f"the ledger has another run called {excerpt(name)}" if table else cause
+            cause = f"the ledger has another run called {excerpt(name)}" if facts.table else cause
+            raise InputError(source, f"{cause}. Choose another name, or remove that run with `datapilot runs delete`")
+
+    def _refuse_part_of_run(self, source: str) -> None:
+        facts, arrived = self._arrived
+        all_jobs = (facts.table and facts.table.jobs) or 0
+        if 0 < len(arrived) < all_jobs and not any(jobs.rows_of_run(self._db, run, limit=1) for run in self.same):
             raise InputError(
-                facts.source, f"{cause}. Choose another name, or remove that run with `datapilot runs delete`"
-            )
-        is_part = table is not None and 0 < len(arrived) < (table.jobs or 0)
-        if is_part and not any(jobs.rows_of_run(self._db, run, limit=1) for run in same):
-            raise InputError(
-                facts.source,
-                f"holds {len(arrived):,} of the {table and table.jobs:,} jobs of the run {excerpt(name)}, whose totals"
+                source,
+                f"holds {len(arrived):,} of the {all_jobs:,} jobs of the run {excerpt(facts.name.value)}, whose totals"
                 " would be too low. Export it whole, or remove the run_jobs column to take these as a whole run",
             )
+
+    def _refuse_two_runs(self, source: str) -> None:
+        """The parent of two runs' folders holds them both. Taken as one run, it would spoil the first for good."""
+        if not self.same or self._arrived.facts.table:
+            return
+        db, (run, *others) = self._db, (*self.same, *self.copies)
+        for other in others:
+            if rules.are_told_apart(self._facts_of(run), self._facts_of(other)) and other not in overlaps.of_run(
+                db, run
+            ):
+                mine, theirs = jobs.of_run(db, run), jobs.of_run(db, other)
+                if mine and theirs and holds_all_of(self._arrived.jobs, [*mine, *theirs]):
+                    names = " and ".join(excerpt(runs.labels_of(db, one).run) for one in sorted((run, other)))
+                    raise InputError(source, f"holds the jobs of two runs, {names}. Import each by itself")
+
+
+def gathered_under(db: sqlite3.Connection, facts_of: FactsOf, facts: Facts, began: float | None = None) -> list[int]:
+    """The runs that are only loose records under the name that this run has, and that belong to it."""
+    loose = find.namesakes(db, facts.name.value, only_loose=True) if facts.is_named else []
+    return [run for run in loose if _belongs_to(db, run, facts_of(run), facts, began)]
+
+
+def _belongs_to(db: sqlite3.Connection, run: int, loose: Facts, facts: Facts, began: float | None) -> bool:
+    if not loose.is_named or loose.contradicts(facts.claims):
+        return False
+    is_named_by_wrappers = loose.name.weight > Weight.FLAG
+    if not (is_named_by_wrappers and facts.whole):
+        return not (facts.run_id and began and _ended_before(jobs.of_run(db, run), began))
+    if facts.source:
+        # A file takes in daemons' readings and file sizes, but no wrapped jobs that only share its name.
+        return not jobs.rows_of_run(db, run, limit=1)
+    # Jobs from before the run began are of an earlier run that had the name.
+    if began and best_statement(facts.statements).started_at and _began_before(jobs.of_run(db, run), began):
+        return False
+    return (runs.heard_at(db, run) or 0) > time.time() - ADOPTION_SECONDS
+
+
+def _ended_before(some: Sequence[Job], moment: float) -> bool:
+    return (span_of(some)[1] or moment) < moment
+
+
+def _began_before(some: Sequence[Job], moment: float) -> bool:
+    return any(job.started_at and job.started_at < moment for job in some)
 
 
 def holds_all(db: sqlite3.Connection, run: int, launch: Launch) -> bool:
@@ -199,7 +199,3 @@ def holds_all(db: sqlite3.Connection, run: int, launch: Launch) -> bool:
     if pruning.without_pruned(db, of_file(launch, Labels()), launch.jobs) == (run, []):
         return True
     return holds_all_of([row.as_observed for row in jobs.rows_of_run(db, run)], launch.jobs)
-
-
-def _is_typed(facts: Facts) -> bool:
-    return facts.table is not None and facts.table.typed

@@ -9,10 +9,11 @@ from datapilot.identity.facts import Facts, combined, with_loan, with_tasks
 from datapilot.identity.labels import Weight
 from datapilot.identity.match import paired
 from datapilot.identity.merge import merged, observed
+from datapilot.identity.runs import Account, keeps_its_jobs
 from datapilot.model.records import OPEN_JOB_STATUSES, Job, Labels
 from datapilot.store import find, jobs, overlaps, placing, pruning, runs, settle
 from datapilot.store.jobs import Heard, Row
-from datapilot.store.recognition import Recognition
+from datapilot.store.recognition import Search, gathered_under
 
 PLACED_AT_ONCE = 2000
 
@@ -28,7 +29,6 @@ class Writer:
         self._facts: dict[int, Facts] = {}
         self._heirs: dict[int, int] = {}
         self._touched: list[tuple[int, Row]] = []
-        self._recognition = Recognition(db, self.facts)
         self.labels_before: dict[int, Labels] = {}
         self.jobs_changed = 0
         self.jobs_replaced: dict[int, int] = {}
@@ -54,7 +54,7 @@ class Writer:
             return pruned
         sharing = find.runs_sharing_keys(db, arrived)
         twins = find.twins(db, arrived) if sharing else {}
-        if firmer := self._recognition.firmer_runs(facts, twins):
+        if firmer := [run for run in twins if keeps_its_jobs(self.facts(run), facts)]:
             for holder in map(self.heir_of, firmer):
                 self.set_facts(holder, with_loan(self.facts(holder), facts))
                 self.add(holder, _rows([job for _, job in twins.get(holder, ())], arrived, heard))
@@ -62,7 +62,9 @@ class Writer:
             if not (arrived := [job for job in arrived if job.id not in placed]):
                 return self._finished(max(firmer, key=lambda holder: len(twins[holder])))
             twins = find.twins(db, arrived)
-        same, copies = self._recognition.same_runs(facts, arrived, twins, set(map(self.heir_of, sharing)), taken)
+        search = Search(db, self.facts, Account(facts, arrived), taken)
+        search.look(twins, set(map(self.heir_of, sharing)))
+        same, copies = search.same, search.copies
         if same or twins or facts.source is None:
             # A live run begins with nothing stated, so that even a first record's failure is news.
             run = same[0] if same else self._create(facts if facts.source else facts._replace(statements={}), ())
@@ -125,7 +127,7 @@ class Writer:
         runs.save(
             self._db, run, facts, may_rename=may_rename or is_renamed or facts.labels().run != before.labels().run
         )
-        for namesake in self._recognition.gathered_under(facts) if is_renamed else ():
+        for namesake in gathered_under(self._db, self.facts, facts) if is_renamed else ():
             self._absorb(run, self.heir_of(namesake))
 
     def _absorb(self, run: int, other: int) -> None:
