@@ -56,6 +56,15 @@ class Clerk:
             for run in summaries(self.db)
         }
 
+    def after(self, told, order):
+        """The contents after these sources came in this order. The ledger is then as it was."""
+        self.db.execute("SAVEPOINT empty")
+        for name in order:
+            self.take(told[name])
+        contents = self.contents()
+        self.db.execute("ROLLBACK TO empty")
+        return contents
+
     def export(self, folder, sources):
         """The run table, job table and crate of what these sources give."""
         self.db.execute("SAVEPOINT exporting")

@@ -5,9 +5,7 @@ from itertools import permutations
 
 import pytest
 
-from datapilot.store.ledger import Ledger
 from tests.identity import sources
-from tests.identity.sources import Clerk
 
 MIXTURES, ORDERS = 12, 5
 # Runs, jobs and Work, added up by hand from what the sources were made of.
@@ -17,21 +15,6 @@ WHOLE = {
     sources.snakemake: {"flow-1": (True, 3, 8.4)},
     sources.cwl: {"cwl-1": (True, 2, 39)},
 }
-
-
-@pytest.fixture
-def clerk(bench):
-    with Ledger(bench.folder / "data") as ledger, ledger.writing():
-        yield Clerk(ledger)
-
-
-def after(clerk, told, order):
-    clerk.db.execute("SAVEPOINT empty")
-    for name in order:
-        clerk.take(told[name])
-    contents = clerk.contents()
-    clerk.db.execute("ROLLBACK TO empty")
-    return contents
 
 
 def figures(contents):
@@ -48,7 +31,7 @@ def test_all_sources_together_count_each_job_once(bench, clerk, engine):
     told, chance = with_exports(bench, clerk, engine), random.Random(0)
     for _ in range(ORDERS):
         order = chance.sample(list(told), len(told))
-        assert figures(after(clerk, told, order)) == WHOLE[engine], order
+        assert figures(clerk.after(told, order)) == WHOLE[engine], order
 
 
 @pytest.mark.parametrize("engine", WHOLE, ids=lambda engine: engine.__name__)
@@ -57,27 +40,34 @@ def test_any_mixture_gives_one_ledger_in_any_order_and_with_repeats(bench, clerk
     for seed in range(MIXTURES):
         chance = random.Random(seed)
         mixture = chance.sample(list(told), chance.randint(2, len(told)))
-        expected = after(clerk, told, mixture)
+        expected = clerk.after(told, mixture)
         for _ in range(ORDERS):
             order = [*mixture, *chance.choices(mixture, k=2)]
             chance.shuffle(order)
-            assert after(clerk, told, order) == expected, (mixture, order)
+            assert clerk.after(told, order) == expected, (mixture, order)
 
 
 def test_jobs_find_the_totals_that_are_still_waiting_for_them(bench, clerk):
     told = with_exports(bench, clerk, sources.slurm_script)
     for order in permutations(("run table", "part of sacct", "command a", "command b")):
-        assert figures(after(clerk, told, order)) == WHOLE[sources.slurm_script], order
+        assert figures(clerk.after(told, order)) == WHOLE[sources.slurm_script], order
 
 
 def test_a_third_source_joins_two_stored_runs(bench, clerk):
     told = sources.nextflow(bench)
     told |= clerk.export(bench.folder, [told["trace"]])
     for order in permutations(("work folder", "trace", "report", "job table", "run table")):
-        assert list(figures(after(clerk, told, order)).values()) == [(True, 4, 107.892)], order
+        assert list(figures(clerk.after(told, order)).values()) == [(True, 4, 107.892)], order
 
 
 def test_commands_of_one_allocation_stay_together_in_the_run_of_its_totals(bench, clerk):
     told = with_exports(bench, clerk, sources.slurm_script)
     for order in permutations(("run table", "command a", "command b")):
-        assert list(after(clerk, told, order)) == ["trial"], order
+        assert list(clerk.after(told, order)) == ["trial"], order
+
+
+def test_benchmarks_of_a_live_run_and_of_more_are_another_run_that_counts_no_job_twice(bench, clerk):
+    told = sources.snakemake(bench)
+    bench.write("flow/benchmarks/plot.tsv", sources.HEADER + "77.5\t0:01:17\t1\t2\t1\t1\t3\t1\t50\t9\n")
+    found = figures(clerk.after(told, sorted(told, key=lambda name: name == "benchmarks")))
+    assert sorted(found.values()) == [(False, 3, 80.969), (True, 3, 8.4)]

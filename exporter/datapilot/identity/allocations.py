@@ -4,7 +4,7 @@ An allocation counts as a job only where no finer record describes what ran in i
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from datapilot.identity.times import CLOCK_SLACK_SECONDS, WIDEST_ZONE_GAP_SECONDS, apart_in_any_zone, shifted
@@ -54,6 +54,22 @@ def are_related(one: Job, other: Job) -> bool:
     if not one.submitted_at or not other.submitted_at or max(one.attempt or 1, other.attempt or 1) > 1:
         return True
     return not apart_in_any_zone(one.submitted_at - other.submitted_at)
+
+
+def is_undated(job: Job) -> bool:
+    """An allocation without a time of day, as seff tells of it, may fit several jobs of its id."""
+    return job.watched_by is not None and job.began_at is None
+
+
+def latest(of_one_id: Iterable[Job]) -> Job:
+    """The job that Slurm's own tools take the id to mean."""
+    return max(of_one_id, key=lambda job: (job.began_at or 0, job.cluster or ""))
+
+
+def is_of_submission(job: Job, others: Sequence[Job]) -> bool:
+    """Whether a job was submitted with these. Those that would fit any job count only where all are such."""
+    telling = [other for other in others if not is_undated(other)] or others
+    return all(_share_cluster(job, other) for other in others) and any(are_related(other, job) for other in telling)
 
 
 def arranged(attempts: Sequence[Job], others: Sequence[Job]) -> list[list[Placed]]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from datapilot.identity.allocations import is_same_attempt, is_undated, latest
 from datapilot.identity.times import shifted
 from datapilot.model.labels import UNKNOWN
 from datapilot.model.measures import JOB_MEASURES, TIMES
@@ -43,13 +44,29 @@ def merged(observations: Observations) -> Job:
     return _merged(sorted([*others, *([_across_nodes(shares)] if shares else [])], key=_rank, reverse=True))
 
 
-def _source(job: Job) -> tuple[str | None, int, bool]:
-    return (job.watched_by, job.quality, job.copied)
+def with_undated_at_latest(attempts: Sequence[Observations]) -> list[Observations]:
+    """An undated record joined the job that it fitted then. A later job of that id, which it also fits, takes it."""
+    dated = [tuple(job for job in own if not is_undated(job)) for own in attempts]
+    jobs = {place: merged(own) for place, own in enumerate(dated) if own}
+    result = list(attempts)
+    for place, job in jobs.items():
+        for record in filter(is_undated, attempts[place]):
+            meant = latest([job, *(other for other in jobs.values() if is_same_attempt(other, record))])
+            if not is_same_attempt(job, meant):
+                to = next(place for place, other in jobs.items() if other is meant)
+                result[place] = tuple(one for one in result[place] if one != record)
+                result[to] = observed(result[to], [record])
+    return result
+
+
+def _source(job: Job) -> tuple[str | None, int, bool, bool]:
+    # An undated listing may yet turn out to be of a later job, and must then come off whole.
+    return (job.watched_by, job.quality, job.copied, job.watched_by == SCHEDULER and is_undated(job))
 
 
 def _rank(job: Job) -> tuple[Any, ...]:
     how_far = _PROGRESS.get(job.status, _ENDED)
-    ties = (job.status == "lost", not job.copied, job.watched_by or "")
+    ties = (job.status == "lost", not job.copied, job.watched_by or "", not is_undated(job))
     return (how_far, job.quality, job.status != "cached", job.sequence, *ties)
 
 

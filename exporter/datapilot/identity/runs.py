@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from datapilot.identity.allocations import LONGEST_SILENCE_SECONDS
+from datapilot.identity.allocations import LONGEST_SILENCE_SECONDS, is_undated
 from datapilot.identity.facts import Facts, best_statement, span_of
 from datapilot.identity.labels import Weight
 from datapilot.identity.match import holds_all_of, is_extract, is_same_job
@@ -35,6 +35,10 @@ class Account(NamedTuple):
         """A live run's first jobs, if they are cached, are just those of the launch that it resumes."""
         return bool(self.facts.run_id) and not self.facts.source and all(job.status == "cached" for job in self.jobs)
 
+    @property
+    def is_undated(self) -> bool:
+        return bool(self.jobs) and all(map(is_undated, self.jobs))
+
     def with_jobs(self, more: Sequence[Job]) -> "Account":
         by_id = {job.id: job for job in self.jobs}
         for job in more:
@@ -59,9 +63,14 @@ def are_namesakes(stored: Facts, arrived: Facts) -> bool:
     return (arrived.is_named or stored.is_named) and stored.answers_to(arrived.name.value)
 
 
-def keeps_its_jobs(stored: Facts, arrived: Facts) -> bool:
-    """Whether the jobs that both have stay in the stored run, whatever becomes of the account's others."""
-    return stored.grip > arrived.grip and not are_namesakes(stored, arrived)
+def keepers(holders: Mapping[int, Facts], arrived: Account) -> list[int]:
+    """Of the runs that hold some of the account's jobs, those that keep them, whatever becomes of its others."""
+    facts = arrived.facts
+    firmer = [run for run, stored in holders.items() if stored.grip > facts.grip and not are_namesakes(stored, facts)]
+    if facts.grip == Weight.DEFAULT and holders and arrived.is_undated:
+        # It is no sign that the runs which it fits are one, so it joins only the newest.
+        return firmer + sorted(holders.keys() - firmer)[:-1]
+    return firmer
 
 
 def is_one_execution(stored: Job, arrived: Job) -> bool:

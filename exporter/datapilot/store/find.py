@@ -161,6 +161,12 @@ def beside_in_allocation(db: sqlite3.Connection, job: Job) -> list[int]:
     return [run for run, _ in _rows(db, _by_allocation([job]), _IS_NO_ALLOCATION, limit=CLOSEST_RUNS)]
 
 
+def sample_of(db: sqlite3.Connection, run: int) -> list[Job]:
+    """A few of a run's jobs, and dated ones if it has any."""
+    dated = jobs.rows(db, "WHERE run = ? AND ifnull(submitted_at, started_at) NOT NULL LIMIT ?", run, CLOSEST_RUNS)
+    return [row.as_observed for row in [row for _, row in dated] or jobs.rows_of_run(db, run, limit=CLOSEST_RUNS)]
+
+
 def _runs(db: sqlite3.Connection, condition: str, *parameters: object) -> list[int]:
     return [run for (run,) in db.execute(f"SELECT id FROM runs WHERE {condition}", parameters)]
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from datapilot.identity import allocations
 from datapilot.identity.facts import FactsOf
 from datapilot.identity.labels import Weight
+from datapilot.identity.merge import merged, with_undated_at_latest
 from datapilot.model.records import Job
 from datapilot.store import find
 from datapilot.store.jobs import Row
@@ -87,10 +88,14 @@ def _keys(job: Job) -> list[str]:
 
 def steps(allocation: Allocation, facts: FactsOf) -> Iterator[Move | Rewrite]:
     """Rows that move are touched again, and are rewritten only once they are all in one run."""
-    attempts, others = allocation.attempts, allocation.others
+    attempts, others = _with_undated_at_latest(allocation.attempts), allocation.others
+    for (run, before), (_, after) in zip(allocation.attempts, attempts, strict=True):
+        if before != after:
+            yield Rewrite(run, before, after)
     for chain in allocations.arranged(_observed(attempts), _observed(others)):
+        own = [attempts[placed.place] for placed in chain]
         inner = [others[place] for placed in chain for place in placed.inside]
-        if moves := _moves([attempts[placed.place] for placed in chain], inner, facts):
+        if moves := _moves(own, _of_one_submission(own[0], inner), facts):
             yield from moves
             continue
         for placed in chain:
@@ -102,6 +107,25 @@ def steps(allocation: Allocation, facts: FactsOf) -> Iterator[Move | Rewrite]:
                 holder, command = others[place]
                 rewrites.append(Rewrite(holder, command, command._replace(job=job)))
             yield from (rewrite for rewrite in rewrites if rewrite.before != rewrite.after)
+
+
+def _with_undated_at_latest(attempts: list[Stored]) -> list[Stored]:
+    if len(attempts) == 1:
+        return attempts
+    shared_out = with_undated_at_latest([row.observations for _, row in attempts])
+    return [
+        (run, row if own == row.observations else row._replace(job=merged(own), observations=own))
+        for (run, row), own in zip(attempts, shared_out, strict=True)
+    ]
+
+
+def _of_one_submission(allocation: Stored, inner: list[Stored]) -> list[Stored]:
+    """An undated allocation holds the commands of every job of its id, and must not draw them together."""
+    home, row = allocation
+    if not (inner and allocations.is_undated(row.job)):
+        return inner
+    _, chosen = max(inner, key=lambda stored: (stored[0] == home, stored[1].job.began_at or 0))
+    return [(run, row) for run, row in inner if allocations.are_related(chosen.job, row.job)]
 
 
 def _observed(stored: Sequence[Stored]) -> list[Job]:

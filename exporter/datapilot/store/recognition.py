@@ -2,11 +2,12 @@
 
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from datapilot.errors import InputError, excerpt
 from datapilot.identity import runs as rules
-from datapilot.identity.allocations import are_related
+from datapilot.identity.allocations import is_of_submission, is_same_attempt, is_undated, latest
 from datapilot.identity.facts import Facts, FactsOf, best_statement, combined, of_file, span_of
 from datapilot.identity.labels import Weight
 from datapilot.identity.match import holds_all_of
@@ -66,7 +67,10 @@ class Search:
         stored, facts = self._facts_of(run), self._arrived.facts
         if stored.whole and facts.whole:
             return any(rules.is_one_execution(row.as_observed, job) for row, job in pairs)
-        return rules.are_namesakes(stored, facts) or stored.grip == facts.grip == Weight.DEFAULT
+        if stored.grip == facts.grip == Weight.DEFAULT:
+            # An undated job may lie in the wrong run. It moves here by itself, and does not bring that run along.
+            return not all(is_undated(row.job) for row, _ in pairs) or self._is_of_same_place(run)
+        return rules.are_namesakes(stored, facts)
 
     def _needs_proof(self, run: int) -> bool:
         """Whether it would mean nothing if a run looked like the account."""
@@ -104,6 +108,8 @@ class Search:
 
     def _joined(self) -> list[int]:
         """For loose jobs: the run that their name or place leads to, if there is one."""
+        if self.same and self._arrived.is_undated:
+            return []
         arrived, nearby = self._arrived.jobs, self._nearby()
         # A job stays in the run where it began, although a newer one now has the name.
         holders = find.holding(self._db, nearby, arrived[0].id) if arrived and len(nearby) > 1 else []
@@ -127,8 +133,8 @@ class Search:
             return not stored.contradicts(facts.claims)
         if not (arrived and arrived[0].allocation):
             return True
-        some = [row.as_observed for row in jobs.rows_of_run(self._db, run, limit=find.CLOSEST_RUNS)]
-        return any(are_related(other, arrived[0]) for other in some) if some else not stored.whole
+        some = find.sample_of(self._db, run)
+        return is_of_submission(arrived[0], some) if some else not stored.whole
 
     def _refuse_taken_name(self, source: str) -> None:
         facts = self._arrived.facts
@@ -163,6 +169,22 @@ class Search:
                 if mine and theirs and holds_all_of(self._arrived.jobs, [*mine, *theirs]):
                     names = " and ".join(excerpt(runs.labels_of(db, one).run) for one in sorted((run, other)))
                     raise InputError(source, f"holds the jobs of two runs, {names}. Import each by itself")
+
+
+def twins_of(db: sqlite3.Connection, facts_of: FactsOf, arrived: Account) -> find.Twins:
+    """Of different allocations that a record fits, it means the latest, and first one in the run that it names."""
+    found = find.twins(db, arrived.jobs)
+    fitting: dict[str, list[Job]] = defaultdict(list)
+    in_named_run: dict[str, list[Job]] = defaultdict(list)
+    for run, pairs in found.items():
+        for row, job in pairs:
+            (in_named_run if rules.are_namesakes(facts_of(run), arrived.facts) else fitting)[job.id].append(row.job)
+
+    def is_meant(row: jobs.Row, job: Job) -> bool:
+        meant = latest(in_named_run[job.id] or fitting[job.id])
+        return not job.watched_by or row.job is meant or is_same_attempt(row.job, meant)
+
+    return {run: kept for run, pairs in found.items() if (kept := [pair for pair in pairs if is_meant(*pair)])}
 
 
 def gathered_under(db: sqlite3.Connection, facts_of: FactsOf, facts: Facts, began: float | None = None) -> list[int]:

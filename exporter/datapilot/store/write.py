@@ -9,11 +9,11 @@ from datapilot.identity.facts import Facts, combined, with_loan, with_tasks
 from datapilot.identity.labels import Weight
 from datapilot.identity.match import paired
 from datapilot.identity.merge import merged, observed
-from datapilot.identity.runs import Account, keeps_its_jobs
+from datapilot.identity.runs import Account, keepers
 from datapilot.model.records import OPEN_JOB_STATUSES, Job, Labels
 from datapilot.store import find, jobs, overlaps, placing, pruning, runs, settle
 from datapilot.store.jobs import Heard, Row
-from datapilot.store.recognition import Search, gathered_under
+from datapilot.store.recognition import Search, gathered_under, twins_of
 
 PLACED_AT_ONCE = 2000
 
@@ -53,15 +53,15 @@ class Writer:
         if pruned is not None and not arrived:
             return pruned
         sharing = find.runs_sharing_keys(db, arrived)
-        twins = find.twins(db, arrived) if sharing else {}
-        if firmer := [run for run in twins if keeps_its_jobs(self.facts(run), facts)]:
+        twins = twins_of(db, self.facts, Account(facts, arrived)) if sharing else {}
+        if firmer := keepers({run: self.facts(run) for run in twins}, Account(facts, arrived)):
             for holder in map(self.heir_of, firmer):
                 self.set_facts(holder, with_loan(self.facts(holder), facts))
                 self.add(holder, _rows([job for _, job in twins.get(holder, ())], arrived, heard))
             placed = {job.id for holder in firmer for _, job in twins[holder]}
             if not (arrived := [job for job in arrived if job.id not in placed]):
                 return self._finished(max(firmer, key=lambda holder: len(twins[holder])))
-            twins = find.twins(db, arrived)
+            twins = twins_of(db, self.facts, Account(facts, arrived))
         search = Search(db, self.facts, Account(facts, arrived), taken)
         search.look(twins, set(map(self.heir_of, sharing)))
         same, copies = search.same, search.copies
