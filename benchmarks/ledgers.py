@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from datapilot.demo.made_up import rclone_figures
 from datapilot.model.records import Daemon, FileSet, Job, Labels, Report, Run
 from datapilot.store import bulk, jobs, runs
 from datapilot.store.ledger import Ledger
@@ -101,14 +102,5 @@ def _files_and_daemon(rng: random.Random, labels: Labels, start: float, end: flo
     yield FileSet("intermediate", end, round(size * rng.uniform(3, 4)))
     yield FileSet("output", end, round(size * rng.uniform(0.7, 0.8)), 30 * samples)
     if labels.storage != "local":
-        read = round(size * STORAGE[labels.storage] * rng.uniform(1.8, 2.2))
-        measures = {
-            "read_bytes": read,
-            "written_bytes": read * 3 // 4,
-            "disk_read_bytes": read // 10,
-            "disk_written_bytes": read // 2,
-            "read_syscalls": read // 32768,
-            "write_syscalls": read // 65536,
-            "transferred_bytes": round(size * 1.75),
-        }
+        measures = rclone_figures(size, round(size * STORAGE[labels.storage] * rng.uniform(1.8, 2.2)))
         yield Daemon(labels.run, "node0", rng.randrange(300, 30000), start, end, "mount", "/mnt/data", measures, True)

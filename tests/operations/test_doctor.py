@@ -86,7 +86,7 @@ def test_a_damaged_or_newer_ledger(site):
 
 def test_servers_that_are_not_there(site):
     found = examine(site, "--server", f"127.0.0.1:{free_port()}", "--prometheus", f"a:hunter2@127.0.0.1:{free_port()}")
-    assert "no connection" in found["exporter", "problem"]
+    assert "no connection. Start it" in found["exporter", "problem"]
     assert "no connection" in found["prometheus", "problem"]
     assert "hunter2" not in str(found)
 

@@ -166,17 +166,19 @@ def _files_and_daemon(plan: _Plan, dice: random.Random, end: float) -> Iterator[
     yield FileSet("output", end, round(size * dice.uniform(0.7, 0.8)), 30 * samples + dice.randint(4, 6))
     if plan.provider.storage in _MOUNTED:
         read = round(size * (7 if plan.provider.storage == "webdav" else 3) * dice.uniform(0.95, 1.1))
-        measures = {
-            "read_bytes": read,
-            "written_bytes": read * 3 // 4,
-            "disk_read_bytes": read // 200,
-            "disk_written_bytes": read // 2,
-            "read_syscalls": read // 32768,
-            "write_syscalls": read // 65536,
-            "transferred_bytes": round(size * 1.75),
-            "errors": 0,
-            "pending_uploads": 0,
-        }
+        measures = rclone_figures(size, read) | {"errors": 0, "pending_uploads": 0}
         yield Daemon(
             plan.labels.run, "node1", dice.randint(300, 30000), plan.start, end, "mount", "/data", measures, True
         )
+
+
+def rclone_figures(input_bytes: int, read_bytes: int) -> dict[str, float]:
+    return {
+        "read_bytes": read_bytes,
+        "written_bytes": read_bytes * 3 // 4,
+        "disk_read_bytes": read_bytes // 200,
+        "disk_written_bytes": read_bytes // 2,
+        "read_syscalls": read_bytes // 32768,
+        "write_syscalls": read_bytes // 65536,
+        "transferred_bytes": round(input_bytes * 1.75),
+    }

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from datapilot.doctor.findings import Finding, clock_finding
 from datapilot.errors import DatapilotError
-from datapilot.probe.push import RECORDS_TYPE, Server
+from datapilot.probe.push import RECORDS_TYPE, NoAnswerError, Server
 
 TIMEOUT_SECONDS = 10
 FIRST_SCRAPE_SECONDS = 60
@@ -33,7 +33,7 @@ def check_exporter(server: Server, ca_file: str | None) -> Iterator[Finding]:
         server.post("records", b"", RECORDS_TYPE, timeout=TIMEOUT_SECONDS)
     except DatapilotError as error:
         fix = "Until it takes records from here, jobs keep theirs in the spool."
-        if "cannot reach" in str(error):
+        if isinstance(error, NoAnswerError):
             fix = "Start it, and check its --web.listen-address, any firewall, and http:// against https://."
         yield Finding("exporter", "problem", f"{str(error).rstrip('.')}.", fix)
     else:

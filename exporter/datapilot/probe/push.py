@@ -19,6 +19,10 @@ class UnreachableError(DatapilotError):
     """The exporter did not take the request, and may take it later."""
 
 
+class NoAnswerError(UnreachableError):
+    """Nothing answered at the exporter's address."""
+
+
 class RefusedError(DatapilotError):
     """The exporter found the request invalid. Sending it again would not help."""
 
@@ -84,7 +88,7 @@ class Server:
             raise UnreachableError(self._tls_problem(str(error))) from None
         except (requests.RequestException, OSError) as error:
             cause = "it did not answer in time" if isinstance(error, requests.Timeout) else "no connection"
-            raise UnreachableError(f"cannot reach {self.url}: {cause}") from None
+            raise NoAnswerError(f"cannot reach {self.url}: {cause}") from None
         # Only the exporter's own answers count: a proxy's error page or login form must lose nothing.
         is_ours = response.headers.get("Server") == "Datapilot" or "nosniff" in response.headers.values()
         if response.status_code == 200 and response.headers.get("Content-Type") == "application/json":

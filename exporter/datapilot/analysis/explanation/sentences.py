@@ -110,19 +110,13 @@ def _waste(found: Explanation, names: Names) -> Iterator[str]:
             yield "That is unknown, because no job has both a request and a measure of what it used."
         return
     if whole.cpu_efficiency is not None:
-        idle = whole.idle_core_seconds or 0
-        left = f", and left {_hours(idle, 'core')} idle" if idle > 0 else ""
+        left = _left_idle(whole.idle_core_seconds or 0, "core")
         yield f"It used {readable(whole.cpu_efficiency, 'ratio')} of the cores that it reserved{left}."
-        worst = sorted((s for s in steps if (s.idle_core_seconds or 0) > 0), key=lambda s: -(s.idle_core_seconds or 0))
-        if worst and len(steps) > 1:
-            yield f"Most idle cores: {'; '.join(_idle_cores(step, names) for step in worst[:STEPS_NAMED])}."
+        yield from _most_idle("cores", [(step.idle_core_seconds or 0, _idle_cores(step, names)) for step in steps])
     if whole.memory_efficiency is not None:
-        idle = whole.idle_byte_seconds or 0
-        left = f", and left {_hours(idle / GB, 'GiB')} idle" if idle > 0 else ""
+        left = _left_idle((whole.idle_byte_seconds or 0) / GB, "GiB")
         yield f"Its jobs peaked at {readable(whole.memory_efficiency, 'ratio')} of their requested memory{left}."
-        worst = sorted((s for s in steps if (s.idle_byte_seconds or 0) > 0), key=lambda s: -(s.idle_byte_seconds or 0))
-        if worst and len(steps) > 1:
-            yield f"Most idle memory: {'; '.join(_idle_memory(step, names) for step in worst[:STEPS_NAMED])}."
+        yield from _most_idle("memory", [(step.idle_byte_seconds or 0, _idle_memory(step, names)) for step in steps])
     yield from _idle_cost(found, names)
     if whole.unsuccessful_core_seconds:
         yield f"Attempts that came to nothing reserved {_hours(whole.unsuccessful_core_seconds, 'core')}."
@@ -136,6 +130,16 @@ def _waste(found: Explanation, names: Names) -> Iterator[str]:
             if (value := getattr(labels, name)) != UNKNOWN
         )
         yield f"For requests that fit, run `datapilot predict{flags} --requests nextflow` (or `sbatch`)."
+
+
+def _left_idle(seconds: float, unit: str) -> str:
+    return f", and left {_hours(seconds, unit)} idle" if seconds > 0 else ""
+
+
+def _most_idle(what: str, steps: list[tuple[float, str]]) -> Iterator[str]:
+    worst = [phrase for idle, phrase in sorted(steps, key=lambda step: -step[0]) if idle > 0]
+    if worst and len(steps) > 1:
+        yield f"Most idle {what}: {'; '.join(worst[:STEPS_NAMED])}."
 
 
 def _idle_cores(step: Waste, names: Names) -> str:
