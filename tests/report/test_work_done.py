@@ -4,12 +4,14 @@ import random
 
 import pytest
 
+from datapilot.analysis import run_values
 from datapilot.identity import attempts
 from datapilot.metrics import explanations
 from datapilot.metrics.exporter import Exporter, plain
 from datapilot.metrics.folding import Limits
 from datapilot.model.records import Job, Quality
 from datapilot.report import run_jobs, run_page, where_to_run
+from datapilot.server.service import Service
 from datapilot.store import job_pages, jobs, rankings, runs, selection, summary
 from datapilot.store.ledger import Ledger
 from datapilot.store.settle import settled
@@ -17,6 +19,7 @@ from tests.comparing import examples
 from tests.comparing.conftest import desk  # noqa: F401
 from tests.comparing.examples import START, run
 from tests.support.site import Samples
+from tests.support.tools import wait_for
 
 
 @pytest.fixture
@@ -73,6 +76,20 @@ def test_the_front_page_ranks_again_only_where_a_run_has_ended(desk, ledger, mon
     assert means({}) == ([1, 3], both)
     desk.price("{compute: {'*c': {instance_hour: 2}, 'h*': {instance_hour: 1}}}")
     assert means({}) == ([2, 6], both)
+
+
+def test_a_ready_exporter_has_ranked_the_front_page_and_read_no_jobs_twice(desk, monkeypatch):  # noqa: F811
+    desk.add(examples.runs([3600, 7200]))
+    desk.price("{compute: {hpc: {instance_hour: 2}}}")
+    read = watch(monkeypatch, run_values, "node_uses")
+    service = Service(desk.site.data_dir, desk.site.spool_dir, Limits())
+    service.start()
+    try:
+        wait_for(lambda: service.problem is None, "the exporter")
+    finally:
+        service.stop()
+    (workload,) = service.rankings[False].document["workloads"]
+    assert (workload["rankings"][-1]["rows"][0]["mean"], len(read)) == (3, 2)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -64,6 +64,10 @@ class RunValues:
     def currency(self) -> str:
         return self.prices.currency if self.prices else ""
 
+    def learn_from(self, other: "RunValues") -> None:
+        """Take over the jobs that it has read, which is most of the work of a price."""
+        self._uses |= other._uses
+
     def keep_only(self, versions: set[Version]) -> None:
         self._uses = {version: uses for version, uses in self._uses.items() if version in versions}
         self._steps = {version: steps for version, steps in self._steps.items() if version in versions}

@@ -42,7 +42,7 @@ class Comparisons:
     def __init__(self, max_series: int, jobs_per_scrape: int = JOBS_PRICED_PER_SCRAPE) -> None:
         self._max_series, self._jobs_per_scrape = max_series, jobs_per_scrape
         self._price_file = ConfigSection(read_prices, "a cost")
-        self._values: RunValues | None = None
+        self.values: RunValues | None = None
         self._state: object = None
         self._kept: dict[Workload, _Kept] = {}
         self._result: Compared | None = None
@@ -51,14 +51,14 @@ class Comparisons:
     @property
     def prices(self) -> Prices | None:
         """As of the last scrape."""
-        return self._values.prices if self._values else None
+        return self.values.prices if self.values else None
 
     def scrape(self, db: sqlite3.Connection) -> Compared:
         """Inside the caller's read transaction, on a settled ledger."""
         prices, state = self._price_file.current(), rankings.state(db)
         # The first scrape comes before the exporter is ready, or is the only one of `datapilot metrics`.
-        self._jobs_left = float("inf") if self._values is None else self._jobs_per_scrape
-        values = self._values = self._values or RunValues(db, prices)
+        self._jobs_left = float("inf") if self.values is None else self._jobs_per_scrape
+        values = self.values = self.values or RunValues(db, prices)
         # The order of patterns matters, and comparing mappings would miss it.
         if repr(prices) != repr(values.prices):
             self._kept = {workload: kept._replace(cost=None) for workload, kept in self._kept.items()}

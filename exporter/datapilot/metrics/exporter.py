@@ -29,7 +29,7 @@ class Exporter:
         self._snapshots = Snapshots(limits.max_series)
         self._limits, self._exposition = limits, Exposition(limits)
         self._energy = ConfigSection(read_estimator, "an estimate of energy from factors")
-        self._comparisons = Comparisons(limits.comparison_series)
+        self.comparisons = Comparisons(limits.comparison_series)
         self._explanations = Explanations(limits.explanation_series)
         self._with_process_metrics = with_process_metrics
 
@@ -40,8 +40,8 @@ class Exporter:
             self._exposition = Exposition(self._limits, estimator)
         with settled(ledger) as db:
             snapshot = self._snapshots.take(db)
-            compared = self._comparisons.scrape(db)
-            explained = self._explanations.scrape(db, snapshot.runs, self._comparisons.prices)
+            compared = self.comparisons.scrape(db)
+            explained = self._explanations.scrape(db, snapshot.runs, self.comparisons.prices)
             scrape = self._exposition.scrape(db, snapshot, compared.series + explained.series + MAX_OWN_SERIES)
             scrape = scrape._replace(
                 members=[*scrape.members, *explained.members], series=scrape.series + explained.series

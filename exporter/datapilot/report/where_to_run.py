@@ -30,7 +30,9 @@ Memory = dict[bool, _Answer]
 """The last answer with filters, and without. A live page asks whenever a job moves, but only ended runs matter."""
 
 
-def document(db: sqlite3.Connection, filters: Mapping[str, str], memory: Memory) -> Mapping[str, Any]:
+def document(
+    db: sqlite3.Connection, filters: Mapping[str, str], memory: Memory, scraped: RunValues | None = None
+) -> Mapping[str, Any]:
     """Figures come with their text, so that the page says what `datapilot compare` does."""
     why_no_cost = NO_PRICES
     try:
@@ -44,7 +46,10 @@ def document(db: sqlite3.Connection, filters: Mapping[str, str], memory: Memory)
     question, last = (rankings.state(db), filters, repr(prices), why_no_cost), memory.get(bool(filters), _Answer())
     if question == last.question:
         return last.document
-    survey = Survey(RunValues(db, prices), filters, most=MAX_SHOWN)
+    values = RunValues(db, prices)
+    if scraped:
+        values.learn_from(scraped)
+    survey = Survey(values, filters, most=MAX_SHOWN)
     contests = {(*one.tried.values(), one.depth, repr(prices)): one for one in survey.for_people()}
     # A run that a filter hides can still change what is usual for a workload.
     known = {} if filters else last.workloads

@@ -146,7 +146,7 @@ class Service:
                     self.scrape()
                     # A fault here is the page's to report, and must not keep the exporter from being ready.
                     with suppress(Exception), own_view(self.data_dir) as db:
-                        where_to_run.document(db, {}, self.rankings)
+                        where_to_run.document(db, {}, self.rankings, self._exporter.comparisons.values)
                 if time.time() - swept_at > SWEEP_INTERVAL_SECONDS:
                     intake.sweep_spool(self.spool_dir)
                     swept_at = time.time()
