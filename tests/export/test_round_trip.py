@@ -165,12 +165,14 @@ def test_runs_of_one_name_never_merge(home, empty):
 
 
 def test_import_through_the_exporter(home, site):
+    home("runs", "label", "traced", "--storage=ceph")
     home("export", "-o", site.folder / "runs.csv")
     home("export", "--level=job", "-o", site.folder / "jobs.csv")
     with site.serving() as exporter:
         site("import", "runs.csv", "--server", exporter.url)
         totals = exporter.scrape().values("datapilot_job_work_seconds", run="wrapped")
         site("import", "jobs.csv", "--server", exporter.url)
+    site("import", Path("first/trace.txt").absolute(), "--run=traced", "--storage=nfs")
     assert sum(totals) == 151.875
     assert site.runs() == home.runs()
 

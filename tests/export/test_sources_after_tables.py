@@ -155,3 +155,12 @@ def test_another_tools_crate_finds_the_totals_of_its_run(site, empty):
     move(site, empty)
     assert empty.take("crate") == {"a": "updated"}
     assert [(job.step, job.measures["work_seconds"]) for job in empty.jobs("a")] == [("ALIGN", 90)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_totals_that_name_no_job_meet_their_trace_by_its_start(site, empty, order):
+    site.take(write("trace.txt", TRACE), "--run=a")
+    write("list.csv", site("runs", "list", "--format=csv").stdout)
+    for name in ("list.csv", "trace.txt")[::order]:
+        empty.take(name)
+    assert figures(empty) == {"a": ("succeeded", 3, 7000)}

@@ -132,6 +132,8 @@ def test_a_moved_table_is_the_same_run(empty):
         ("step,timeline\na,[[1]]\n", "the job 'a': the job record: timeline must have points of 6 numbers"),
         ('step,origin\na,"{""quality"": 9}"\n', "quality must be a whole number"),
         ('step,run_origin\na,"{""launch"": 1}"\n', "launch must be text"),
+        ('step,run_origin\na,"{""edit_times"": {""run"": ""now""}}"\n', "edit_times must be a number"),
+        ("run,wall_seconds\nr,-5\n", "line 2: wall_seconds '-5' is negative"),
         ("run,work_seconds\nr,1\nr,2\n", "line 3: the run 'r' has a row above"),
         ('[{"step": "a"},\n{"step": "b", "cpus": "x"}]', "line 2: cpus 'x' is not a number"),
         ('[{"step": "a"},\n{"step": "b"}', "line 2: is not a valid JSON list"),

@@ -216,12 +216,11 @@ def _resumed_alike(db: sqlite3.Connection, arrived: Sequence[Job], sharing: set[
 
 def _with_job_of(db: sqlite3.Connection, totals: Facts) -> list[int]:
     """The runs that a run table's row may describe. One that names no job has an empty key, and goes by its start."""
-    job_key = totals.table and totals.table.job_key
-    found = _runs(db, "job_key = ?", job_key)
-    if not job_key:
-        return found + _runs(db, "started_at BETWEEN ?1 - 0.002 AND ?1 + 0.002", totals.statements["table"].started_at)
+    if not (job_key := totals.table and totals.table.job_key):
+        return _runs(db, "started_at BETWEEN ?1 - 0.002 AND ?1 + 0.002", totals.statements["table"].started_at)
     keys = (_FINGERPRINT, _LIKENESS, _BARE_ID, _SCHEDULER_JOB, _ARRAY_TASK)
-    return found + [run for run, _ in _rows(db, {key: [job_key] for key in keys}, limit=1000)]
+    holders = [run for run, _ in _rows(db, {key: [job_key] for key in keys}, limit=1000)]
+    return holders + _runs(db, "job_key = ?", job_key)
 
 
 def _with_totals_of(db: sqlite3.Connection, arrived: Sequence[Job]) -> list[int]:
