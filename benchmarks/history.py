@@ -3,13 +3,14 @@
 It needs about 6 GB in the temporary folder. HISTORY_RUNS=2000,20000 chooses other sizes.
 """
 
+import csv
 import os
+import random
 import resource
 import statistics
-import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import requests
@@ -25,7 +26,7 @@ from tests.slurm.listings import T, job_rows, listing
 from tests.support.site import Exporter, Site
 
 JOBS_PER_RUN, MADE_RUNS = 50, 2000
-LISTED_JOBS = 200_000
+LISTED_JOBS, KNOWN_TASKS, FAILED_JOB_CHANCE = 200_000, 20_000, 0.03
 UPDATES = 200
 RESUMES, TASKS_PER_LAUNCH = 100, 10
 
@@ -121,27 +122,56 @@ def longest_waits(exporter: Exporter, work: Callable[[], object]) -> tuple[float
     return slowest["scrape"], slowest["push"]
 
 
-def importing_sacct(site: Site, first_id: int) -> None:
-    def listed(first: int, jobs_per_run: int) -> Path:
-        numbers = range(first, first + LISTED_JOBS)
-        comments = (f"run=r{number // jobs_per_run}" if jobs_per_run > 1 else "" for number in numbers)
-        rows = (
-            job_rows(number, f"tool{number % 500}", submit=T + number % 10**6, work=number % 5000, Comment=comment)
-            for number, comment in zip(numbers, comments, strict=True)
-        )
-        return site.write("jobs.psv", listing(*rows))
+def accounted(number: int, jobs_per_run: int, **cells: object) -> list[dict]:
+    """A job and its batch step, each with figures of its own, since a cell that repeats is parsed only once."""
+    rng = random.Random(number)
+    work, sizes = rng.randrange(1, 5000), [rng.getrandbits(bits) for bits in (30, 20, 22, 28)]
+    job, batch = job_rows(
+        number,
+        **{
+            "name": f"tool{number % 500}",
+            "state": "FAILED" if rng.random() < FAILED_JOB_CHANCE else "COMPLETED",
+            "submit": T + number % 10**6,
+            "wait": rng.randrange(900),
+            "work": work,
+            "Comment": f"run=r{number // jobs_per_run}" if jobs_per_run > 1 else "",
+            "NodeList": f"n{rng.randrange(200)}",
+            "TotalCPU": f"{work // 120:02}:{rng.randrange(60):02}.{rng.randrange(1000):03}",
+        }
+        | cells,
+    )
+    taken_in = "cpu=00:00:30,energy=0,fs/disk={},mem={}K,pages=0,vmem={}K".format(*sizes)
+    return [job, batch | {"TRESUsageInTot": taken_in, "TRESUsageOutTot": f"energy=0,fs/disk={sizes[3]}"}]
 
-    def take(path: Path) -> None:
-        site("import", path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, capture_output=False, timeout=3000)
 
-    path = listed(first_id, JOBS_PER_RUN)
-    print(f"sacct, {JOBS_PER_RUN} jobs a run: {LISTED_JOBS / timed(lambda: take(path)):,.0f} jobs/s (target: 20,000)")
-    path, took = listed(first_id + LISTED_JOBS, 1), []
+def importing_sacct(site: Site) -> None:
+    def take(title: str, rows: Iterable[list[dict]]) -> None:
+        path = site.write("jobs.psv", listing(*rows))
+        jobs = path.read_text().count("|batch|")
+        with path.open() as file:
+            bare = timed(lambda: sum(1 for _ in csv.reader(file, delimiter="|")))
+        took = timed(lambda: site("import", path, timeout=3000))
+        print(f"sacct, {title}: {jobs / took:,.0f} jobs/s, {took / bare:.0f} times a bare csv pass (target: 20,000)")
+
+    def numbers(turn: int) -> range:
+        return range(10**6 + turn * LISTED_JOBS, 10**6 + (turn + 1) * LISTED_JOBS)
+
+    take(f"{JOBS_PER_RUN} jobs a run", (accounted(number, JOBS_PER_RUN) for number in numbers(0)))
+    for title in ("each job a run", "the same listing again"):
+        take(title, (accounted(number, 1) for number in numbers(1)))
+
+    tasks = [task(number) for number in range(1, KNOWN_TASKS + 1)]
+    site("import", site.write("trace.txt", trace(tasks)))
+    in_folders = ({"submit": one["submit"] // 1000, "WorkDir": f"/work/{one['hash']}{'0' * 24}"} for one in tasks)
+    take("a known run's tasks", (accounted(n, 1, **cells) for n, cells in zip(numbers(2), in_folders, strict=False)))
+
+    path = site.write("jobs.psv", listing(*(accounted(number, 1) for number in numbers(3))))
     with site.serving() as exporter:
         scrape(exporter)
-        waits = longest_waits(exporter, lambda: took.append(timed(lambda: take(path))))
-    print(f"sacct, each job a run, beside scrapes and pushes: {LISTED_JOBS / took[0]:,.0f} jobs/s (target: 20,000)")
-    print(f"meanwhile the slowest scrape took {waits[0]:.2f} s and the slowest push {waits[1]:.2f} s (target: 1 s)")
+        waits = longest_waits(exporter, lambda: site("import", path, timeout=3000))
+    print(
+        f"during an import the slowest scrape took {waits[0]:.2f} s and the slowest push {waits[1]:.2f} s (target: 1 s)"
+    )
 
 
 def live_updates(data_dir: Path, name: str) -> None:
@@ -210,7 +240,7 @@ def main() -> None:
             print(f"-- {runs * JOBS_PER_RUN:,} jobs in {runs:,} runs; ledger {size / 1e9:.1f} GB", flush=True)
             views(site)
             live_updates(site.data_dir, "live")
-            importing_sacct(site, 10**6)
+            importing_sacct(site)
 
 
 if __name__ == "__main__":

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
 from math import fsum
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from datapilot.identity import power
 from datapilot.identity.attempts import link_attempts
@@ -24,6 +26,8 @@ _SUMMED = frozenset(
     m.column for m in JOB_METRICS if m.combine == "sum" and m.column != "setup_seconds" and m not in NETWORK + POWER
 )
 _COMBINE = {column: max if measure.combine == "max" else fsum for column, measure in BY_COLUMN.items()}
+
+Value = TypeVar("Value")
 
 
 class Tally(NamedTuple):
@@ -70,37 +74,41 @@ class Trouble(NamedTuple):
     failures: Sequence[Failure] = ()
 
 
+def columns_if_alike(rows: Sequence[Mapping[str, Value]]) -> dict[str, Sequence[Value]]:
+    """Nearly always all rows have the same keys, and then they are turned into columns many times faster."""
+    if len(widths := set(map(len, rows))) == 1 and max(widths) > 1:
+        names = sorted(rows[0])
+        with suppress(KeyError):
+            return dict(zip(names, zip(*map(itemgetter(*names), rows), strict=True), strict=True))
+    return {}
+
+
 def combine(parts: Iterable[Mapping[str, float]]) -> dict[str, float]:
     """Sum each measure, or take its maximum, over the parts that have it."""
     parts = list(parts)
     if len(parts) == 1:
         return dict(parts[0])
-    columns = sorted(set().union(*parts))
-    # Nearly always every part has every measure, and then no part needs asking.
-    if len(columns) > 1 and min(map(len, parts)) == len(columns):
-        by_column = zip(columns, zip(*map(itemgetter(*columns), parts), strict=True), strict=True)
-        return {column: _COMBINE[column](values) for column, values in by_column}
-    return {column: _COMBINE[column]([part[column] for part in parts if column in part]) for column in columns}
+    columns = columns_if_alike(parts) or {
+        column: [part[column] for part in parts if column in part] for column in sorted(set().union(*parts))
+    }
+    return {column: _COMBINE[column](values) for column, values in columns.items()}
 
 
 def tally_of(jobs: Sequence[Job]) -> Tally:
     by_status: dict[str, int] = {}
-    shapes: dict[tuple[str, ...], int] = {}
     for job in jobs:
         by_status[job.status] = by_status.get(job.status, 0) + 1
-        if job.status == "completed":
-            shape = tuple(job.measures)
-            shapes[shape] = shapes.get(shape, 0) + 1
-    completed_with: dict[str, int] = {}
-    for shape, count in shapes.items():
-        for column in _SUMMED.intersection(shape):
-            completed_with[column] = completed_with.get(column, 0) + count
+    measures = [job.measures for job in jobs]
+    totals = combine(measures)
+    completed = [job.measures for job in jobs if job.status == "completed"]
+    if completed and min(map(len, completed)) == len(totals):
+        completed_with = dict.fromkeys(_SUMMED.intersection(totals), len(completed))
+    else:
+        completed_with = {name: n for name, n in Counter(chain.from_iterable(completed)).items() if name in _SUMMED}
     is_reuse_unmeasured = "cached" in by_status and any(
         job.status == "cached" and job.quality == Quality.MEASURED and "work_seconds" not in job.measures
         for job in jobs
     )
-    measures = [job.measures for job in jobs]
-    totals = combine(measures)
     has_requests = "cpus" in totals or "memory_bytes" in totals
     reservation = reservation_of(map(request_in, measures)) if has_requests else Reservation()
     sums = power.sums_of(jobs, totals)

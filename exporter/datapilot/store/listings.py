@@ -20,9 +20,9 @@ def write_plain_cases(
     db: sqlite3.Connection, writer: Writer, launches: Sequence[Launch], all_facts: Sequence[Facts]
 ) -> dict[int, int]:
     """The run of each launch that is done with, by its place in the list."""
-    listed = [job for launch in launches for job in launch.jobs]
-    if len(launches) < 2 or not (all(launch.fragment for launch in launches) and all(job.watched_by for job in listed)):
+    if len(launches) < 2 or not all(launch.fragment and _are_allocations(launch) for launch in launches):
         return {}
+    listed = [job for launch in launches for job in launch.jobs]
     names = [facts.name.value for facts in all_facts]
     keys = [_keys(name, launch) for name, launch in zip(names, launches, strict=True)]
     known = find.known_keys(db, listed, names)
@@ -39,6 +39,10 @@ def write_plain_cases(
         new = [settle.NewRun(names[place], all_facts[place], launches[place].jobs) for place in strangers]
         placed |= zip(strangers, writer.write_apart(new, known), strict=True)
     return placed
+
+
+def _are_allocations(launch: Launch) -> bool:
+    return bool(launch.jobs) and all(job.watched_by for job in launch.jobs)
 
 
 def _keys(name: str, launch: Launch) -> list[str]:

@@ -19,6 +19,7 @@ MAX_LINES_ABOVE_HEADER = 50
 MAX_CELL_LENGTH = 2**20
 COMMON_SEPARATORS = ("\t", ",", ";", "|")
 MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none"))
+_LONGEST_HEADER = 100 * MAX_COLUMNS
 _LONGEST_MISSING = max(map(len, MISSING))
 TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|average|mean):?", re.IGNORECASE)
 _UNIT = re.compile(r"%|-|[kmgt]?i?b|bytes|m?s|sec(?:ond)?s?|min|h|h:m:s|cores|count", re.IGNORECASE)
@@ -126,21 +127,24 @@ def column_name(cell: str) -> str:
 
 def find_header(text: str, known_columns: Callable[[list[str]], int]) -> Header | None:
     """Find the header below any title rows. `known_columns` scores names; 0 means not a header."""
-    start = 0
-    for number in range(1, MAX_LINES_ABOVE_HEADER + 2):
-        end = text.find("\n", start)
-        end = len(text) if end < 0 else end + 1
-        line = text[start : min(end, start + 100 * MAX_COLUMNS)].rstrip("\n")
-        # Every reader looks at every file, so rows of figures are passed over quickly.
-        if number == 1 or not _is_mostly_figures(line):
-            separator, names = max(_readings_of(line), key=lambda reading: known_columns(reading[1]))
-            if known_columns(names):
-                return Header(list(names), separator, number, end)
-        start = end
+    for number, line, end in _possible_headers(text[: (MAX_LINES_ABOVE_HEADER + 1) * _LONGEST_HEADER]):
+        separator, names = max(_readings_of(line), key=lambda reading: known_columns(reading[1]))
+        if known_columns(names):
+            return Header(list(names), separator, number, end)
     return None
 
 
-@lru_cache(maxsize=MAX_LINES_ABOVE_HEADER + 1)
+@lru_cache(maxsize=1)
+def _possible_headers(top: str) -> list[tuple[int, str, int]]:
+    """Each line's number, text and end. Every reader looks at every file, so rows of figures are passed over once."""
+    found, end = [], 0
+    for number, line in enumerate(top.split("\n", MAX_LINES_ABOVE_HEADER + 1)[: MAX_LINES_ABOVE_HEADER + 1], 1):
+        end = min(end + len(line) + 1, len(top))
+        if number == 1 or not _is_mostly_figures(line[:_LONGEST_HEADER]):
+            found.append((number, line[:_LONGEST_HEADER], end))
+    return found
+
+
 def _is_mostly_figures(line: str) -> bool:
     encoded = line.encode(errors="replace")
     return 2 * len(encoded.translate(None, b"0123456789.\t,;")) < len(encoded.strip(b"\t,; "))

@@ -8,6 +8,8 @@ from datetime import tzinfo
 from itertools import chain
 from math import inf
 
+import msgspec
+
 from datapilot.identity.times import rounding_seconds
 from datapilot.model.labels import MAX_NAME_LENGTH, UNKNOWN, tidy_name
 from datapilot.model.measures import BY_COLUMN
@@ -80,9 +82,10 @@ def _numbers(
     cells = table.cells(name)
     digits = "".join(cells)
     if digits.isascii() and digits.encode().isdigit() and all(cells):
-        plain = list(map(float, cells))
-        if max(plain) <= most and (not least or min(plain) >= least):
-            return plain
+        with contextlib.suppress(msgspec.DecodeError):
+            plain = msgspec.json.decode(f"[{','.join(cells)}]", type=list[float])
+            if max(plain) <= most and (not least or min(plain) >= least):
+                return plain
     return table.column(name, parse)
 
 
