@@ -65,10 +65,13 @@ def _each(lookups: Lookups) -> Iterator[tuple[Key, str]]:
             yield key, json.dumps(known)
 
 
-def _rows(db: sqlite3.Connection, lookups: Lookups, *conditions: str, limit: int = -1) -> list[tuple[int, Row]]:
+def _rows(
+    db: sqlite3.Connection, lookups: Lookups, *conditions: str, bound: Sequence[int] = (), limit: int = -1
+) -> list[tuple[int, Row]]:
+    """`bound` fills the conditions' parameters. In their text, each new value would have SQLite prepare them anew."""
     found = {}
     for key, values in _each(lookups):
-        for run, row in jobs.rows(db, f"{key.only(*conditions).clause} LIMIT ?", values, limit):
+        for run, row in jobs.rows(db, f"{key.only(*conditions).clause} LIMIT ?", values, *bound, limit):
             found[run, row.job.id] = (run, row)
     return list(found.values())
 
@@ -143,7 +146,7 @@ def _possible_twins(db: sqlite3.Connection, arrived: Sequence[Job]) -> list[tupl
 def rows_like(db: sqlite3.Connection, run: int, arrived: Sequence[Job]) -> list[Row]:
     """The rows of one run that have the id or a key of these jobs."""
     lookups = _by(_FINGERPRINT, arrived) | _by(_LIKENESS, arrived) | _same_allocations(arrived)
-    return [row for _, row in _rows(db, lookups | _by(_ID_IN_RUN, arrived), f"run = {run:d}")]
+    return [row for _, row in _rows(db, lookups | _by(_ID_IN_RUN, arrived), "run = ?", bound=[run])]
 
 
 def allocations_around(db: sqlite3.Connection, some: Sequence[Job]) -> list[tuple[int, Row]]:
