@@ -120,7 +120,6 @@ function failuresPart(run, linkToJob = ({ name }) => name) {
     { title: "Job", value: ({ job }) => job, show: linkToJob },
     ...[textColumn("Attempt", "attempt"), statusColumn(), textColumn("Outcome", "handling")],
     { title: "Reason", value: ({ reason }) => reason?.replaceAll("_", " ") ?? null },
-    { title: "Reason", value: ({ reason }) => reason?.replaceAll("_", " ") },
     ...[textColumn("Exit code", "exit_code"), textColumn("Node", "node"), timeColumn("Ended", "ended_at")],
   ];
   return [
