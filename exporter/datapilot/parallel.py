@@ -4,6 +4,7 @@ import os
 import pickle
 import queue
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -70,6 +71,8 @@ def _send_results(
     try:
         # So that a write fails once the parent is gone.
         other_end.close()
+        # The parent would wait 5 ms for each result, while the sending thread waited for its turn.
+        sys.setswitchinterval(0.0002)
         threading.Thread(target=compute, daemon=True).start()
         for result in iter(done.get, b""):
             pipe.write(result)

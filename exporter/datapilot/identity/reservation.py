@@ -1,7 +1,7 @@
 """What jobs reserved, against what they used."""
 
 from collections.abc import Iterable, Mapping
-from math import fsum
+from math import fsum, inf
 from typing import NamedTuple
 
 Request = tuple[float | None, float | None, float | None, float | None, float | None]
@@ -28,7 +28,7 @@ class Reservation(NamedTuple):
             "cpu_efficiency": self.cpu_seconds / self.core_seconds if self.core_seconds else None,
             "memory_efficiency": self.peak_bytes / self.requested_bytes if self.requested_bytes else None,
         }
-        return {column: round(value, 6) for column, value in figures.items() if value is not None}
+        return {column: round(value, 6) for column, value in figures.items() if value is not None and value < inf}
 
 
 def request_in(measures: Mapping[str, float]) -> Request:
