@@ -1,5 +1,6 @@
 """Share pure work among forked processes, which see all that their parent holds without being sent it."""
 
+import gc
 import os
 import pickle
 import queue
@@ -73,6 +74,9 @@ def _send_results(
         other_end.close()
         # The parent would wait 5 ms for each result, while the sending thread waited for its turn.
         sys.setswitchinterval(0.0002)
+        # Where cores are few the parent comes first, since all waits for it.
+        os.nice(5)
+        gc.disable()
         threading.Thread(target=compute, daemon=True).start()
         for result in iter(done.get, b""):
             pipe.write(result)

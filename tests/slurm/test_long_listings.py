@@ -66,7 +66,7 @@ def by_run(launches):
 def in_sections(bench, monkeypatch):
     def read(text):
         with monkeypatch.context() as patch:
-            patch.setattr(sacct_rows, "LINES_PER_SECTION", 7)
+            patch.setattr(sacct_rows, "LINES_PER_SECTION", 4)
             patch.setattr(os, "cpu_count", lambda: 2)
             return bench.read_all(text)
 

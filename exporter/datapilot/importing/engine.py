@@ -37,18 +37,20 @@ class Destination(Protocol):
         """Store all that one file holds, or nothing."""
 
 
-class LocalLedger(NamedTuple):
+class LocalLedger:
     """The ledger on this host."""
 
-    ledger: Ledger
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self._next_turn = ledger, 0.0
 
     @contextmanager
     def batch(self) -> Iterator[None]:
+        # SQLite's waiting writers poll, and need a gap to get their turn. Reading the next files is usually one.
+        time.sleep(max(self._next_turn - time.monotonic(), 0))
         began = time.monotonic()
         with self.ledger.writing():
             yield
-        # SQLite's waiting writers poll, and need a gap to get their turn.
-        time.sleep(min(time.monotonic() - began, 1) / 20)
+        self._next_turn = time.monotonic() + min(time.monotonic() - began, 1) / 20
 
     def store(self, launches: Sequence[Launch], labels: Labels, *, growing: bool) -> list[Receipt]:
         with self.ledger.writing() as db:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from datapilot.model.labels import MAX_LABEL_LENGTH, RUN_LABELS, UNKNOWN, checked_label, tidy_name
@@ -31,8 +30,6 @@ FAILURE_REASONS_BY_STATE = {
     **dict.fromkeys(("CANCELLED", "REVOKED"), "cancelled"),
 }
 MAX_COMMENT_LENGTH = 4096
-_DESCRIBED = ("job", "array_task", "cluster", "state", "node_count")
-_described = attrgetter(*_DESCRIBED)
 _LABEL = re.compile(rf"""(?:^|(?<=[\s,;]))({"|".join(RUN_LABELS)})=(?:"([^"]*)"|'([^']*)'|([^\s,;]*))""")
 _SNAKEMAKE_LAUNCH = re.compile(r"(?:([\w-]{1,50})_)?([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SNAKEMAKE_RULE = re.compile(r"rule_([\w.-]{1,200}?)(?:_wildcards_|$)")
@@ -125,41 +122,51 @@ def shell_exit_code(code: int | None, signal: int | None) -> int | None:
 def job_from(allocation: Allocation, usage: Mapping[str, float], watched_by: str, *, zoneless: bool = False) -> Job:
     """The comment and the folder are not kept: only the hash of a Nextflow task, if the folder is one's."""
     status, step, key = STATUSES[allocation.state], step_of(allocation), allocation.key
-    ended_at = None if status in OPEN_JOB_STATUSES else allocation.ended_at
+    number, array_task, cluster, node_count = (
+        allocation.job,
+        allocation.array_task,
+        allocation.cluster,
+        allocation.node_count,
+    )
+    submitted_at, ended_at = allocation.submitted_at, None if status in OPEN_JOB_STATUSES else allocation.ended_at
     task = _NEXTFLOW_FOLDER.search(allocation.folder)
     measures = {**usage, **_spans(allocation)}
-    for column, amount in (
-        ("cpus", allocation.cpus),
-        ("memory_bytes", allocation.memory_bytes),
-        ("gpus", allocation.gpus),
-    ):
+    requested = {"cpus": allocation.cpus, "memory_bytes": allocation.memory_bytes, "gpus": allocation.gpus}
+    for column, amount in requested.items():
         if amount:
             measures[column] = amount
-    described = zip(_DESCRIBED, _described(allocation), strict=True)
+    described = {
+        "job": number,
+        "array_task": array_task,
+        "cluster": cluster,
+        "state": allocation.state,
+        "node_count": node_count,
+    }
+    # Python takes twice as long over a call with more than fifteen keywords.
     return Job(
-        id=f"slurm:{allocation.cluster or ''}:{key}:{round(allocation.submitted_at or allocation.attempt)}",
+        f"slurm:{cluster or ''}:{key}:{round(submitted_at or allocation.attempt)}",
         # With its id in the name, no job can pass for the retry of another.
-        name=f"{step[:MAX_LABEL_LENGTH]} ({key})",
-        step=step,
-        status=status,
-        measures=measures,
-        attempt=allocation.attempt,
+        f"{step[:MAX_LABEL_LENGTH]} ({key})",
+        step,
+        status,
+        measures,
+        allocation.attempt,
         # Slurm says 0 of jobs that it ended itself, and of those that still run.
-        exit_code=0 if status == "completed" else allocation.exit_code or None,
-        node=tidy_name(allocation.nodes or "") or None,
-        submitted_at=allocation.submitted_at,
-        started_at=allocation.started_at,
-        ended_at=ended_at,
+        0 if status == "completed" else allocation.exit_code or None,
+        tidy_name(allocation.nodes or "") or None,
+        submitted_at,
+        allocation.started_at,
+        ended_at,
         on_failure="retry" if allocation.state == "REQUEUED" else None,
         # So that a listing with sure times outranks one without.
-        quality=int(Quality.ROUNDED if zoneless or not allocation.submitted_at else Quality.REPORTED),
-        details={"slurm": dict(filter(itemgetter(1), described))},
+        quality=int(Quality.ROUNDED if zoneless or not submitted_at else Quality.REPORTED),
+        details={"slurm": {name: value for name, value in described.items() if value}},
         fingerprint=task[1] if task else None,
         failure_reason=_failure_reason(allocation, usage),
-        scheduler_job=allocation.job,
-        array_task=allocation.array_task,
-        cluster=allocation.cluster or None,
-        nodes=allocation.node_count or None,
+        scheduler_job=number,
+        array_task=array_task,
+        cluster=cluster or None,
+        nodes=node_count or None,
         watched_by=watched_by,
         provisional=step.startswith(NEXTFLOW_PREFIX),
     )

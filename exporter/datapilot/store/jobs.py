@@ -21,7 +21,8 @@ IS_OPEN = "(status = 'pending' OR status = 'running')"
 IS_TROUBLED = "(status = 'failed' OR status = 'aborted' OR status = 'lost' OR attempt > 1)"
 MAY_BE_LEFT_OUT = "(provisional OR watched_by IS NOT NULL) AND left_out IS NOT 'covered'"
 
-_compact = json.JSONEncoder(separators=(",", ":")).encode
+_compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+"""Details are not checked as `bulk.document` needs: they may hold a path that is not valid UTF-8."""
 
 LeftOut = Literal["covered", "engine"] | None
 """Why a row does not count: finer records cover it, or it is the allocation in which the engine ran."""

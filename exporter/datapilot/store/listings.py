@@ -46,10 +46,7 @@ def _are_allocations(launch: Launch) -> bool:
 
 
 def _keys(name: str, launch: Launch) -> list[str]:
-    keys = [name]
-    for job in launch.jobs:
-        keys += filter(None, (job.scheduler_job, job.array_task))
-    return keys
+    return [name, *[key for job in launch.jobs for key in (job.scheduler_job, job.array_task) if key]]
 
 
 def _holders(db: sqlite3.Connection, launches: dict[int, Launch]) -> dict[int, int]:

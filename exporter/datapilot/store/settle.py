@@ -40,7 +40,7 @@ AMPLIFICATION_THRESHOLD = 3.5
 MIN_AMPLIFIED_BYTES = 32 * 2**20
 """Below this, protocol overhead and Rclone's start-up would pass for amplification."""
 ALL_DAEMONS = "(all daemons)"
-JOBS_PER_INSERT = 2000
+JOBS_PER_INSERT = 1000
 
 
 class NewRun(NamedTuple):

@@ -44,7 +44,7 @@ class Instants:
         self.saw_zoneless = False
         self.saw_clock_change = False
         self._saw_backward_time = False
-        self._repeated_hour: str | None = None
+        self._day_of_change: str | None = None
         self._second_readings: dict[float, float] = {}
 
     def seconds(self, text: str) -> float:
@@ -76,7 +76,7 @@ class Instants:
                 self.saw_zoneless = True
                 moment = moment.replace(tzinfo=self._timezone)
                 if moment.timestamp() != moment.replace(fold=1).timestamp():
-                    self._repeated_hour = text
+                    self._day_of_change = f"{moment:%Y-%m-%d}"
                     self._second_readings[moment.timestamp()] = moment.replace(fold=1).timestamp()
             return moment.timestamp()
         except (ValueError, OverflowError, OSError):
@@ -121,7 +121,7 @@ class Instants:
         """Where clocks disagreed, a job can end before it starts. Such times would lower its run's sums."""
         measures = job.measures
         ends_early = (job.ended_at or LAST_TIMESTAMP) < (job.started_at or 0)
-        if not ends_early and min(measures.values(), default=0) >= 0:
+        if not ends_early and min(measures.values() or (0,)) >= 0:
             return job
         # Setup is the difference of two clocks' spans, and makes up for the error in the others.
         least = {"setup_seconds": -LAST_TIMESTAMP, "pending_seconds": -ROUNDING_SECONDS}
@@ -140,9 +140,9 @@ class Instants:
         notes = []
         if self.saw_zoneless and self._timezone is None:
             notes.append("Its times have no zone, and were read in this machine's. Give another with --timezone.")
-        if self._repeated_hour:
+        if self._day_of_change:
             notes.append(
-                f"{self._repeated_hour} falls in a change of daylight saving time, so some times may be an hour"
+                f"Some times of {self._day_of_change} fall in a change of daylight saving time, so they may be an hour"
                 " off. Raw units have no such doubt."
             )
         if self._saw_backward_time:

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from datapilot.model.labels import UNKNOWN
 from datapilot.model.slurm import STATUSES, Allocation, snakemake_run, step_of
@@ -16,7 +17,7 @@ _IO = ("read_bytes", "written_bytes")
 _TASK_RANGE = re.compile(r"(\d{1,8})(?:-(\d{1,8})(?::([1-9]\d{0,7}))?)?", re.ASCII)
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True):
     """Only steps have memory and IO."""
 
     name: str
@@ -28,7 +29,7 @@ class Step(NamedTuple):
     """The figures are those of its largest task, and it may have had more."""
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     """One attempt of a job."""
 
     allocation: Allocation

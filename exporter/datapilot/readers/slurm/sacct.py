@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from datapilot import parallel
 from datapilot.errors import InputError
 from datapilot.model import slurm
@@ -154,10 +156,10 @@ def _numbered(source: Source, rows: list[Entry]) -> list[Entry]:
             raise source.error(f"job {now.key} has two rows that differ and overlap in time; {advice}", entry.line)
         if _began(now) == _began(before) and (before.state not in _INTERRUPTED or now.state == before.state):
             if now.has_ended or not before.has_ended:
-                attempts[-1] = entry._replace(allocation=now._replace(attempt=before.attempt))
+                attempts[-1] = replace(entry, allocation=now._replace(attempt=before.attempt))
         else:
             is_retry = slurm.STATUSES[before.state] != "completed"
-            attempts.append(entry._replace(allocation=now._replace(attempt=before.attempt + is_retry)))
+            attempts.append(replace(entry, allocation=now._replace(attempt=before.attempt + is_retry)))
     return attempts
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from datapilot.errors import excerpt
+from datapilot.model.labels import tidy_name
 from datapilot.model.slurm import STATUSES, Allocation, gpus_in, shell_exit_code
 from datapilot.readers.slurm.entries import NO_NODES, Entry, Step, never_started, state_named, waiting_tasks
 from datapilot.tables import json_document
@@ -116,7 +117,7 @@ def _entries_of(job: Any) -> list[Entry]:
         array_task=f"{array}_{task}" if array and task is not None else None,
         name=_text(job, "name"),
         state=_state(job),
-        cluster=_text(job, "cluster")[:100] or None,
+        cluster=tidy_name(_text(job, "cluster"))[:100] or None,
         exit_code=_exit_code(job),
         submitted_at=submitted or None,
         started_at=started or None,

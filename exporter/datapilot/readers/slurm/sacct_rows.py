@@ -32,7 +32,9 @@ JOB_ID = re.compile(
     re.ASCII,
 )
 MAX_SPARE_CELLS = 500
-LINES_PER_SECTION = 5000
+LINES_PER_SECTION = 500
+"""All that is made from so few stays in a core's cache."""
+FEWEST_SECTIONS = 8
 
 Line = tuple[int, str]
 """Its number and its text."""
@@ -106,7 +108,7 @@ def sections(source: Source, header: Header) -> list[list[Line]]:
     There are none unless the text is as `sacct --parsable2` prints it, with the id first.
     """
     is_parsable = header.separator == "|" and names_of(header.names)[0] == "jobid" and not _is_quoted(source, header)
-    if not is_parsable or source.text.count("\n") < 2 * LINES_PER_SECTION:
+    if not is_parsable or source.text.count("\n") < FEWEST_SECTIONS * LINES_PER_SECTION:
         return []
     found: dict[int, list[Line]] = defaultdict(list)
     section_of: dict[str, int] = {}

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import tzinfo
+from functools import cache
 from itertools import chain
 from operator import not_
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from datapilot.errors import InputError
 from datapilot.model.slurm import STATUSES, Allocation, gpus_in, shell_exit_code
@@ -33,6 +36,7 @@ COUNTS = ("elapsedraw", "alloccpus", "ncpus", "reqcpus", "ntasks")
 _OF_STEPS = ("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "totalcpu", "usercpu", "systemcpu")
 _STEPS_ALONE = ("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "ntasks", "tresusageintot", "tresusageouttot")
 _READ_ON_STEPS = (*_STEPS_ALONE, "totalcpu", "usercpu", "systemcpu", "exitcode")
+_STEP_KINDS = {"b": "batch", "e": "extern"}
 _NOT_ON_STEPS = ("partition", "user", "qos", "timelimit", "reqmem", "workdir")
 _RELATIVE_TIME = re.compile(r"(?:(?:\d\d? )?[A-Z][a-z]{2,5} )?\d\d:\d\d(?::\d\d)?|\d\d? [A-Z][a-z]{2} \d{4}")
 """Such as 23:40:00, Ystday 23:40, 6 Jun 23:40 and 6 Jun 2025."""
@@ -42,7 +46,7 @@ _TRES = re.compile(r",(cpu|node|mem|vmem|fs/disk|gres/gpu(?:mem|:[^=,]+)?)=([^,:
 Fields = dict[str, Any]
 
 
-class JobId(NamedTuple):
+class JobId(Struct, frozen=True):
     """The parts of such as 7, 7_1, 7_[2-5], 7+0 and 7.batch."""
 
     text: str
@@ -91,7 +95,7 @@ class Listing:
         rows = list(sacct_rows.rows_of(source, self._header, self._spans, section))
         notes = _mend_cut_cells(source, names, rows) if self._spans else []
         table = Table(source.path, names, rows)
-        times = [cell for name in INSTANTS for cell in table.distinct(name, 1000) if not cell.isdecimal()]
+        times = {cell.strip() for name in INSTANTS for cell in table.cells(name)[:1000] if not cell.isdecimal()}
         if any(map(_RELATIVE_TIME.fullmatch, times)):
             table = Table(source.path, ["" if name in INSTANTS else name for name in names], rows)
             notes.append("Its times have no dates, and were left out. Run sacct with SLURM_TIME_FORMAT=%s.")
@@ -191,7 +195,7 @@ def _parsers(instants: Instants) -> dict[str, Callable[[str], Any]]:
         "reqmem": _requested_memory,
         "consumedenergyraw": _energy,
         **dict.fromkeys(INSTANTS, moment),
-        **dict.fromkeys(SPANS, lambda text: None if text.upper() == "INVALID" else values.span_seconds(text)),
+        **dict.fromkeys(SPANS, cache(lambda text: None if text.upper() == "INVALID" else values.span_seconds(text))),
         **dict.fromkeys(COUNTS, values.count),
         **dict.fromkeys(AMOUNTS, values.size_bytes),
         **dict.fromkeys(("alloctres", "reqtres"), tres_in),
@@ -204,7 +208,7 @@ def _job_id(text: str) -> JobId:
     if not (found := sacct_rows.JOB_ID.fullmatch(text)):
         cut = text.endswith("+")
         raise ValueError("is cut short; run sacct with --parsable2" if cut else "is not the id of a job or step")
-    return JobId._make((text, *found.groups()))
+    return JobId(text, *found.groups())
 
 
 def _exit_code(text: str) -> int | None:
@@ -250,13 +254,13 @@ def _cpu_seconds(row: Fields) -> float | None:
 def _step(row: Fields, name: str) -> Step:
     usage, of_one_task = {}, False
     for column, (total, resource, largest) in USAGE.items():
-        if total in row and resource in row[total] and not (row[total][resource] is CUT and largest in row):
-            usage[column] = row[total][resource]
+        value = row[total].get(resource) if total in row else None
+        if value is not None and not (value is CUT and largest in row):
+            usage[column] = value
         elif largest in row:
             usage[column] = row[largest]
             of_one_task |= name[0].isdigit() and row.get("ntasks") != 1
-    kind = {"b": "batch", "e": "extern"}.get(name[0], "")
-    return Step(kind, row.get("exitcode"), _cpu_seconds(row) or 0, usage, of_one_task)
+    return Step(_STEP_KINDS.get(name[0], ""), row.get("exitcode"), _cpu_seconds(row) or 0, usage, of_one_task)
 
 
 def _entry(row: Fields, job_id: JobId, state: str, line: int, instants: Instants, *, has_start: bool) -> Entry:
@@ -271,10 +275,10 @@ def _entry(row: Fields, job_id: JobId, state: str, line: int, instants: Instants
     # The parts of a heterogeneous job are numbered on from its first.
     number = row.get("jobidraw") or (None if job_id.task else str(int(job_id.job) + int(job_id.part or 0)))
     allocation = Allocation(
-        job=number,
-        array_task=job_id.task and f"{job_id.job}_{job_id.task}",
-        name=row.get("jobname", ""),
-        state=state,
+        number,
+        job_id.task and f"{job_id.job}_{job_id.task}",
+        row.get("jobname", ""),
+        state,
         cluster=row.get("cluster", "")[:100] or None,
         exit_code=row.get("exitcode"),
         submitted_at=submitted,
