@@ -66,7 +66,7 @@ def by_run(launches):
 def in_sections(bench, monkeypatch):
     def read(text):
         with monkeypatch.context() as patch:
-            patch.setattr(sacct_rows, "LINES_PER_SECTION", 4)
+            patch.setattr(sacct_rows, "SECTION_LENGTH", 500)
             patch.setattr(os, "cpu_count", lambda: 2)
             return bench.read_all(text)
 
@@ -89,6 +89,18 @@ def test_the_first_fault_is_named_whichever_section_has_it(in_sections):
     jobs[10] = job_rows(11, ElapsedRaw="brief")
     with pytest.raises(InputError, match="line 22: elapsedraw 'brief'"):
         in_sections(listing(*jobs))
+
+
+def test_steps_may_stand_far_below_their_jobs(in_sections):
+    jobs, steps = zip(*(job_rows(number, read=number) for number in range(1, 30)), strict=True)
+    launches = in_sections(listing(jobs, steps))
+    assert [launch.jobs[0].measures["read_bytes"] for launch in launches] == list(range(1, 30))
+
+
+def test_a_job_that_two_sections_spell_differently_counts_once(in_sections):
+    jobs = [job_rows(number) for number in range(1, 30)]
+    launches = in_sections(listing(*jobs, job_rows("1+1", JobIDRaw=2)))
+    assert [len(launch.jobs) for launch in launches] == [1] * 29
 
 
 def test_one_date_shows_that_days_come_first_for_every_section(in_sections):

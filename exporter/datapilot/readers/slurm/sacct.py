@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from datapilot.model.records import SCHEDULER, Job, Labels, Launch, Quality
 from datapilot.readers.slurm import sacct_json, sacct_text
 from datapilot.readers.slurm.entries import Entry, doubts_about
 from datapilot.readers.slurm.sharing import drop_shared_energy
-from datapilot.tables.delimited import Row, Table, check_row_count
+from datapilot.tables.delimited import MAX_ROWS, Row, Table
 from datapilot.tables.instants import Instants
 from datapilot.tables.source import ReadOptions, Source
 
@@ -58,16 +59,19 @@ def read(source: Source, options: ReadOptions) -> list[Launch]:
 
 
 def _in_sections(source: Source, listing: sacct_text.Listing) -> list[Part]:
-    """None if any section is refused: only the whole text can tell the first fault, or which way its dates go."""
-    parts, jobs = [], 0
-    try:
-        with parallel.mapped(lambda lines: _part(source, *listing.entries(lines)), listing.sections()) as read:
+    """Empty if a section is refused or repeats another's job. Only the whole text can then tell what is right."""
+    parts: list[Part] = []
+    ids: set[str] = set()
+    with suppress(InputError):
+        with parallel.mapped(lambda section: _part(source, *listing.entries(section)), listing.sections()) as read:
             for part in read:
+                own = [job.id for jobs in part.runs.values() for job in jobs]
+                if not ids.isdisjoint(own) or len(ids) + len(own) > MAX_ROWS:
+                    return []
+                ids.update(own)
                 parts.append(part)
-                check_row_count(source, jobs := jobs + sum(map(len, part.runs.values())), 0)
-    except InputError:
-        return []
-    return parts
+        return parts
+    return []
 
 
 def extract_launches(

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 from datapilot.model.slurm import STATUSES
 from datapilot.tables.delimited import (
@@ -32,14 +33,10 @@ JOB_ID = re.compile(
     re.ASCII,
 )
 MAX_SPARE_CELLS = 500
-LINES_PER_SECTION = 500
-"""All that is made from so few stays in a core's cache."""
+SECTION_LENGTH = 2**16
+"""In characters. All that is made from so few stays in a core's cache."""
 FEWEST_SECTIONS = 8
 
-Line = tuple[int, str]
-"""Its number and its text."""
-
-_LEADING_ID = re.compile(rf"\s*{JOB_ID.pattern}\s*\|", re.ASCII)
 _MULTILINE = ("comment", "submitline", "admincomment", "systemcomment", "extra")
 _FREE_TEXT = (*_MULTILINE, "jobname", "workdir", "constraints", "stdin", "stdout", "stderr")
 _COMMA_LISTS = ("jobid", "nodelist", "flags")
@@ -57,6 +54,15 @@ _TRES = re.compile(r"[^=,]+=[^=,]*(?:,[^=,]+=[^=,]*)*")
 _EVERYDAY = frozenset(("jobid", "cluster", "comment", "workdir", "submit", "start", "end", "elapsed"))
 _RULE = re.compile(r" *-{2,}(?: +-{2,})+ *")
 _SPILLED = re.compile(rb"[\d:.-]*")
+_ROW_OF_JOB = re.compile(r"\n *0*(\d{1,10})(?:[_+]\d+|_\[[^\]\n]*\])? *\|", re.ASCII)
+
+
+class Stretch(NamedTuple):
+    """Some whole lines of a text."""
+
+    first_line: int
+    start: int
+    end: int
 
 
 def names_of(cells: list[str]) -> list[str]:
@@ -102,22 +108,24 @@ def has_row_without_header(text: str) -> bool:
     return any(any(map(JOB_ID.fullmatch, cells)) and not states.isdisjoint(cells) for cells in rows)
 
 
-def sections(source: Source, header: Header) -> list[list[Line]]:
-    """The lines of a long listing, in parts that can be read apart: all rows of one job or array are in one part.
+def sections(source: Source, header: Header) -> list[list[Stretch]]:
+    """A long listing in parts that can be read apart, since all attempts and tasks of a job are in one part.
 
     There are none unless the text is as `sacct --parsable2` prints it, with the id first.
     """
+    text = source.text
     is_parsable = header.separator == "|" and names_of(header.names)[0] == "jobid" and not _is_quoted(source, header)
-    if not is_parsable or source.text.count("\n") < FEWEST_SECTIONS * LINES_PER_SECTION:
+    if not is_parsable or len(text) < FEWEST_SECTIONS * SECTION_LENGTH:
         return []
-    found: dict[int, list[Line]] = defaultdict(list)
+    found: dict[int, list[Stretch]] = defaultdict(list)
     section_of: dict[str, int] = {}
-    section = 0
-    for line in _lines(source, header):
-        # Any other line goes on the text of the one above.
-        if job := _LEADING_ID.match(line[1]):
-            section = section_of.setdefault(job["job"].lstrip("0"), line[0] // LINES_PER_SECTION)
-        found[section].append(line)
+    (line, start, _), section = _all_rows(source, header), 0
+    for row in _ROW_OF_JOB.finditer(text, header.end - 1):
+        if (home := section_of.setdefault(row[1], row.start() // SECTION_LENGTH)) != section:
+            found[section].append(Stretch(line, start, row.start()))
+            line += text.count("\n", start, row.start() + 1)
+            start, section = row.start() + 1, home
+    found[section].append(Stretch(line, start, len(text)))
     return list(found.values())
 
 
@@ -126,19 +134,18 @@ def _is_quoted(source: Source, header: Header) -> bool:
     return len(header.separator) == 1 and (header.separator in ",;\t" or '"' in source.text[: header.end])
 
 
-def _lines(source: Source, header: Header) -> Iterator[Line]:
-    count = source.text.count("\n", header.end) + 1
-    check_row_count(source, count, header.line + MAX_ROWS + 1)
-    return enumerate(source.text[header.end :].split("\n"), header.line + 1)
+def _all_rows(source: Source, header: Header) -> Stretch:
+    check_row_count(source, source.text.count("\n", header.end) + 1, header.line + MAX_ROWS + 1)
+    return Stretch(header.line + 1, header.end, len(source.text))
 
 
-def rows_of(source: Source, header: Header, spans: list[slice], section: Iterable[Line] = ()) -> Iterator[Row]:
+def rows_of(source: Source, header: Header, spans: list[slice], section: Sequence[Stretch] = ()) -> Iterator[Row]:
     """Of one section, or else of the whole text."""
     names, separator = names_of(header.names), header.separator
     if not spans and _is_quoted(source, header):
         lines = quoted_rows(source, header)
     else:
-        lines = _unquoted_rows(source, header, spans, section or _lines(source, header))
+        lines = _unquoted_rows(source, header, spans, section or [_all_rows(source, header)])
     for line, given in _with_line_breaks(lines, names, separator):
         cells = given
         if len(given) > len(names) and len(readings := _readings(names, given, separator)) == 1:
@@ -154,8 +161,9 @@ def rows_of(source: Source, header: Header, spans: list[slice], section: Iterabl
         yield line, cells
 
 
-def _unquoted_rows(source: Source, header: Header, spans: list[slice], lines: Iterable[Line]) -> Iterator[Row]:
-    for line, text in lines:
+def _unquoted_rows(source: Source, header: Header, spans: list[slice], section: Sequence[Stretch]) -> Iterator[Row]:
+    numbered = (enumerate(source.text[start:end].split("\n"), first_line) for first_line, start, end in section)
+    for line, text in chain.from_iterable(numbered):
         cells = text.split() if spans else text.split(header.separator)
         if text[:1].isdigit() and not spans:
             yield line, cells

@@ -86,10 +86,10 @@ class Listing:
         if lacking := _lacking(self._names):
             raise source.error(lacking, self._header.line)
 
-    def sections(self) -> list[list[sacct_rows.Line]]:
+    def sections(self) -> list[list[sacct_rows.Stretch]]:
         return sacct_rows.sections(self._source, self._header)
 
-    def entries(self, section: Sequence[sacct_rows.Line] = ()) -> tuple[list[Entry], Instants, list[str]]:
+    def entries(self, section: Sequence[sacct_rows.Stretch] = ()) -> tuple[list[Entry], Instants, list[str]]:
         """Of one section, or else of the whole text. With the times that were read, and notes."""
         source, names = self._source, self._names
         rows = list(sacct_rows.rows_of(source, self._header, self._spans, section))
