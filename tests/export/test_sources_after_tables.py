@@ -135,7 +135,7 @@ def test_a_crate_and_the_trace_inside_it_count_once(site, empty, is_pruned, name
     site.take(write(name, text), "--run=a", "--pipeline=p")
     if is_pruned:
         site("ledger", "prune", "--older-than=0")
-    assert ("Attached" in export(site, "a")) == (text == TRACE or not is_pruned)
+    assert "Attached" in export(site, "a")
     empty.take("crate")
     assert list(figures(empty).values()) == [("succeeded", jobs, read)]
     assert is_pruned or [(name, run["pipeline"]) for name, run in empty.runs().items()] == [("a", "p")]

@@ -32,6 +32,12 @@ def job_rows(job_id, name="align", state="COMPLETED", submit=T, wait=10, work=60
     return [job, job | usage | ids | {"Comment": "", "WorkDir": "", "Submit": job["Start"]}]
 
 
+def allocation_of(task):
+    """The job in which Nextflow ran a task."""
+    folder = f"/work/{task['hash']}{'0' * 24}"
+    return job_rows(900 + task["task_id"], "nf-ALIGN", submit=task["submit"] // 1000, WorkDir=folder)
+
+
 def listing(*jobs_rows, fields=FIELDS, separator="|"):
     rows = [fields, *([row.get(field, "") for field in fields] for rows in jobs_rows for row in rows)]
     return "".join(separator.join(map(str, row)) + "\n" for row in rows)

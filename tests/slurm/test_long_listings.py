@@ -13,7 +13,7 @@ from datapilot.store.write import Writer
 from tests.identity import sources
 from tests.identity.sources import Clerk
 from tests.importing.files import task, trace
-from tests.slurm.listings import FIELDS, T, job_rows, listing
+from tests.slurm.listings import FIELDS, T, allocation_of, job_rows, listing
 
 WITH_ENERGY = [*dict.fromkeys([*FIELDS, "ConsumedEnergyRaw"])]
 TASKS = [task(number) for number in range(1, 4)]
@@ -44,11 +44,6 @@ def history(chance, until=10**6):
         if submit + 10 < T + until
     ]
     return listing(*rows, *map(allocation_of, TASKS), fields=WITH_ENERGY)
-
-
-def allocation_of(one):
-    folder = f"/work/{one['hash']}{'0' * 24}"
-    return job_rows(900 + one["task_id"], "nf-ALIGN", submit=one["submit"] // 1000, WorkDir=folder)
 
 
 def by_run(launches):

@@ -5,7 +5,6 @@ from datapilot.identity.labels import Claim, Weight
 from datapilot.model.records import RunTable
 
 _PARTS = ("totals", "rclone", "files")
-_WALL = "wall_seconds"
 
 
 def only_adds(facts: Facts) -> bool:
@@ -23,8 +22,6 @@ def with_figures(stored: Facts, row: Facts) -> Facts:
     for part in _PARTS:
         for column, value in getattr(row.table, part).items():
             claims[f"{part}:{column}"] = Claim(int(Weight.FLAG), 0, repr(float(value)))
-    if row.table and row.table.wall_seconds is not None:
-        claims[_WALL] = Claim(int(Weight.FLAG), 0, repr(float(row.table.wall_seconds)))
     return stored._replace(claims=claims)
 
 
@@ -33,9 +30,7 @@ def table_of(facts: Facts) -> RunTable | None:
     table = facts.table
     for name, claim in facts.claims.items():
         part, _, column = name.partition(":")
-        if name == _WALL:
-            table = (table or RunTable())._replace(wall_seconds=float(claim.value))
-        elif part in _PARTS:
+        if part in _PARTS:
             table = table or RunTable()
             value = round(float(claim.value)) if part == "files" else float(claim.value)
             table = table._replace(**{part: {**(getattr(table, part) or {}), column: value}})  # type: ignore[arg-type]

@@ -10,7 +10,7 @@ from itertools import chain
 
 from datapilot.identity.facts import Facts, combined, with_loan
 from datapilot.model.records import Launch
-from datapilot.store import find, settle
+from datapilot.store import find, pruning, settle
 from datapilot.store.write import Writer
 
 LAUNCHES_PER_QUERY = 2000
@@ -26,6 +26,7 @@ def write_plain_cases(
     names = [facts.name.value for facts in all_facts]
     keys = [_keys(name, launch) for name, launch in zip(names, launches, strict=True)]
     known = find.known_keys(db, listed, names)
+    known.update(job.allocation or "" for job in pruning.that_ran_pruned_tasks(db, listed))
     shared = known | {key for key, count in Counter(chain.from_iterable(keys)).items() if count > 1}
 
     placed: dict[int, int] = {}

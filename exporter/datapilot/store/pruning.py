@@ -10,14 +10,23 @@ from collections.abc import Iterable, Sequence
 
 from datapilot.errors import InputError, excerpt
 from datapilot.identity.facts import Facts
+from datapilot.identity.times import WIDEST_ZONE_GAP_SECONDS
 from datapilot.model.records import Job, Run
 from datapilot.store import jobs, runs
+
+_HAS_ROWS = "EXISTS (SELECT 1 FROM jobs WHERE run = runs.id)"
+_CAN_SHRINK = "(watched_by IS NULL OR timeline NOT NULL)"
 
 
 def _mark(job: Job) -> int:
     """A hash has only 32 bits, and a wrapped job has none. Stored marks fix this spelling."""
     key = job.fingerprint or (job.likeness and f"~{job.likeness}") or job.id
-    digest = hashlib.blake2b(f"{job.step}\n{key}".encode(errors="replace"), digest_size=8)
+    # An allocation has its task's hash, but not its step.
+    return _digest("" if job.watched_by else job.step, key)
+
+
+def _digest(step: str, key: str) -> int:
+    digest = hashlib.blake2b(f"{step}\n{key}".encode(errors="replace"), digest_size=8)
     return int.from_bytes(digest.digest(), signed=True)
 
 
@@ -26,6 +35,7 @@ def prunable(db: sqlite3.Connection, ended_before: float, *, only: int | None = 
     query = f"""
         SELECT id FROM runs WHERE NOT pruned AND status != 'running' AND ended_at < ?
         AND NOT EXISTS (SELECT 1 FROM jobs WHERE run = runs.id AND {jobs.IS_OPEN} AND left_out IS NULL)
+        AND (EXISTS (SELECT 1 FROM jobs WHERE run = runs.id AND {_CAN_SHRINK}) OR NOT {_HAS_ROWS})
         {"" if only is None else f"AND id = {only:d}"}
     """
     return [run for (run,) in db.execute(query, (ended_before,))]
@@ -33,9 +43,17 @@ def prunable(db: sqlite3.Connection, ended_before: float, *, only: int | None = 
 
 def prune(db: sqlite3.Connection, run: int) -> int:
     """Return the number of jobs dropped. The run must be settled."""
-    dropped = jobs.of_run(db, run)
-    observations = (job for row in jobs.rows_of_run(db, run) for job in row.observations if not job.watched_by)
-    marks = ((_mark(job), run, job.status == "cached") for job in observations)
+    dropped, rows = jobs.of_run(db, run), jobs.rows_of_run(db, run)
+    if rows and all(row.job.watched_by for row in rows):
+        # Allocations have to stay in any case, so their run stays open to a requeue or to its tasks' trace.
+        jobs.save(db, run, list(map(_without_timeline, rows)))
+        runs.update(db, run, runs.HAS_CHANGED)
+        return 0
+    observations = [job for row in rows for job in row.observations if not job.watched_by]
+    marks = [(_mark(job), run, job.status == "cached") for job in observations]
+    marks += [
+        (_digest("", job.fingerprint), run, False) for job in observations if job.fingerprint and job.status != "cached"
+    ]
     db.executemany("INSERT OR IGNORE INTO pruned_jobs VALUES (?, ?, ?)", marks)
     # A later listing knows an allocation by its times, which a mark cannot tell.
     db.execute("DELETE FROM jobs WHERE run = ? AND watched_by IS NULL", (run,))
@@ -51,14 +69,32 @@ def prune(db: sqlite3.Connection, run: int) -> int:
     return len(dropped)
 
 
+def _without_timeline(row: jobs.Row) -> jobs.Row:
+    observations = tuple(job._replace(timeline=None) for job in row.observations)
+    return row._replace(job=row.job._replace(timeline=None), observations=observations)
+
+
 def _holders(db: sqlite3.Connection, some_jobs: Iterable[Job]) -> dict[int, dict[int, bool]]:
     """Each pruned run that held any of the jobs, with their marks and whether it had them cached."""
     found: dict[int, dict[int, bool]] = {}
     if db.execute("SELECT 1 FROM pruned_jobs").fetchone():
-        query = "SELECT run, mark, cached FROM pruned_jobs WHERE mark IN (SELECT value FROM json_each(?))"
-        for run, mark, cached in db.execute(query, (json.dumps(list(map(_mark, some_jobs))),)):
-            found.setdefault(run, {})[mark] = bool(cached)
+        by_mark = {_mark(job): job for job in some_jobs}
+        query = """
+            SELECT id, mark, cached, started_at, ended_at FROM pruned_jobs JOIN runs ON id = pruned_jobs.run
+            WHERE mark IN (SELECT value FROM json_each(?))
+        """
+        for run, mark, cached, started_at, ended_at in db.execute(query, (json.dumps(list(by_mark)),)):
+            job, slack = by_mark[mark], WIDEST_ZONE_GAP_SECONDS
+            # An allocation's mark is only a hash, which repeats by chance, so the day must agree as well.
+            if not (job.watched_by and job.began_at) or (started_at or 0) - slack <= job.began_at <= ended_at + slack:
+                found.setdefault(run, {})[mark] = bool(cached)
     return found
+
+
+def that_ran_pruned_tasks(db: sqlite3.Connection, allocations: Sequence[Job]) -> list[Job]:
+    hosts = [job for job in allocations if job.fingerprint]
+    held = set().union(*_holders(db, hosts).values())
+    return [job for job in hosts if held and _mark(job) in held]
 
 
 def reused_from(db: sqlite3.Connection, arrived: Iterable[Job]) -> list[int]:

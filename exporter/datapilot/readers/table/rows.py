@@ -252,12 +252,11 @@ def _from_run_table(table: Table, instants: Instants, blank: Launch) -> list[Lau
             facts["ended_at"] = facts["started_at"] + row["wall_seconds"]
         elif "wall_seconds" in row and "ended_at" in facts:
             facts["started_at"] = facts["ended_at"] - row["wall_seconds"]
+        elif "wall_seconds" in row:
+            raise InputError(table.path, "wall_seconds needs started_at or ended_at beside it", table.rows[index][0])
         counts = {status: count for status in JOB_STATUSES if (count := others[index].get(f"{status}_jobs"))}
-        if facts.get("jobs") == 0 and facts.get("origin", {}).get("jobs_unknown"):
-            del facts["jobs"]
         stated = {
             "jobs": facts.get("jobs"),
-            "wall_seconds": None if "started_at" in facts else row.get("wall_seconds"),
             "upload_seconds": row.get("upload_seconds"),
             "totals": {m.column: row[m.column] for m in RUN_TOTALS if m.column in row},
             "jobs_by_status": counts or ({"completed": facts["jobs"]} if facts.get("jobs") else {}),

@@ -1,0 +1,1 @@
+from tests.importing.conftest import bench  # noqa: F401
