@@ -1,6 +1,7 @@
 """Work that is shared among forked processes."""
 
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -48,6 +49,14 @@ def test_an_error_is_raised_here_with_its_type():
 def test_a_servers_thread_does_not_fork():
     with ThreadPoolExecutor(1) as pool:
         assert set(pool.submit(all_of, lambda _: os.getpid()).result()) == {HERE}
+
+
+def test_a_parent_that_ignores_its_children_works_alone():
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        assert set(all_of(lambda _: os.getpid())) == {HERE}
+    finally:
+        signal.signal(signal.SIGCHLD, before)
 
 
 def test_workers_end_when_their_parent_is_killed():

@@ -27,7 +27,9 @@ def mapped(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[It
     """
     count = min(os.cpu_count() or 1, MOST_WORKERS, len(items))
     # A server's thread cannot know which locks the others hold at the moment of a fork.
-    if count < 2 or threading.current_thread() is not threading.main_thread():
+    is_in_thread = threading.current_thread() is not threading.main_thread()
+    # Children that nobody has to wait for give up their ids at once, and could not be safely killed.
+    if count < 2 or is_in_thread or signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:
         yield map(work, items)
         return
     with ExitStack() as workers:

@@ -7,6 +7,7 @@ import pytest
 
 from tests.export.ledgers import Desk, write
 from tests.importing.files import report, task
+from tests.slurm.listings import allocation_of, listing
 
 ORIGINAL = ("report.html", "--run=old", "--storage=nfs", "--compute=hpc", "--tag=a=1", "--tag=b=1")
 EDITS = ("--run=new", "--storage=ceph", "--compute=unknown", "--status=failed", "--tag=a=2", "--tag=b=")
@@ -56,3 +57,12 @@ def test_a_changed_cell_a_flag_of_the_table_and_a_new_edit_still_count(site, emp
     empty("runs", "label", "new", "--storage=efs")
     empty.take("runs.json", "--compute=gcp")
     assert shown(empty)[1:3] == ("efs", "gcp")
+
+
+def test_an_edit_keeps_its_time_when_its_run_joins_another(site, empty):
+    site("export", "-o", "older.csv")
+    empty.take(write("jobs.psv", listing(allocation_of(task(1)))))
+    empty("runs", "label", "slurm-901", "--storage=newer")
+    empty.take("report.html")
+    empty.take("older.csv")
+    assert shown(empty)[:2] == ("new", "newer")

@@ -1,7 +1,5 @@
 """Job tables that people type."""
 
-import json
-
 import pytest
 
 from datapilot.readers import reader_for
@@ -133,6 +131,7 @@ def test_a_moved_table_is_the_same_run(empty):
         ('step,origin\na,"{""quality"": 9}"\n', "quality must be a whole number"),
         ('step,run_origin\na,"{""launch"": 1}"\n', "launch must be text"),
         ('step,run_origin\na,"{""edit_times"": {""run"": ""now""}}"\n', "edit_times must be a number"),
+        ("run,wall_seconds\nr,5\n", "line 2: wall_seconds needs started_at or ended_at beside it"),
         ("run,wall_seconds\nr,-5\n", "line 2: wall_seconds '-5' is negative"),
         ("run,work_seconds\nr,1\nr,2\n", "line 3: the run 'r' has a row above"),
         ('[{"step": "a"},\n{"step": "b", "cpus": "x"}]', "line 2: cpus 'x' is not a number"),
@@ -162,26 +161,8 @@ def test_other_tables_are_not_taken_for_ours(tmp_path, text):
     assert reader is None or reader.format != exported_table.FORMAT
 
 
-@pytest.mark.parametrize("more", [("", ""), (",storage", ",nfs"), (",work_seconds,started_at", ",7,")])
-def test_a_wall_time_needs_no_start_or_end(empty, tmp_path, more):
-    rows = "".join(f"{row}{more[1]}\n" for row in ("a,100", "b,5m"))
-    assert empty.take(write("t.csv", f"run,wall_seconds{more[0]}\n{rows}")) == {"a": "new", "b": "new"}
-    assert set(empty.take("t.csv").values()) == {"unchanged"}
-    assert [(run["wall_seconds"], run["started_at"]) for run in empty.runs().values()] == [(100, None), (300, None)]
-    (ranked,) = json.loads(empty("compare", "--measure=wall_seconds", "--format=json").stdout)
-    assert (ranked["mean"], ranked["runs"]) == (200, 2)
-    for command in (("explain", "a"), ("runs", "show", "a"), ("report", "-o", "pages"), ("metrics",)):
-        empty(*command)
+def test_a_run_that_has_only_a_wall_time_still_counts_after_an_export(empty, tmp_path):
+    empty.take(write("t.csv", "run,started_at,wall_seconds\na,2025-03-01T10:00:00Z,5m\n"))
     empty("export", "-o", "out.csv")
     (other := Desk(tmp_path / "other")).take("out.csv")
-    assert other.runs() == empty.runs()
-
-
-def test_a_typed_wall_time_fills_a_gap_and_yields_to_a_measured_one(empty, tmp_path):
-    empty.take(write("a.csv", "step,work_seconds\nx,1\n"), write("b/trace.txt", TRACE))
-    said = empty("import", write("walls.csv", "run,wall_seconds\na,100\nb,200\n")).said
-    assert {name: run["wall_seconds"] for name, run in empty.runs().items()} == {"a": 100, "b": 23}
-    assert "not taken from the table: wall_seconds" in said
-    empty("export", "--level=job", "-o", "jobs.csv")
-    (other := Desk(tmp_path / "other")).take("jobs.csv")
-    assert other.runs() == empty.runs()
+    assert (other.runs()["a"]["wall_seconds"], other.runs()["a"]["compared"]) == (300, True)

@@ -16,6 +16,7 @@ from datapilot.store.reports import write_reports
 from datapilot.wire import codec, spool
 from tests.export.ledgers import Desk
 from tests.importing.files import task, trace
+from tests.support.tools import free_port, running, wait_for
 
 
 def job(number, status="completed"):
@@ -57,6 +58,17 @@ def test_a_spool_with_no_owner_waits_for_the_ledger_that_the_settings_give_it(tm
     for command in (("runs", "list"), ("ledger", "backup", tmp_path / "backup")):
         assert f"belongs to another ledger, in {usual}" in other(*command).stderr
     assert (other.runs(), list(Desk(usual).runs())) == ({}, ["r"])
+
+
+def test_an_exporter_with_another_data_directory_leaves_such_a_spool_too(site, tmp_path):
+    site.environment["DATAPILOT_SPOOL_DIR"] = str(spool_dir := tmp_path / "shared")
+    with Ledger(site.data_dir):
+        spool.write_file(str(spool_dir), codec.encode([job(1)]))
+    port = free_port()
+    command = ["datapilot", "serve", "--data-dir", tmp_path / "other", f"--web.listen-address=127.0.0.1:{port}"]
+    with running(command, tmp_path / "log", env=site.environment):
+        wait_for(lambda: "belongs to another ledger" in (tmp_path / "log").read_text(), "the exporter to say so")
+    assert list(site.runs()) == ["r"]
 
 
 def test_a_first_ledger_takes_the_spool_of_the_settings(tmp_path, monkeypatch):

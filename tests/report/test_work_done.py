@@ -58,6 +58,13 @@ def test_a_pipeline_for_each_job_leaves_the_oldest_of_them_unread(desk, ledger, 
     assert [one.labels.pipeline for one in chosen] == [*["rna"] * 4, "tool697", "tool698", "tool699", "tool0", "never"]
 
 
+def test_a_pipeline_that_failed_lately_is_shown_behind_any_number_that_never_succeeded(desk):  # noqa: F811
+    desk.add(*(run(5, name=f"lone{n}", pipeline=f"tool{n}") for n in range(400)))
+    desk.add(run(5, pipeline="tool0", status="failed"))
+    desk.add(*(run(5, name=f"bad{n}", pipeline=f"never{n}", status="failed") for n in range(400)))
+    assert "tool0," in desk("compare").stdout
+
+
 def test_the_front_page_ranks_again_only_where_a_run_has_ended(desk, ledger, monkeypatch):  # noqa: F811
     def means(filters):
         ranked.clear()

@@ -101,7 +101,7 @@ def exporter(web: Web, limits: Limits, place: options.Place) -> Iterator[Exporte
     # Requests go to each thread in turn, and glibc would keep for every one the most memory that it ever needed.
     with suppress(AttributeError):
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-    service = Service(place.data_dir, place.spool_dir, limits)
+    service = Service(place.data_dir, place.spool_dir, limits, place.likely_spool_owners())
     try:
         app = create_app(service, Guard(web_config, token, on_loopback=on_loopback))
         with listener.listening(app, wanted, web_config) as bound:

@@ -83,8 +83,7 @@ def attempts_of(db: sqlite3.Connection, run: RunSummary) -> list[Attempt]:
 
 
 def job_rows(db: sqlite3.Connection, run: RunSummary, attempts: list[Attempt], estimator: Estimator) -> Iterator[Row]:
-    times = {"upload_seconds": run.upload_seconds, "wall_seconds": None if run.started_at else run.wall_seconds}
-    origin = _origin(runs.facts_of(db, run.id)) | _stated(times)
+    origin = _origin(runs.facts_of(db, run.id)) | _stated({"upload_seconds": run.upload_seconds})
     of_run = {"status": run.status, **_run_times(run), "jobs": run.job_count, "origin": origin or None}
     shared = {f"run_{name}": value for name, value in (of_run | tables.remark_columns(run)).items()}
     return (_job_row(run, attempt) | shared for attempt in estimator.attempts(run, attempts))

@@ -122,7 +122,8 @@ def combined(stored: Facts, arrived: Facts) -> Facts:
     is_same_file = stored.source == arrived.source
     claims = strongest(stored.claims, arrived.claims, is_same_file=is_same_file)
     whole = stored.whole or arrived.whole
-    if whole or claims["run"].is_given:
+    # Pruning makes a run whole, and must not take away the pipeline that its job's name gave it.
+    if (whole or claims["run"].is_given) and not stored.pruned:
         claims = {name: claim for name, claim in claims.items() if name == "run" or claim.is_given}
     statements = dict(stored.statements)
     for speaker, run in arrived.statements.items():
@@ -154,6 +155,14 @@ def _latest_edits(one: Facts, other: Facts) -> tuple[Mapping[str, str], Mapping[
         if (moment := other.edit_times.get(name, 0)) >= times.get(name, 0):
             edits[name], times[name] = value, moment
     return edits, times
+
+
+def with_edits_of(heir: Facts, emptied: Facts) -> Facts:
+    """A run's facts, once it has taken the last job of another. Its own edits stand, and so does a name from a flag."""
+    kept = {*heir.edits, *["run"] * (heir.name.weight >= Weight.FLAG)}
+    edits = {name: value for name, value in emptied.edits.items() if name not in kept}
+    times = {name: emptied.edit_times.get(name, 0) for name in edits}
+    return heir._replace(edits={**heir.edits, **edits}, edit_times={**heir.edit_times, **times})
 
 
 def with_loan(facts: Facts, lender: Facts) -> Facts:

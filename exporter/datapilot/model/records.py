@@ -203,8 +203,6 @@ class RunTable(NamedTuple):
     same_jobs_as: Sequence[str] = ()
     """The names of runs that share jobs with this one."""
     efficiency: Mapping[str, float] = {}
-    wall_seconds: float | None = None
-    """Where the run has no start and end to give it."""
     edit_times: Mapping[str, float] = {}
     """When `datapilot runs label` set each of the labels and remarks that it did, and the status."""
     is_status_chosen: bool = False

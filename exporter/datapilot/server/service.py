@@ -38,10 +38,11 @@ log = logging.getLogger(__name__)
 class Service:
     """Holds the ledger for the server's threads, and keeps it up to date between scrapes."""
 
-    def __init__(self, data_dir: Path, spool_dir: Path, limits: Limits) -> None:
+    def __init__(self, data_dir: Path, spool_dir: Path, limits: Limits, likely_owners: Sequence[Path] = ()) -> None:
         self.data_dir = data_dir
         self.spool_dir = spool_dir
         self.limits = limits
+        self._likely_owners = likely_owners
         self.problem: str | None = "the ledger has not been read yet"
         """Why the exporter is not ready, or None."""
         self.rankings: where_to_run.Memory = {}
@@ -102,7 +103,7 @@ class Service:
                     # What is stored can still be served, as on a full disk. The keeper reports the cause.
                     with suppress(DatapilotError), ledger.impatient():
                         if intake.waiting(self.data_dir, self.spool_dir) <= intake.FILES_PER_COMMIT:
-                            intake.refresh(ledger, self.spool_dir, listening_since=self._started_at)
+                            self._take_in(ledger)
                 finally:
                     self._intake_lock.release()
             shown, self._last_run = self._last_run, runs.last_id(ledger.db)
@@ -112,6 +113,9 @@ class Service:
             else:
                 self._latest = self._exporter.gzip_members(ledger)
             return self._latest
+
+    def _take_in(self, ledger: Ledger) -> None:
+        intake.refresh(ledger, self.spool_dir, self._likely_owners, listening_since=self._started_at)
 
     def _renew(self) -> None:
         # The next scrape meets the same error, and reports it.
@@ -136,7 +140,7 @@ class Service:
                 try:
                     with self._intake_lock, connection.ledger() as ledger, ledger.impatient():
                         self._count_refusals(ledger)
-                        intake.refresh(ledger, self.spool_dir, listening_since=self._started_at)
+                        self._take_in(ledger)
                     written_at = time.time()
                 except BusyError:
                     # An import may hold the ledger for a while. That is a problem only once it lasts.

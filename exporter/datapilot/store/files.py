@@ -80,8 +80,7 @@ def _write_additions(
         if not typed.only_adds(facts):
             continue
         if (run := runs.named(db, facts.name.value)) is None:
-            # A wall time is enough to make a run.
-            strangers += [launches[place]] if facts.table and facts.table.wall_seconds is None else []
+            strangers.append(launches[place])
         elif (known := writer.facts(run)).source != facts.source and not known.contradicts(facts.claims):
             writer.set_facts(run, combined(known, typed.with_figures(known, facts)))
             placed[place] = run
@@ -96,7 +95,6 @@ def _write_additions(
 def _unused(table: RunTable, run: summary.RunSummary) -> list[str]:
     row = tables.run_row(run)
     stated = {**(table.totals or {}), **table.files, **{f"rclone_{name}": v for name, v in table.rclone.items()}}
-    stated |= {} if table.wall_seconds is None else {"wall_seconds": table.wall_seconds}
     return [column for column, value in stated.items() if row[column] != value]
 
 

@@ -86,7 +86,7 @@ def state(db: sqlite3.Connection) -> tuple[int, int]:
 
 
 def shortlist(db: sqlite3.Connection, labels: Labels, length: int) -> list[str] | None:
-    return selection.shortlist(db, labels, length, f"{_ENDED} AND NOT excluded", "compared")
+    return selection.shortlist(db, labels, length, ranked=True)
 
 
 def size(db: sqlite3.Connection, labels: Labels) -> tuple[int, int]:

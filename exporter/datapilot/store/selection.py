@@ -93,8 +93,10 @@ def most_wanted(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) 
     return list(dict.fromkeys([*fresh, *(run for _, run in turns)]))[:limit]
 
 
-def shortlist(db: sqlite3.Connection, filters: Mapping[str, str], length: int, *kinds: str) -> list[str] | None:
-    """The pipelines that may have run on several providers, and the `length` latest with a run of each of these kinds.
+def shortlist(
+    db: sqlite3.Connection, filters: Mapping[str, str], length: int, *, ranked: bool = False
+) -> list[str] | None:
+    """The pipelines that may have run on several providers, and the `length` latest of all or of those that are ranked.
 
     An import of `sacct` makes a pipeline of every job's name. Unless there are far more than `length`, this is None.
     """
@@ -111,9 +113,14 @@ def shortlist(db: sqlite3.Connection, filters: Mapping[str, str], length: int, *
     # Whatever has a rival has also run away from any one provider. That of the middle run is likely the commonest.
     middle = "SELECT compute, storage FROM runs ORDER BY started_at LIMIT 1 OFFSET (SELECT count(*) / 2 FROM runs)"
     away = f"SELECT DISTINCT pipeline FROM runs WHERE {condition} AND (compute, storage) != ({middle})"
-    latest = f"SELECT DISTINCT pipeline FROM runs INDEXED BY runs_by_start WHERE {condition} AND {{}} {_NEWEST_FIRST}"
-    queries = [away, *(f"{latest.format(kind)} LIMIT {length:d}" for kind in kinds)]
-    return list({pipeline for query in queries for (pipeline,) in db.execute(query, values)})
+    latest, bound = f"SELECT DISTINCT pipeline FROM runs INDEXED BY runs_by_start WHERE {condition}", list(values)
+    if ranked:
+        # A failure also counts as a ranking's latest run.
+        has_ranking = f"(pipeline, samples) IN (SELECT pipeline, samples FROM runs WHERE {condition} AND compared)"
+        latest += f" AND (compared OR (status != 'running' AND NOT excluded AND {has_ranking}))"
+        bound += values
+    found = (*db.execute(away, values), *db.execute(f"{latest} {_NEWEST_FIRST} LIMIT ?", (*bound, length)))
+    return list({pipeline for (pipeline,) in found})
 
 
 def among(pipelines: Sequence[str] | None) -> tuple[str, list[str]]:
@@ -124,7 +131,7 @@ def among(pipelines: Sequence[str] | None) -> tuple[str, list[str]]:
 
 
 def newest_of_each_group(db: sqlite3.Connection, filters: Mapping[str, str], limit: int) -> list[int]:
-    (condition, values), (listed, names) = where(filters), among(shortlist(db, filters, limit, "1"))
+    (condition, values), (listed, names) = where(filters), among(shortlist(db, filters, limit))
     groups = db.execute(
         f"""
         SELECT {_GROUP}, runs, id, count(*) OVER (PARTITION BY pipeline, samples) > 1 AS has_rivals

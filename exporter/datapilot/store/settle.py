@@ -239,8 +239,6 @@ def _derived(
         _add_daemons_and_files(stored[0], stored[1]["id"], status, summary)
     if (table := typed.table_of(facts)) is not None:
         _add_table(table, summary, by_step, is_current=current_table(facts._replace(table=table), tally) is not None)
-        if summary["wall_seconds"] is None and status in ("succeeded", "failed"):
-            summary["wall_seconds"] = table.wall_seconds
     is_worth_keeping = sum(ended.jobs_by_status.values()) >= FEWEST_JOBS_TALLIED and stored is not None
     # A typed table that gives only a run's wall time does not say that it had no jobs.
     is_empty = not summary["jobs_by_status"] and not (facts.table and facts.table.jobs is None)

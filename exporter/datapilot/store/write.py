@@ -3,10 +3,10 @@
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import reduce
 
 from datapilot.identity import allocations
-from datapilot.identity.facts import Facts, combined, with_loan, with_tasks
-from datapilot.identity.labels import Weight
+from datapilot.identity.facts import Facts, combined, with_edits_of, with_loan, with_tasks
 from datapilot.identity.match import paired
 from datapilot.identity.merge import merged, observed
 from datapilot.identity.runs import Account, keepers
@@ -176,11 +176,7 @@ class Writer:
                 self._remove_run(run, to)
                 emptied.append(facts)
         if emptied:
-            heir = self.facts(to)
-            edits = {name: value for facts in reversed(emptied) for name, value in facts.edits.items()}
-            if heir.name.weight >= Weight.FLAG:
-                edits.pop("run", None)
-            self.set_facts(to, heir._replace(edits=edits | dict(heir.edits)), may_rename=True)
+            self.set_facts(to, reduce(with_edits_of, emptied, self.facts(to)), may_rename=True)
 
     def add(self, run: int, arrived: Sequence[Row]) -> None:
         """Merge rows into a run."""

@@ -186,7 +186,6 @@ CHECKS: dict[type, dict[str, Check]] = {
     },
     RunTable: {
         **dict.fromkeys(("typed", "is_status_chosen"), _flag),
-        "wall_seconds": _amount,
         "edit_times": _times,
         "jobs": _count,
         "jobs_by_status": _counts(JOB_STATUSES.__contains__),

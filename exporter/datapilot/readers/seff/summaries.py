@@ -16,19 +16,20 @@ SHORTFALL = (
 _FIGURES = ("elapsed", "totalcpu", "nnodes", "ncpus", "reqmem", "maxrss")
 _FIELDS = ("jobid", "jobidraw", "cluster", "state", "exitcode", *_FIGURES)
 _LINE = re.compile(r"^[> \t\"']{0,20}([A-Za-z][A-Za-z -]{2,24}):[ \t]*(\S.{0,200})", re.MULTILINE)
+_PASTED_SPACE = "\N{NO-BREAK SPACE}"
 _NO_TASK = 2**32 - 2
 
 
 def recognises(source: Source) -> bool:
-    if "job id:" not in source.head.lower():
+    if "id:" not in source.head.lower():
         return False
-    keys = {column_name(key) for key, _ in _LINE.findall(source.head)}
+    keys = {column_name(key) for key, _ in _LINE.findall(source.head.replace(_PASTED_SPACE, " "))}
     return {"job_id", "state"} <= keys and not keys.isdisjoint(("cores", "cores_per_node", "cpu_utilized"))
 
 
 def read(source: Source, options: ReadOptions) -> list[Launch]:
     summaries: list[tuple[int, dict[str, str]]] = []
-    for number, line in enumerate(source.text.split("\n"), 1):
+    for number, line in enumerate(source.text.replace(_PASTED_SPACE, " ").split("\n"), 1):
         if found := _LINE.match(line):
             key, value = column_name(found[1]), found[2].rstrip(" \t\"',;")
             if key == "job_id":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import tzinfo
 from functools import cache
 from itertools import chain
@@ -182,9 +183,10 @@ def _parsers(instants: Instants) -> dict[str, Callable[[str], Any]]:
                 return instants.seconds(text)
             except ValueError as error:
                 raise ValueError(f"{error}, or run sacct with SLURM_TIME_FORMAT=%s") from None
-        if not 0 <= (seconds := values.integer(text)) <= LAST_TIMESTAMP:
-            raise ValueError("is not a time in Unix seconds")
-        return seconds or None
+        with suppress(ValueError):
+            if 0 <= (seconds := values.integer(text)) <= LAST_TIMESTAMP:
+                return seconds or None
+        raise ValueError("is neither Unix seconds nor a date with a time of day")
 
     def figure(parse: Callable[[str], float | None]) -> Callable[[str], float | None]:
         return lambda text: CUT if text.endswith("+") else parse(text)

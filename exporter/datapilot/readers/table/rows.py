@@ -255,6 +255,8 @@ def _from_run_table(table: Table, instants: Instants, blank: Launch) -> list[Lau
         elif "wall_seconds" in row:
             raise InputError(table.path, "wall_seconds needs started_at or ended_at beside it", table.rows[index][0])
         counts = {status: count for status in JOB_STATUSES if (count := others[index].get(f"{status}_jobs"))}
+        if facts.get("jobs") == 0 and facts.get("origin", {}).get("jobs_unknown"):
+            del facts["jobs"]
         stated = {
             "jobs": facts.get("jobs"),
             "upload_seconds": row.get("upload_seconds"),
