@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 import requests
 
+from grafana.generator.scrape import CLOCK
 from tests.grafana.campaign import FOLD_ALL, RUNS
 from tests.grafana.viewer import DASHBOARDS, View
 from tests.support.site import Prometheus, Site, prometheus
@@ -90,8 +91,13 @@ def test_every_query_answers_as_it_does_on_prometheus(servers, name):
     answered = 0
     for theirs, ours in zip(in_order(there), in_order(here), strict=True):
         for remote, local in zip(theirs.queries, ours.queries, strict=True):
-            expected = answer(local, direct)
-            # VictoriaMetrics keeps about twelve digits of a value.
-            assert answer(remote, central) == pytest.approx(expected, rel=1e-8, abs=1e-6), remote.where
+            expected, found = answer(local, direct), answer(remote, central)
+            assert found.keys() == expected.keys(), remote.where
+            for labels, value in expected.items():
+                # A running run's time so far counts up to a scrape, and each server has its own.
+                is_still_counting = ("run", "live") in labels and f"timestamp({CLOCK}" in local.parameters["query"]
+                # VictoriaMetrics keeps about twelve digits of a value.
+                close = pytest.approx(value, rel=1e-8, abs=300 if is_still_counting else 1e-6)
+                assert found[labels] == close, (remote.where, labels)
             answered += bool(expected)
     assert answered

@@ -71,7 +71,8 @@ int main(int count, char **arguments) {
         usleep(300000);
         if (!fork()) { hold(300); usleep(50000); _exit(0); }
         reap_all();
-        usleep(300000);
+        /* Longer than the slowest pace of sampling, so that the last sample comes after the spike. */
+        usleep(2000000);
     } else if (!strcmp(name, "concurrent")) {
         /* Neither child lets go until both have held their memory for a while. */
         if (pipe(one) || pipe(two)) return 9;
