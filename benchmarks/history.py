@@ -15,7 +15,7 @@ from pathlib import Path
 
 import requests
 
-from benchmarks import ledgers
+from benchmarks import ledgers, traces
 from benchmarks.scale import job_report, new_site, scrape, timed
 from datapilot.store.ledger import Ledger
 from datapilot.store.reports import write_reports
@@ -165,13 +165,16 @@ def importing_sacct(site: Site) -> None:
     in_folders = ({"submit": one["submit"] // 1000, "WorkDir": f"/work/{one['hash']}{'0' * 24}"} for one in tasks)
     take("a known run's tasks", (accounted(n, 1, **cells) for n, cells in zip(numbers(2), in_folders, strict=False)))
 
-    path = site.write("jobs.psv", listing(*(accounted(number, 1) for number in numbers(3))))
+    many = listing(*(accounted(number, 1) for number in numbers(3)))
+    few = listing(*(accounted(number, JOBS_PER_RUN) for number in numbers(4)))
+    traces.write_traces(site.folder / "traces", LISTED_JOBS // 500, 500)
+    paths = (site.write("many.psv", many), site.write("few.psv", few), "traces")
     with site.serving() as exporter:
         scrape(exporter)
-        waits = longest_waits(exporter, lambda: site("import", path, timeout=3000))
-    print(
-        f"during an import the slowest scrape took {waits[0]:.2f} s and the slowest push {waits[1]:.2f} s (target: 1 s)"
-    )
+        for path in paths:
+            # The scrapes just after an import have the most to do.
+            waits = longest_waits(exporter, lambda: (site("import", path, timeout=3000), time.sleep(5)))  # noqa: B023
+            print(f"beside {Path(path).name}: slowest scrape {waits[0]:.2f} s, push {waits[1]:.2f} s (target: 1 s)")
 
 
 def live_updates(data_dir: Path, name: str) -> None:

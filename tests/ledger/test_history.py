@@ -81,16 +81,23 @@ def test_runs_with_something_to_compare_keep_their_room(bench, ledger):  # noqa:
     assert selection.view(ledger.db, {"pipeline": "rnaseq"}, 20).coverage is None
 
 
-def test_a_flood_of_runs_is_shown_without_holding_up_a_scrape(ledger, monkeypatch):
-    def shown():
-        return b"".join(plain(exporter.scrape())).count(b"\ndatapilot_run_info{")
+@pytest.mark.parametrize(("limit", "value"), [("FLOOD_OF_RUNS", 3), ("FLOOD_OF_JOBS", 6)])
+def test_a_flood_of_new_or_changed_runs_is_shown_without_holding_up_a_scrape(ledger, monkeypatch, limit, value):
+    def shown(storage):
+        lines = b"".join(plain(exporter.scrape())).decode().splitlines()
+        return sum(line.startswith("datapilot_run_info{") and f'storage="{storage}"' in line for line in lines)
 
-    monkeypatch.setattr(service, "FLOOD_OF_RUNS", 2)
+    monkeypatch.setattr(service, limit, value)
     exporter = service.Service(ledger.path.parent, ledger.path.with_name("spool"), Limits())
-    assert shown() == 0
-    exporter.take([Report(Labels(name), Run("running")) for name in "abc"])
-    assert shown() == 0
-    wait_for(lambda: shown() == 3, "the new runs")
+    assert shown("nfs") == 0
+    exporter.take([Report(Labels(name, storage="nfs"), done(number)) for name in "abc" for number in range(2)])
+    assert shown("nfs") == 0
+    wait_for(lambda: shown("nfs") == 3, "the new runs")
+    with ledger.writing() as db:
+        for run in runs.ids(db):
+            runs.edit(db, run, {"storage": "ceph"})
+    assert shown("ceph") == 0
+    wait_for(lambda: shown("ceph") == 3, "the new labels")
     exporter.stop()
 
 

@@ -85,10 +85,8 @@ def command(
     zone = _timezone(timezone)
     entries = [entry.with_defaults(labels, tags, zone) for entry in entries]
 
-    # Jobs form no cycles, so the collector need not look through them again and again.
-    gc.set_threshold(100_000, 10_000)
     with _destination(remote, place) as destination:
-        outcome = _follow(destination, entries) if follow else Importer(destination).run(entries)
+        outcome = _follow(destination, entries) if follow else _at_once(destination, entries)
     _summarise(outcome, table_format)
     if outcome.errors:
         sys.exit(1)
@@ -107,6 +105,15 @@ def _destination(remote: connection.Remote, place: options.Place) -> Iterator[De
     else:
         with place.ledger() as ledger:
             yield LocalLedger(ledger)
+
+
+def _at_once(destination: Destination, entries: Sequence[Entry]) -> Outcome:
+    # Jobs form no cycles, so the collector need not look through them.
+    gc.disable()
+    try:
+        return Importer(destination).run(entries)
+    finally:
+        gc.enable()
 
 
 def _follow(destination: Destination, entries: Sequence[Entry]) -> Outcome:

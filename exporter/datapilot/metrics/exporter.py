@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,19 +35,21 @@ class Exporter:
         self._with_process_metrics = with_process_metrics
 
     def gzip_members(self, ledger: Ledger) -> list[bytes]:
+        with settled(ledger) as db:
+            return self.gzip_members_of(db)
+
+    def gzip_members_of(self, db: sqlite3.Connection) -> list[bytes]:
+        """Inside the caller's read transaction, on a settled ledger."""
         estimator = self._energy.current() or Estimator()
         # The order of patterns matters, and comparing mappings would miss it.
         if repr(estimator) != repr(self._exposition.estimator):
             self._exposition = Exposition(self._limits, estimator)
-        with settled(ledger) as db:
-            snapshot = self._snapshots.take(db)
-            compared = self.comparisons.scrape(db)
-            explained = self._explanations.scrape(db, snapshot.runs, self.comparisons.prices)
-            scrape = self._exposition.scrape(db, snapshot, compared.series + explained.series + MAX_OWN_SERIES)
-            scrape = scrape._replace(
-                members=[*scrape.members, *explained.members], series=scrape.series + explained.series
-            )
-            taken, refused = counter(db, "records_taken"), counter(db, "records_refused")
+        snapshot = self._snapshots.take(db)
+        compared = self.comparisons.scrape(db)
+        explained = self._explanations.scrape(db, snapshot.runs, self.comparisons.prices)
+        scrape = self._exposition.scrape(db, snapshot, compared.series + explained.series + MAX_OWN_SERIES)
+        scrape = scrape._replace(members=[*scrape.members, *explained.members], series=scrape.series + explained.series)
+        taken, refused = counter(db, "records_taken"), counter(db, "records_refused")
         waiting = intake.backlog(self._spool_dir)
         oldest = None
         with contextlib.suppress(OSError, IndexError):

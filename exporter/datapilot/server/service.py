@@ -15,10 +15,11 @@ from datapilot.metrics.folding import Limits
 from datapilot.model.records import Report
 from datapilot.report import where_to_run
 from datapilot.server.reading import own_view
-from datapilot.store import intake, runs
-from datapilot.store.counters import add_to_counter
+from datapilot.store import intake, selection
+from datapilot.store.counters import add_to_counter, counter
 from datapilot.store.ledger import BusyError, CannotWriteError, Ledger, LedgerError
 from datapilot.store.reports import write_reports
+from datapilot.store.settle import settled
 from datapilot.wire import codec, spool
 
 INTAKE_INTERVAL_SECONDS = 2
@@ -27,8 +28,8 @@ PATIENCE_SECONDS = 0.15
 """How long a scrape or a push waits for another writer."""
 INTAKE_WAIT_SECONDS = 0.7
 LONGEST_IMPORT_SECONDS = 300
-FLOOD_OF_RUNS = 5000
-"""So many new runs take seconds to show. Meanwhile a scrape gets the text of the one before it."""
+FLOOD_OF_RUNS, FLOOD_OF_JOBS = 500, 20_000
+"""So many that have changed can take seconds to show. Meanwhile a scrape gets the text of the one before it."""
 REPORTS_PER_FILE = 120
 """So many of the longest records fit a spool file."""
 
@@ -53,7 +54,7 @@ class Service:
         # Scrapes and pushes each have a connection, so that neither waits for the other.
         self._scraping, self._pushing = _Connection(data_dir), _Connection(data_dir)
         self._latest: list[bytes] = []
-        self._last_run, self._renewal = 0, threading.Thread()
+        self._shown_revision, self._renewal = 0, threading.Thread()
         self._intake_lock = threading.Lock()
         self._stopping = threading.Event()
         self._keeper = threading.Thread(target=self._keep_up, name="intake", daemon=True)
@@ -106,12 +107,15 @@ class Service:
                             self._take_in(ledger)
                 finally:
                     self._intake_lock.release()
-            shown, self._last_run = self._last_run, runs.last_id(ledger.db)
-            if self._latest and self._last_run - shown > FLOOD_OF_RUNS:
-                self._renewal = threading.Thread(target=self._renew, name="renewal", daemon=True)
-                self._renewal.start()
-            else:
-                self._latest = self._exporter.gzip_members(ledger)
+            # In one view of the ledger, or an import could end between the question and the work.
+            with settled(ledger) as db:
+                runs, jobs = selection.size_of_change(db, self._shown_revision, FLOOD_OF_RUNS)
+                self._shown_revision = counter(db, "revision")
+                if self._latest and (runs >= FLOOD_OF_RUNS or jobs >= FLOOD_OF_JOBS):
+                    self._renewal = threading.Thread(target=self._renew, name="renewal", daemon=True)
+                    self._renewal.start()
+                else:
+                    self._latest = self._exporter.gzip_members_of(db)
             return self._latest
 
     def _take_in(self, ledger: Ledger) -> None:

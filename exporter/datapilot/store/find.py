@@ -111,9 +111,10 @@ def runs_sharing_keys(db: sqlite3.Connection, some: Sequence[Job]) -> set[int]:
     return {run for query, values in queries for (run,) in db.execute(query, (values,))}
 
 
-def known_keys(db: sqlite3.Connection, some: Sequence[Job], names: Sequence[str]) -> set[str]:
-    """Those keys of the jobs, and those names, under which the ledger holds anything."""
-    queries = [(f"SELECT {key.column} FROM jobs {key.clause}", values) for key, values in _each(_by_any_key(some))]
+def known_keys(db: sqlite3.Connection, allocations: Sequence[Job], names: Sequence[str]) -> set[str]:
+    """Those keys of the allocations, and those names, under which the ledger holds anything."""
+    lookups = _by_allocation(allocations) | _by(_FINGERPRINT, allocations)
+    queries = [(f"SELECT {key.column} FROM jobs {key.clause}", values) for key, values in _each(lookups)]
     queries += [
         (f"SELECT {column} FROM runs WHERE {column} {_IN}", json.dumps(names)) for column in ("run", "given_name")
     ]

@@ -195,3 +195,10 @@ def matching(
 def changed_since(db: sqlite3.Connection, revision: int) -> dict[int, str]:
     """The status of each run that has changed."""
     return dict(db.execute("SELECT id, status FROM runs WHERE revision > ?", (revision,)).fetchall())
+
+
+def size_of_change(db: sqlite3.Connection, revision: int, most_runs: int) -> tuple[int, int]:
+    """How many runs have changed since, counting no further than `most_runs`, and the jobs of those that have ended."""
+    changed = "SELECT iif(status = 'running', 0, jobs) AS jobs FROM runs WHERE revision > ? LIMIT ?"
+    runs, jobs = db.execute(f"SELECT count(*), ifnull(sum(jobs), 0) FROM ({changed})", (revision, most_runs)).fetchone()
+    return runs, jobs
