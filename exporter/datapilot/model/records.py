@@ -83,7 +83,7 @@ class Job(NamedTuple):
     fingerprint: str | None = None
     """The engine's key for the job, which is the same in every launch that reuses it."""
     quality: int = int(Quality.REPORTED)
-    """A plain number, since `marshal` carries jobs between processes and refuses an enumeration."""
+    """A plain number, which is quicker than an enumeration to pickle and to store."""
     sequence: int = 0
     """Rises with each report of a live job, so that a late one changes nothing."""
     details: Mapping[str, Any] | None = None

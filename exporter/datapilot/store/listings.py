@@ -1,6 +1,6 @@
 """Short cuts for a cluster's listing, nearly all of whose jobs are either new to the ledger or known as they stand.
 
-`Writer` would come to the same result one run at a time, and take ten times as long.
+`Writer` would come to the same result one run at a time, and take several times as long.
 """
 
 import sqlite3
