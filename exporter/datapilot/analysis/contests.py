@@ -21,7 +21,7 @@ from datapilot.analysis.run_values import COST, RESUMED, WALL, Criterion, RunVal
 from datapilot.model.labels import GROUP_LABELS, UNKNOWN
 from datapilot.model.tags import PREFIX, VERSION, checked_key
 from datapilot.model.units import counted
-from datapilot.store import rankings, tags
+from datapilot.store import rankings, selection, tags
 from datapilot.store.rankings import Tried
 from datapilot.store.summary import RunSummary
 
@@ -273,7 +273,7 @@ class Survey:
         self._values, self._filters, self.by = values, filters, by
         # With fewer, the combinations that are left unread could change the depth.
         length = most and max(most, RUNS_IN_DETAIL // FEWEST_IN_DETAIL)
-        pipelines = rankings.shortlist(values.db, filters, length) if length and by is None else None
+        pipelines = selection.shortlist(values.db, filters, length, ranked=True) if length and by is None else None
         everything = rankings.tried(values.db, filters, by, pipelines)
         grouped = (list(own) for _, own in groupby(everything, key=itemgetter(0, 1)))
         self.workloads = [own for own in grouped if any(one.compared for one in own)]

@@ -3,7 +3,6 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -163,10 +162,10 @@ def from_table(path: Path, target: str | None, by_input: str | None) -> Observat
 
 def _finished_rows(table: Table) -> tuple[Table, list[str]]:
     unfinished = set(JOB_STATUSES) - set(_FINISHED)
-    kept = list(compress(table.rows, (cell.strip().lower() not in unfinished for cell in table.cells("status"))))
-    dropped = len(table.rows) - len(kept)
+    kept = table.where(cell.strip().lower() not in unfinished for cell in table.cells("status"))
+    dropped = len(table.rows) - len(kept.rows)
     notes = [f"Left out, as their status says that they did not finish: {dropped:,} of the rows."] if dropped else []
-    return Table(table.path, table.names, kept), notes
+    return kept, notes
 
 
 def _first_of(names: Sequence[str], table: Table) -> str | None:

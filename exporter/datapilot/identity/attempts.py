@@ -81,17 +81,15 @@ def link_attempts(jobs: Iterable[Job]) -> list[Attempt]:
 def links(name: str, namesakes: list[AnyJob], taken: Container[str]) -> Iterator[Link[AnyJob]]:
     """A job that is really called "sort #2" has `taken` that label from the second job called "sort"."""
     labels = _labels_for(name, taken)
-    for chain, label in zip(_chains(namesakes), labels, strict=False):
-        job, number = chain[0]
-        yield job, label, number, len(chain) > 1
-        if len(chain) > 1:
-            numbers = {number}
-            for position, (job, number) in enumerate(chain[1:], 2):
-                # A retry after a node failure keeps its attempt number.
-                if number in numbers:
-                    label, numbers = next(labels), set()  # noqa: PLW2901
-                numbers.add(number)
-                yield job, label, number, position < len(chain)
+    for chain in _chains(namesakes):
+        label = next(labels)
+        numbers: set[int | None] = set()
+        for position, (job, number) in enumerate(chain, 1):
+            # A retry after a node failure keeps its attempt number.
+            if number in numbers:
+                label, numbers = next(labels), set()
+            numbers.add(number)
+            yield job, label, number, position < len(chain)
 
 
 def _labels_for(name: str, taken: Container[str]) -> Iterator[str]:

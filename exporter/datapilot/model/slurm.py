@@ -109,7 +109,7 @@ def step_of(allocation: Allocation) -> str:
 
 def gpus_in(tres: Mapping[str, float | None]) -> float | None:
     """A cluster tracks all GPUs as gres/gpu, or those of each model as gres/gpu:a100, or both."""
-    return tres.get("gres/gpu") or sum([n for name, n in tres.items() if "gres/gpu:" in name and n]) or None
+    return tres.get("gres/gpu") or sum([n for name, n in tres.items() if n and name.startswith("gres/gpu:")]) or None
 
 
 def shell_exit_code(code: int | None, signal: int | None) -> int | None:

@@ -1,4 +1,4 @@
-"""Insert many rows, and encode the documents that go with them, at the least cost."""
+"""Insert and read many rows, and encode the documents that go with them, at the least cost."""
 
 import sqlite3
 from collections.abc import Mapping, Sequence
@@ -32,6 +32,13 @@ def insert(db: sqlite3.Connection, table: str, columns: Columns, on_conflict: st
 
 def _is_unset(values: Sequence[Any]) -> bool:
     return not values or ((values[0] is None or values[0] is False) and values.count(values[0]) == len(values))
+
+
+def tuples(db: sqlite3.Connection, query: str, *parameters: object) -> sqlite3.Cursor:
+    """Plain tuples, which are quicker to make than rows."""
+    cursor = db.cursor()
+    cursor.row_factory = None
+    return cursor.execute(query, parameters)
 
 
 def by_column(rows: Sequence[Mapping[str, Any]]) -> Columns:

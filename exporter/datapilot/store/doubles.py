@@ -29,7 +29,7 @@ def suspects(db: sqlite3.Connection) -> list[str]:
 
 def _within_trials(runs: list[dict[str, Any]]) -> list[tuple[str, str, str]]:
     """A sweep's trial was one job, and the `datapilot run` inside it was a second run."""
-    live = [run for run in runs if not run["source"] and run["started_at"] and run["ended_at"]]
+    live = [run for run in runs if not run["source"] and run["wall_seconds"]]
     live.sort(key=lambda run: run["started_at"])
     return [
         (
@@ -68,7 +68,7 @@ def _with_one_work(runs: list[dict[str, Any]]) -> list[tuple[str, str, str]]:
 
 
 def _ran_apart(one: dict[str, Any], other: dict[str, Any]) -> bool:
-    if not all(run["started_at"] and run["ended_at"] for run in (one, other)):
+    if not (one["wall_seconds"] and other["wall_seconds"]):
         return False
     return bool(one["ended_at"] < other["started_at"] or other["ended_at"] < one["started_at"])
 

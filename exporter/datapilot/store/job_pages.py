@@ -8,7 +8,7 @@ from itertools import starmap
 import msgspec
 
 from datapilot.identity.attempts import Attempt, Link, Outline, links
-from datapilot.store import jobs
+from datapilot.store import bulk, jobs
 
 Key = tuple[str, str]
 """A job's name and id."""
@@ -88,11 +88,10 @@ class Attempts:
 
     def _of_name(self, name: str) -> list[Link[Outline]]:
         if name not in self._links:
-            cursor, where = self.db.cursor(), "FROM jobs INDEXED BY jobs_by_name WHERE run = ?1 AND left_out IS NULL"
-            cursor.row_factory = None
+            where = "FROM jobs INDEXED BY jobs_by_name WHERE run = ?1 AND left_out IS NULL"
             query = f"SELECT {', '.join(Outline.__struct_fields__)} {where} AND name = ?2"
-            namesakes = list(starmap(Outline, cursor.execute(query, (self._run, name))))
+            namesakes = list(starmap(Outline, bulk.tuples(self.db, query, self._run, name)))
             lookalikes = f"SELECT name {where} AND name > ?2 || ' #' AND name < ?2 || ' $'"
-            taken = {other for (other,) in cursor.execute(lookalikes, (self._run, name))} if namesakes[1:] else ()
+            taken = {other for (other,) in self.db.execute(lookalikes, (self._run, name))} if namesakes[1:] else ()
             self._links[name] = list(links(name, namesakes, taken))
         return self._links[name]

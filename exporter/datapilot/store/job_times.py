@@ -4,6 +4,7 @@ import sqlite3
 from typing import NamedTuple
 
 from datapilot.model.labels import UNKNOWN
+from datapilot.store import bulk
 from datapilot.store.jobs import IS_TROUBLED
 from datapilot.store.summary import RunSummary
 
@@ -40,32 +41,28 @@ class Sibling(NamedTuple):
     jobs: int
 
 
-def _rows(db: sqlite3.Connection, query: str, *parameters: object) -> sqlite3.Cursor:
-    cursor = db.cursor()
-    cursor.row_factory = None
-    return cursor.execute(query, parameters)
-
-
 def of_run(db: sqlite3.Connection, run: int) -> list[TimedJob]:
     columns = ", ".join((*TimedJob._fields[:-1], "max(read_bytes - ifnull(disk_read_bytes, 0), 0) + written_bytes"))
-    return list(map(TimedJob._make, _rows(db, f"SELECT {columns} FROM jobs WHERE run = ? AND left_out IS NULL", run)))
+    return list(
+        map(TimedJob._make, bulk.tuples(db, f"SELECT {columns} FROM jobs WHERE run = ? AND left_out IS NULL", run))
+    )
 
 
 def completions(db: sqlite3.Connection, run: int) -> list[tuple[str, float | None, float | None, float | None]]:
     """The step, end, Work and input size of each job that the run itself completed."""
     columns = "step, ended_at, work_seconds, input_bytes"
     query = f"SELECT {columns} FROM jobs WHERE run = ? AND status = 'completed' AND left_out IS NULL"
-    return _rows(db, query, run).fetchall()
+    return bulk.tuples(db, query, run).fetchall()
 
 
 def done_by_step(db: sqlite3.Connection, run: int) -> dict[str, int]:
     """Completed and cached jobs, counted without reading them. A step that has none is absent."""
-    done = dict(_rows(db, "SELECT step, jobs FROM steps WHERE run = ?", run))
+    done = dict(bulk.tuples(db, "SELECT step, jobs FROM steps WHERE run = ?", run))
     query = f"""
         SELECT step, count(*) FROM jobs INDEXED BY jobs_troubled
         WHERE run = ? AND {IS_TROUBLED} AND status IN ('failed', 'aborted', 'lost') AND left_out IS NULL GROUP BY step
     """
-    for step, count in _rows(db, query, run):
+    for step, count in bulk.tuples(db, query, run):
         done[step] = done.get(step, count) - count
     return {step: count for step, count in done.items() if count}
 
@@ -79,7 +76,7 @@ def siblings(db: sqlite3.Connection, run: RunSummary, most_runs: int, most_jobs:
         AND compared AND NOT cached_jobs AND id != ? ORDER BY started_at DESC LIMIT ?
     """
     found: list[Sibling] = []
-    for row in _rows(db, query, *(getattr(run.labels, name) for name in _GROUP), run.id, most_runs).fetchall():
+    for row in bulk.tuples(db, query, *(getattr(run.labels, name) for name in _GROUP), run.id, most_runs).fetchall():
         if found and sum(one.jobs for one in found) + row[2] > most_jobs:
             break
         found.append(Sibling(*row))

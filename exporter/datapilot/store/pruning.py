@@ -43,7 +43,7 @@ def prunable(db: sqlite3.Connection, ended_before: float, *, only: int | None = 
 
 def prune(db: sqlite3.Connection, run: int) -> int:
     """Return the number of jobs dropped. The run must be settled."""
-    dropped, rows = jobs.of_run(db, run), jobs.rows_of_run(db, run)
+    rows = jobs.rows_of_run(db, run)
     if rows and all(row.job.watched_by for row in rows):
         # Allocations have to stay in any case, so their run stays open to a requeue or to its tasks' trace.
         jobs.save(db, run, list(map(_without_timeline, rows)))
@@ -66,7 +66,7 @@ def prune(db: sqlite3.Connection, run: int) -> int:
             statements={**facts.statements, "wrapper": facts.statements.get("wrapper", Run())._replace(status=status)}
         )
     runs.save(db, run, facts._replace(pruned=True, whole=True), may_rename=False)
-    return len(dropped)
+    return sum(row.left_out is None for row in rows)
 
 
 def _without_timeline(row: jobs.Row) -> jobs.Row:

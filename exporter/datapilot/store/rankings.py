@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from datapilot.identity.power import TOO_LOW
 from datapilot.model.measures import DAEMON_MEASURES, EFFICIENCY, JOB_METRICS
 from datapilot.model.tags import PREFIX, VERSION, checked_key
-from datapilot.store import selection, tags
+from datapilot.store import bulk, selection, tags
 from datapilot.store.summary import RunSummary, summaries_of
 
 FIGURES = {
@@ -68,11 +68,8 @@ def columns_of(summary: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _query(db: sqlite3.Connection, columns: str, labels: Labels, rest: str, *values: object) -> sqlite3.Cursor:
-    """Plain tuples, which are quicker to make than rows."""
     condition, wanted = tags.where(labels)
-    cursor = db.cursor()
-    cursor.row_factory = None
-    return cursor.execute(f"SELECT {columns} FROM runs WHERE {condition} {rest}", (*wanted, *values))
+    return bulk.tuples(db, f"SELECT {columns} FROM runs WHERE {condition} {rest}", *wanted, *values)
 
 
 def state(db: sqlite3.Connection) -> tuple[int, int]:
@@ -83,10 +80,6 @@ def state(db: sqlite3.Connection) -> tuple[int, int]:
     """
     ended, revision = db.execute(query).fetchone()
     return ended, revision or 0
-
-
-def shortlist(db: sqlite3.Connection, labels: Labels, length: int) -> list[str] | None:
-    return selection.shortlist(db, labels, length, ranked=True)
 
 
 def size(db: sqlite3.Connection, labels: Labels) -> tuple[int, int]:

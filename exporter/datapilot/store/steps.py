@@ -91,9 +91,7 @@ def of_run(
 
 def one_measure(db: sqlite3.Connection, run: int, column: str) -> dict[str, float | None]:
     """Each step's total. Rankings ask this of thousands of runs."""
-    cursor = db.cursor()
-    cursor.row_factory = None
-    return dict(cursor.execute(f"SELECT step, {column} FROM steps WHERE run = ?", (run,)))
+    return dict(bulk.tuples(db, f"SELECT step, {column} FROM steps WHERE run = ?", run))
 
 
 def with_open_jobs(db: sqlite3.Connection, run: int, columns: Sequence[str], patterns: Patterns) -> list[StepTotals]:

@@ -1,7 +1,7 @@
 """An explanation in plain sentences, the same in the command, on the run's page and in Grafana."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
@@ -112,11 +112,11 @@ def _waste(found: Explanation, names: Names) -> Iterator[str]:
     if whole.cpu_efficiency is not None:
         left = _left_idle(whole.idle_core_seconds or 0, "core")
         yield f"It used {readable(whole.cpu_efficiency, 'ratio')} of the cores that it reserved{left}."
-        yield from _most_idle("cores", [(step.idle_core_seconds or 0, _idle_cores(step, names)) for step in steps])
+        yield from _most_idle("cores", [(step.idle_core_seconds or 0, step) for step in steps], _idle_cores, names)
     if whole.memory_efficiency is not None:
         left = _left_idle((whole.idle_byte_seconds or 0) / GB, "GiB")
         yield f"Its jobs peaked at {readable(whole.memory_efficiency, 'ratio')} of their requested memory{left}."
-        yield from _most_idle("memory", [(step.idle_byte_seconds or 0, _idle_memory(step, names)) for step in steps])
+        yield from _most_idle("memory", [(step.idle_byte_seconds or 0, step) for step in steps], _idle_memory, names)
     yield from _idle_cost(found, names)
     if whole.unsuccessful_core_seconds:
         yield f"Attempts that came to nothing reserved {_hours(whole.unsuccessful_core_seconds, 'core')}."
@@ -136,10 +136,12 @@ def _left_idle(seconds: float, unit: str) -> str:
     return f", and left {_hours(seconds, unit)} idle" if seconds > 0 else ""
 
 
-def _most_idle(what: str, steps: list[tuple[float, str]]) -> Iterator[str]:
-    worst = [phrase for idle, phrase in sorted(steps, key=lambda step: -step[0]) if idle > 0]
+def _most_idle(
+    what: str, steps: list[tuple[float, Waste]], phrase: Callable[[Waste, Names], str], names: Names
+) -> Iterator[str]:
+    worst = [step for idle, step in sorted(steps, key=lambda pair: -pair[0]) if idle > 0]
     if worst and len(steps) > 1:
-        yield f"Most idle {what}: {'; '.join(worst[:STEPS_NAMED])}."
+        yield f"Most idle {what}: {'; '.join(phrase(step, names) for step in worst[:STEPS_NAMED])}."
 
 
 def _idle_cores(step: Waste, names: Names) -> str:

@@ -109,8 +109,7 @@ def _without_copied_rows(tables: dict[Source, Table]) -> dict[Source, Table]:
             origins = {holder for row in copied for holder in holders[row][:2]}
             is_joined = len(copied) == len(figures) and len(origins) > 1 and len({r for r in copied if r[1]}) > 1
         if is_joined:
-            rows = [row for row, own in zip(table.rows, figures, strict=True) if own not in holders]
-            kept[source] = Table(table.path, table.names, rows)
+            kept[source] = table.where(row not in holders for row in figures)
         for row in figures:
             holders.setdefault(row, []).append(source)
     return kept
